@@ -1,1 +1,18 @@
-fn main(){}
+//! Generates the protocol's code with protox, so that no `protoc` is needed.
+
+use std::error::Error;
+use std::path::PathBuf;
+
+use prost::Message;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=../../proto");
+    let descriptors = protox::compile(["sluice/hub/v1/hub.proto"], ["../../proto"])?;
+    std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("hub.bin"), descriptors.encode_to_vec())?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .bytes(".")
+        .skip_debug([".sluice.hub.v1.Payload"])
+        .compile_fds(descriptors)?;
+    Ok(())
+}

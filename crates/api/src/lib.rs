@@ -1,0 +1,23 @@
+//! The `ConfigMapSet` and `ConfigMapSetPodStatus` resources, and every label and annotation that
+//! Sluice's services use to talk to each other through the Kubernetes API.
+
+pub mod command;
+pub mod condition;
+mod crd;
+pub mod limits;
+pub mod names;
+pub mod pod;
+pub mod pod_status;
+pub mod revision;
+pub mod selector;
+pub mod spec;
+pub mod status;
+pub mod view;
+
+pub use crd::crds;
+pub use pod_status::ConfigMapSetPodStatus;
+pub use spec::{ConfigMapSet, ConfigMapSetSpec};
+pub use status::ConfigMapSetStatus;
+
+/// Labels or annotations.
+pub type Labels = std::collections::BTreeMap<String, String>;

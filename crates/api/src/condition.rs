@@ -1,0 +1,125 @@
+//! The closed lists of condition types and reasons. Reasons also name Events.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($variant),)* }
+            }
+
+            pub fn parse(text: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|value| value.as_str() == text)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+named! {
+    /// A condition's type. The first three always share one reason and message.
+    Kind {
+        /// The pods are where the spec wants them, a held partition included.
+        Ready,
+        /// The rollout is under way, or at a gate or pause.
+        Reconciling,
+        /// The rollout will not finish without a change or a command.
+        Stalled,
+        /// Every running pod's agent is connected to a hub.
+        AgentsConnected,
+        /// Every matching pod has the mounts and the effect of the present spec.
+        PodsInjected,
+        /// No source keeps changing.
+        SourcesSettled,
+    }
+}
+
+named! {
+    /// Why a condition is as it is.
+    Reason {
+        /// Ready: every pod runs the update revision.
+        RolledOut,
+        /// Ready: as many pods are updated as `partition`, `podNames` and pinned versions allow.
+        PartitionHeld,
+
+        /// Reconciling: pods are moving.
+        Progressing,
+        /// Reconciling: unready, starting or disconnected pods hold the rollout up.
+        WaitingForPods,
+        /// Reconciling: a PodDisruptionBudget allows no restart.
+        WaitingForDisruptionBudget,
+        /// Reconciling: a step's bake is running.
+        Baking,
+        /// Reconciling: a manual step waits for `promote`.
+        AwaitingPromotion,
+        /// Reconciling: an analysis has not passed yet.
+        AwaitingAnalysis,
+        /// Reconciling: `updateStrategy.paused` or the `pause` command.
+        Paused,
+
+        /// Stalled, and the revision has failed: a pod's hook, signal or `verify` failed.
+        Refused,
+        /// Stalled, and the revision has failed: a healthy pod began to crash.
+        CrashLooping,
+        /// Stalled, and the revision has failed: a healthy pod stayed unready for `unhealthySeconds`.
+        Unhealthy,
+        /// Stalled, and the revision has failed: an analysis went past its `failureLimit`.
+        AnalysisFailed,
+        /// Stalled, and the revision has failed: the `abort` command.
+        Aborted,
+        /// Stalled, and the revision has failed: the `rollback` command.
+        RolledBack,
+
+        /// Stalled: no progress for `progressDeadlineSeconds`.
+        ProgressDeadlineExceeded,
+        /// Stalled: a restart in place could not pull the image. The revision is not blamed.
+        ImagePullFailed,
+        /// Stalled: a pod can be neither restarted in place nor evicted, or lacks its effect's settings.
+        PodCannotMove,
+        /// Stalled: a pod has refused a revision that is already current.
+        PodsFailing,
+        /// Stalled: the spec is invalid, and was stored while the webhook was not asked.
+        InvalidSpec,
+        /// Stalled: a source, or one of its `items`, does not exist.
+        SourceMissing,
+        /// Stalled: a `configMapSelector` matches several ConfigMaps.
+        SourceAmbiguous,
+        /// Stalled: the reconciler is set not to watch that kind of source.
+        SourceNotWatched,
+        /// Stalled: two sources give the same file.
+        DuplicateFile,
+        /// Stalled: the files are past a limit.
+        TooLarge,
+        /// Stalled: a file does not pass its `validation`.
+        InvalidFile,
+        /// Stalled: a file that is mounted by name or validated is not in the revision.
+        FileMissing,
+        /// Stalled: an object that Sluice must write exists with other content, or cannot be created.
+        RevisionNotStored,
+
+        /// AgentsConnected, PodsInjected and SourcesSettled are true.
+        AsExpected,
+        /// AgentsConnected is false.
+        AgentsDisconnected,
+        /// PodsInjected is false: matching pods were created without this set.
+        PodsNotInjected,
+        /// PodsInjected is false: pods were created with other mounts or another effect.
+        PodsOutdated,
+        /// SourcesSettled is false.
+        SourceFlapping,
+    }
+}

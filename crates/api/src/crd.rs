@@ -1,0 +1,30 @@
+//! The CustomResourceDefinitions, derived from the types.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
+use kube::CustomResourceExt;
+
+use crate::{ConfigMapSet, ConfigMapSetPodStatus};
+
+/// Both definitions, ready to apply.
+pub fn crds() -> [CustomResourceDefinition; 2] {
+    [ConfigMapSet::crd(), ConfigMapSetPodStatus::crd()].map(|mut crd| {
+        let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+        schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(use_openapi_formats);
+        crd
+    })
+}
+
+/// OpenAPI has no unsigned formats, and the API server warns about those it does not know.
+fn use_openapi_formats(schema: &mut JSONSchemaProps) {
+    match schema.format.as_deref() {
+        Some("uint16" | "uint32") => schema.format = Some("int32".into()),
+        Some("uint64") => schema.format = Some("int64".into()),
+        _ => {}
+    }
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(use_openapi_formats);
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        use_openapi_formats(item);
+    }
+}

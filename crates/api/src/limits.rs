@@ -1,0 +1,14 @@
+//! The stated limits.
+
+/// Bytes of plain files in a revision: what one ConfigMap holds.
+pub const PLAIN_BYTES: usize = 1 << 20;
+/// Bytes of Secret files in a revision: what one Secret holds, less the set's 32-byte key.
+pub const SECRET_BYTES: usize = (1 << 20) - 32;
+/// Files in a revision.
+pub const FILES: usize = 1000;
+/// Bytes of a revision's list of files. An object's annotations hold 256 KiB in all.
+pub const MANIFEST_BYTES: usize = 240 << 10;
+/// Sets on one pod.
+pub const SETS_PER_POD: usize = 8;
+/// Characters in a set's name, which has to fit a label.
+pub const SET_NAME: usize = 63;

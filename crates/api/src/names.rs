@@ -1,0 +1,76 @@
+//! Names of labels, annotations, containers and objects.
+
+/// Label on revisions and pod statuses: the set that they belong to.
+pub const SET: &str = "sluice.dev/set";
+/// Label, `"true"`, on pods that the webhook has injected.
+pub const INJECTED: &str = "sluice.dev/injected";
+/// Label that opts a pod out when it is `"false"`.
+pub const INJECT: &str = "sluice.dev/inject";
+/// Label on an exclude list: the set that keeps it.
+pub const EXCLUDE_LIST: &str = "sluice.dev/exclude-list";
+/// Annotation by which a pod insists on sets: `web`, `web@2.0`, or several separated by commas.
+pub const REQUIRE: &str = "sluice.dev/require";
+/// Pod annotation holding a [`crate::pod::Injection`].
+pub const INJECTION: &str = "sluice.dev/injection";
+/// Pod annotation: each container's image as it was before the first restart in place.
+pub const ORIGINAL_IMAGES: &str = "sluice.dev/original-images";
+
+/// The init container that copies the starting revision.
+pub const SEED_CONTAINER: &str = "sluice-seed";
+/// The agent's container, unless `reloadSidecarConfig` names it otherwise.
+pub const AGENT_CONTAINER: &str = "sluice-agent";
+/// The ConfigMap, in each namespace that has a set, with the CAs that sign the hub's certificate.
+pub const CA_BUNDLE: &str = "sluice-ca-bundle";
+/// The key of the bundle in [`CA_BUNDLE`].
+pub const CA_BUNDLE_KEY: &str = "ca.crt";
+/// The audience of tokens shown to the hub.
+pub const HUB_AUDIENCE: &str = "sluice.dev/hub";
+
+/// The key of the pod label that holds the revision assigned by `set`. With `RollingUpdate` it is
+/// also the key of the annotation on the workload's pod template.
+pub fn revision(set: &str) -> String {
+    format!("revision.sluice.dev/{set}")
+}
+
+/// The key of the pod annotation that holds a [`crate::pod::Assignment`].
+pub fn assignment(set: &str) -> String {
+    format!("assignment.sluice.dev/{set}")
+}
+
+/// The key of the pod annotation that holds a [`crate::pod::Restart`].
+pub fn restart(set: &str) -> String {
+    format!("restart.sluice.dev/{set}")
+}
+
+/// The first `digits` (at most 64) hex digits of the SHA-256 of `text`, for names that must be short.
+pub fn short_hash(text: &str, digits: usize) -> String {
+    use sha2::Digest;
+    let mut hash = hex::encode(sha2::Sha256::digest(text));
+    hash.truncate(digits);
+    hash
+}
+
+/// The name of the status object of one pod and set. The UID keeps a StatefulSet's new pod from
+/// inheriting its predecessor's object.
+pub fn pod_status(set: &str, pod: &str, pod_uid: &str) -> String {
+    let stem: String = format!("{pod}-{set}").chars().take(240).collect();
+    format!("{}-{}", stem.trim_end_matches(['-', '.']), short_hash(&format!("{pod_uid}/{set}"), 8))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pod_status_name_is_pinned() {
+        assert_eq!(pod_status("web", "web-0", "uid"), "web-0-web-8ec4771f");
+    }
+
+    #[test]
+    fn longest_names_give_distinct_valid_status_names() {
+        let pod = format!("{}.{}", "p".repeat(239), "q".repeat(13));
+        let [a, b] = ["a", "b"].map(|set| pod_status(&set.repeat(63), &pod, "uid"));
+        assert_ne!(a, b);
+        assert!(a.len() <= 253 && !a.contains(".-"), "{a}");
+    }
+}

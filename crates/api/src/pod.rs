@@ -1,0 +1,120 @@
+//! What Sluice records on a pod, as JSON annotations. The webhook writes the [`Injection`]; the leader
+//! writes each [`Assignment`] together with the revision label, and each [`Restart`] with the images.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Serialize};
+
+use crate::names;
+use crate::revision::{Id, annotation};
+use crate::spec::Effect;
+use crate::view::View;
+
+/// What the webhook put into a pod. It never changes afterwards.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+pub struct Injection {
+    /// The name of the agent's container, if the pod has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    pub sets: Vec<Injected>,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Injected {
+    pub name: String,
+    pub effect: Effect,
+    /// [`crate::ConfigMapSetSpec::shape`] at the time.
+    pub shape: String,
+    /// The revision that the kubelet mounts, for the pod's whole life.
+    pub start: Id,
+    /// The containers that get the files.
+    pub containers: Vec<String>,
+    /// In the order of the agent's layout.
+    pub views: Vec<View>,
+}
+
+impl Injection {
+    pub fn read(meta: &ObjectMeta) -> Option<Self> {
+        annotation(meta, names::INJECTION)
+    }
+
+    pub fn set(&self, name: &str) -> Option<&Injected> {
+        self.sets.iter().find(|set| set.name == name)
+    }
+}
+
+/// The circumstances in which a pod was given the revision in its label. A pod without one is on
+/// assignment 0, its starting revision.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Assignment {
+    /// Rises with each assignment, so that going A, B, A does not revive the first confirmation.
+    pub number: u32,
+    pub at: Timestamp,
+    /// Whether the pod was healthy before, so that what goes wrong now is the revision's fault.
+    pub healthy: bool,
+    /// How often each container had restarted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub restarts: BTreeMap<String, u32>,
+    /// The UID of the evicted pod whose revision this one started on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+    /// The W3C trace context of the edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+}
+
+impl Assignment {
+    pub fn read(meta: &ObjectMeta, set: &str) -> Option<Self> {
+        annotation(meta, &names::assignment(set))
+    }
+
+    /// The assignment of a pod that takes the place of the evicted pod with this UID.
+    pub fn replacing(uid: String, now: Timestamp) -> Self {
+        Self { number: 1, at: now, healthy: true, replaces: Some(uid), ..Self::default() }
+    }
+}
+
+/// The latest restart in place.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Restart {
+    /// The agent's request that this answers.
+    pub request: String,
+    /// The `containerID` that each container had before.
+    pub replaced: BTreeMap<String, String>,
+    /// Why the original references were put back, if the new ones could not be pulled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_error: Option<String>,
+}
+
+impl Restart {
+    pub fn read(meta: &ObjectMeta, set: &str) -> Option<Self> {
+        annotation(meta, &names::restart(set))
+    }
+}
+
+/// Each container's image as it was before the first restart in place.
+pub fn original_images(meta: &ObjectMeta) -> BTreeMap<String, String> {
+    annotation(meta, names::ORIGINAL_IMAGES).unwrap_or_default()
+}
+
+/// One entry of the `sluice.dev/require` annotation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Requirement<'a> {
+    pub set: &'a str,
+    /// The `customVersion` that the pod is pinned to.
+    pub version: Option<&'a str>,
+}
+
+/// The sets that a pod insists on.
+pub fn requirements(meta: &ObjectMeta) -> impl Iterator<Item = Requirement<'_>> {
+    let value = meta.annotations.as_ref().and_then(|annotations| annotations.get(names::REQUIRE));
+    let entries = value.into_iter().flat_map(|value| value.split(',')).map(str::trim);
+    entries.filter(|entry| !entry.is_empty()).map(|entry| match entry.split_once('@') {
+        Some((set, version)) => Requirement { set, version: Some(version) },
+        None => Requirement { set: entry, version: None },
+    })
+}

@@ -1,0 +1,228 @@
+//! A set's status. The leader alone writes it, under `resourceVersion`; a hub only claims a
+//! [`Replacement`]. Every timer and count of a rollout is here, so that a restart loses none.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::{Kind, Reason};
+use crate::revision::{Id, SourceKind};
+
+/// Where the rollout stands.
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConfigMapSetStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
+    /// Injected pods that are neither finished nor terminating.
+    pub replicas: u32,
+    /// Those that are Ready.
+    pub ready_replicas: u32,
+    /// Those that have confirmed the update revision and are Ready.
+    pub updated_replicas: u32,
+    /// Updated pods that have been Ready for `minReadySeconds`.
+    pub updated_ready_replicas: u32,
+    /// How many pods the partition and the present step want updated.
+    pub expected_updated_replicas: u32,
+    /// Pods that match the selector but were created without this set.
+    pub uninjected_replicas: u32,
+    /// Pods that have refused their revision or are broken.
+    pub failed_replicas: u32,
+    /// The last revision that every pod ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_revision: Option<Id>,
+    /// The revision that the spec and its sources describe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update_revision: Option<Id>,
+    /// The revision that a new pod starts on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_revision: Option<Id>,
+    /// The update revision, if it has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_revision: Option<Id>,
+    /// The `customVersion` of the current revision.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub current_custom_version: String,
+    /// The `customVersion` of the update revision.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub update_custom_version: String,
+    /// The immutable ConfigMap that holds the current revision.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub current_config_map: String,
+    /// The immutable ConfigMap that holds the update revision.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub update_config_map: String,
+    /// The step that the rollout is at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Step>,
+    /// The latest measurement of each analysis.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub analysis: Vec<Measurement>,
+    /// Why the update revision failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// The versions of the sources whose content was last seen.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SeenSource>,
+    /// The rollout of the update revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// When the current revision became current.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promotion: Option<Promotion>,
+    /// Moves that are decided but not yet seen on their pods.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<Reservation>,
+    /// Evicted pods whose replacements are due a revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replacements: Vec<Replacement>,
+    /// `Ready`, `Reconciling` and `Stalled` as kstatus reads them, `AgentsConnected`, `PodsInjected` and `SourcesSettled`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+impl ConfigMapSetStatus {
+    pub fn condition(&self, kind: Kind) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind.as_str())
+    }
+
+    /// Whether the condition is present and true.
+    pub fn is(&self, kind: Kind) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == "True")
+    }
+
+    /// The condition's reason, if this version knows it.
+    pub fn reason(&self, kind: Kind) -> Option<Reason> {
+        Reason::parse(&self.condition(kind)?.reason)
+    }
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    /// The step's position, from 1. One past the last means that the remaining pods are moving.
+    pub number: u32,
+    /// When the step's pods were all updated, which starts its bake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub reached_at: Option<Timestamp>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Measurement {
+    /// The analysis.
+    pub name: String,
+    /// When it was last measured.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// How that went.
+    pub verdict: Verdict,
+    /// The value, or why there is none.
+    pub message: String,
+    /// Failed measurements in this rollout.
+    pub failures: u32,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Inconclusive,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// The kind of failure.
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// What happened, and to which pod.
+    pub message: String,
+    /// When it happened.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// The attempt that failed. `kubectl sluice retry` starts the next.
+    #[serde(default)]
+    pub attempt: u32,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct SeenSource {
+    /// The source's kind.
+    pub kind: SourceKind,
+    /// The source's name.
+    pub name: String,
+    /// The version that was read.
+    pub resource_version: String,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// What commands and failures refer to: the update revision's id, leaving out Secrets tracked `Latest`.
+    pub line: Id,
+    /// How many times the rollout has been retried.
+    #[serde(default)]
+    pub attempt: u32,
+    /// When this attempt began.
+    #[schemars(with = "String")]
+    pub started_at: Timestamp,
+    /// What `progressDeadlineSeconds` counts from. It is absent while the clock is stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub progressed_at: Option<Timestamp>,
+    /// The fewest pods that have been left to move since then.
+    #[serde(default)]
+    pub remaining: u32,
+    /// Whether the revision needs a pod's confirmation to become current. It does not if the set had
+    /// no pods when its content changed.
+    #[serde(default)]
+    pub needs_pods: bool,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Promotion {
+    /// How many revisions were current before.
+    pub count: u32,
+    /// When it happened.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Reservation {
+    /// The pod's name.
+    pub pod: String,
+    /// The pod's UID.
+    pub uid: String,
+    /// The revision that it is to get.
+    pub revision: Id,
+    /// The number of that assignment.
+    pub number: u32,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacement {
+    /// The evicted pod's name.
+    pub pod: String,
+    /// The evicted pod's UID.
+    pub uid: String,
+    /// The UID of its controller, which will create the replacement.
+    pub owner: String,
+    /// Its values of `matchLabelKeys`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub group: Vec<String>,
+    /// The revision that it was due.
+    pub revision: Id,
+    /// Whether a new pod has been given that revision.
+    pub claimed: bool,
+    /// When to stop waiting for the new pod. It is absent until the evicted pod is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub expires_at: Option<Timestamp>,
+}

@@ -1,0 +1,75 @@
+//! What the webhook tells the seed container and the agent about their pod, as JSON in an environment
+//! variable. `sluice-agent seed` copies each view from [`seed_dir`] to [`view_dir`] unless files are
+//! there already; `sluice-agent run` keeps them current; `sluice-agent ready` is the exec probe.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// The variable that holds the [`Layout`].
+pub const ENV: &str = "SLUICE_LAYOUT";
+/// The variable that holds the pod's address, from the downward API.
+pub const POD_IP_ENV: &str = "SLUICE_POD_IP";
+/// The directory below which all of Sluice's volumes are mounted.
+pub const ROOT: &str = "/sluice";
+/// Below the root, in both containers: a memory-backed `emptyDir` for the agent's own state.
+pub const STATE_DIR: &str = "state";
+/// Below the root, in the agent: a projected volume with [`TOKEN_FILE`] and, optionally, [`CA_FILE`].
+pub const HUB_DIR: &str = "hub";
+pub const TOKEN_FILE: &str = "token";
+pub const CA_FILE: &str = "ca.crt";
+/// The path of the agent's HTTP readiness probe.
+pub const READY_PATH: &str = "/ready";
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Layout {
+    /// `HOST:PORT`. The host is also the name in the hub's certificate.
+    pub hub: String,
+    /// The port on which to answer the readiness probe, if it is an HTTP probe.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_port: Option<u16>,
+    pub sets: Vec<Set>,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Set {
+    pub name: String,
+    /// The starting revision.
+    pub revision: String,
+    pub views: Vec<Modes>,
+}
+
+/// The permissions of one view's files.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(default)]
+pub struct Modes {
+    pub mode: u32,
+    /// Exceptions, by path in the view.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, u32>,
+}
+
+impl Default for Modes {
+    fn default() -> Self {
+        Self { mode: 0o644, files: BTreeMap::new() }
+    }
+}
+
+impl Layout {
+    /// The value of [`ENV`]. The kubelet expands `$(NAME)` and `$$` there, so `$` is escaped.
+    pub fn to_env(&self) -> serde_json::Result<String> {
+        Ok(serde_json::to_string(self)?.replace('$', "\\u0024"))
+    }
+}
+
+/// In the seed container: where the kubelet projects a view of the starting revision.
+pub fn seed_dir(root: &Path, set: &str, view: usize) -> PathBuf {
+    root.join("seed").join(set).join(view.to_string())
+}
+
+/// In both containers: the memory-backed `emptyDir` that the application mounts read-only.
+pub fn view_dir(root: &Path, set: &str, view: usize) -> PathBuf {
+    root.join("views").join(set).join(view.to_string())
+}
