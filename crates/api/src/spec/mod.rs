@@ -67,6 +67,7 @@ pub struct ConfigMapSetSpec {
     pub data: BTreeMap<String, String>,
     /// Binary files by name, in base64.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub binary_data: BTreeMap<String, ByteString>,
     /// ConfigMaps and Secrets in the same namespace whose keys become files. Editing one starts a rollout.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
