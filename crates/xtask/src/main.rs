@@ -1,1 +1,22 @@
-fn main() {}
+//! The project's tasks: the embedded cluster, images, generated files, the demo, tests and packages.
+
+mod cli;
+mod cluster;
+mod generate;
+mod image;
+mod install;
+mod process;
+mod test;
+mod tools;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    cli::Task::parse().run().unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

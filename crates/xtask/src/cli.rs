@@ -1,0 +1,112 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::cluster::{Cluster, Lifetime, init, keeper};
+use crate::process::{Run, catch_interrupts, exit_code, step};
+use crate::workspace::Workspace;
+use crate::{generate, install, test};
+
+/// Builds, runs and tests Sluice.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+pub enum Task {
+    /// Run everything that CI runs
+    Test,
+    /// Manage the embedded Kubernetes cluster
+    #[command(subcommand)]
+    Cluster(ClusterTask),
+    /// Write the CRDs, the field reference and the plain manifests
+    Generate {
+        /// Change nothing, and fail if a file is out of date
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ClusterTask {
+    /// Start the cluster if need be, and install or upgrade Sluice in it
+    Up {
+        /// Install the binaries that were last built
+        #[arg(long)]
+        no_build: bool,
+        /// Install nothing
+        #[arg(long)]
+        no_sluice: bool,
+        /// Start only the control plane, and install only the CRDs
+        #[arg(long)]
+        no_node: bool,
+    },
+    /// Run a command inside, as root, with kubectl, helm, ctr and the plugin at hand
+    Run {
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<OsString>,
+    },
+    /// Build one suite of cluster tests and run it inside
+    Test {
+        /// A directory of tests/tests
+        suite: String,
+        /// Filters and options for the test program
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Remove the cluster
+    Down,
+    #[command(hide = true)]
+    Keep {
+        state: PathBuf,
+        #[arg(long)]
+        owner: Option<u32>,
+    },
+    #[command(hide = true)]
+    Init { state: PathBuf },
+    #[command(hide = true)]
+    Pause,
+}
+
+impl Task {
+    pub fn run(self) -> Result<ExitCode> {
+        catch_interrupts()?;
+        match self {
+            Self::Test => test::everything(&Workspace::locate()?)?,
+            Self::Cluster(task) => return task.run(),
+            Self::Generate { check } => generate::run(&Workspace::locate()?, check)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl ClusterTask {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Up { no_build, no_sluice, no_node } => {
+                let workspace = Workspace::locate()?;
+                if !no_sluice && !no_build {
+                    workspace.build_all()?;
+                    generate::refresh_crds(&workspace)?;
+                }
+                let mut cluster = Cluster::up(&workspace, !no_node, Lifetime::UntilDown)?;
+                let installed = if no_sluice { Ok(()) } else { install::install(&workspace, &cluster) };
+                cluster.settle();
+                installed?;
+                step("The cluster is up: try `cargo xtask cluster run -- kubectl get pods --all-namespaces`");
+            }
+            Self::Run { command } => {
+                let cluster = Cluster::running(&Workspace::locate()?)?;
+                return Ok(exit_code(cluster.command(&command[0])?.args(&command[1..]).finish()?));
+            }
+            Self::Test { suite, arguments } => test::suite(&Workspace::locate()?, &suite, &arguments)?,
+            Self::Down => Cluster::remove(&Workspace::locate()?)?,
+            Self::Keep { state, owner } => keeper::keep(&state.into(), owner)?,
+            Self::Init { state } => init::init(&state.into())?,
+            Self::Pause => init::pause()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

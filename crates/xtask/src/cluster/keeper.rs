@@ -1,0 +1,58 @@
+//! The root process that stays on the host. It creates the cluster's namespaces and, once they are gone
+//! for whatever reason, removes what they cannot take along: cgroups and the state directory.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::State;
+use crate::process::interrupted;
+
+/// Runs the cluster until it is told to stop, or until the process `owner` is gone.
+pub fn keep(state: &State, owner: Option<u32>) -> Result<()> {
+    let alive = File::open(state.keeper_lock())?;
+    alive.lock()?;
+    let outcome = run(state, owner);
+    remove_cgroups(state);
+    fs::remove_dir_all(state.directory())?;
+    outcome
+}
+
+fn run(state: &State, owner: Option<u32>) -> Result<()> {
+    let mut namespaces = Command::new("unshare")
+        .args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
+        .arg(state.xtask())
+        .args(["cluster", "init"])
+        .arg(state.directory())
+        .spawn()?;
+    fs::write(state.pid(), namespaces.id().to_string())?;
+    while namespaces.try_wait()?.is_none() {
+        if interrupted() || owner.is_some_and(|pid| !Path::new(&format!("/proc/{pid}")).exists()) {
+            let _ = fs::remove_file(state.marker());
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+    Ok(())
+}
+
+/// Removes the cgroups of this cluster's containers, in every hierarchy of cgroup v1 or the one of v2.
+fn remove_cgroups(state: &State) {
+    let root = Path::new("/sys/fs/cgroup");
+    let containers = children(&state.directory().join("containerd/io.containerd.runtime.v2.task/k8s.io"));
+    for hierarchy in children(root).into_iter().chain([root.to_owned()]) {
+        let parent = hierarchy.join("k8s.io");
+        for id in containers.iter().filter_map(|container| container.file_name()) {
+            let _ = fs::remove_dir(parent.join(id));
+        }
+        // The kernel refuses while another cluster has containers there.
+        let _ = fs::remove_dir(parent);
+    }
+}
+
+fn children(directory: &Path) -> Vec<PathBuf> {
+    directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}

@@ -1,0 +1,65 @@
+//! Everything that CI checks, cheapest first. Test programs are built outside the cluster, where cargo
+//! has its network and its user, and those of `tests/tests` run inside.
+
+use anyhow::{Result, ensure};
+use std::process::Command;
+
+use crate::cluster::{Cluster, Lifetime};
+use crate::process::{Run, step};
+use crate::workspace::{TestProgram, Workspace};
+use crate::{generate, install};
+
+/// Cluster tests mostly wait, so more of them run at once than a small machine has cores.
+const THREADS: &str = "--test-threads=4";
+
+pub fn everything(workspace: &Workspace) -> Result<()> {
+    step("Checking formatting and lints");
+    workspace.cargo("fmt").args(["--all", "--check"]).run()?;
+    workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "--deny=warnings"]).run()?;
+    workspace.build_all()?;
+    step("Checking generated files");
+    generate::run(workspace, true)?;
+
+    let (suites, units): (Vec<_>, Vec<_>) =
+        workspace.build_tests(&[])?.into_iter().partition(|program| program.needs_cluster);
+    run_each(&units, |program| {
+        let mut command = Command::new(&program.path);
+        command.current_dir(&program.package).env("CARGO_MANIFEST_DIR", &program.package).arg("--quiet");
+        Ok(command)
+    })?;
+    workspace.cargo("test").args(["--workspace", "--doc", "--quiet"]).run()?;
+
+    let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
+    install::install(workspace, &cluster)?;
+    run_each(&suites, |program| inside(&cluster, program, &[]))?;
+    step("All checks passed");
+    Ok(())
+}
+
+/// Runs one suite on the running cluster.
+pub fn suite(workspace: &Workspace, name: &str, arguments: &[String]) -> Result<()> {
+    let cluster = Cluster::running(workspace)?;
+    run_each(&workspace.build_tests(&["--test", name])?, |program| inside(&cluster, program, arguments))
+}
+
+fn inside(cluster: &Cluster, program: &TestProgram, arguments: &[String]) -> Result<Command> {
+    let mut command = cluster.command_in(&program.package, &program.path)?;
+    if !arguments.iter().any(|argument| argument.starts_with("--test-threads")) {
+        command.arg(THREADS);
+    }
+    command.args(arguments.iter().filter(|argument| *argument != "--"));
+    Ok(command)
+}
+
+/// Runs all the programs, even after one has failed.
+fn run_each(programs: &[TestProgram], command: impl Fn(&TestProgram) -> Result<Command>) -> Result<()> {
+    let mut failed = Vec::new();
+    for program in programs {
+        step(format_args!("Testing {}", program.name));
+        if !command(program)?.finish()?.success() {
+            failed.push(program.name.as_str());
+        }
+    }
+    ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+    Ok(())
+}

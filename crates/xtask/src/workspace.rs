@@ -1,0 +1,139 @@
+//! Where things are in the checkout, and how cargo is called. Every debug build selects the whole
+//! workspace, so that all of them share one set of features and dependencies compile once.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::process::{Run, step};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const SERVICES: [&str; 3] = ["sluice-syncer", "sluice-reconciler", "sluice-webhook"];
+pub const AGENT: &str = "sluice-agent";
+pub const PLUGIN: &str = "kubectl-sluice";
+pub const GENERATOR: &str = "generate";
+
+pub struct Workspace {
+    pub root: PathBuf,
+    /// Cargo's target directory, which also holds the tools, the images and the cluster's state.
+    pub target: PathBuf,
+    /// The directory of the host's profiles, `<target>/<host tuple>`.
+    profiles: PathBuf,
+}
+
+impl Workspace {
+    pub fn locate() -> Result<Self> {
+        let ancestor = |path: &Path, levels| {
+            path.ancestors().nth(levels).map(Path::to_owned).context("run this as `cargo xtask`")
+        };
+        let program = env::current_exe()?;
+        Ok(Self {
+            root: ancestor(Path::new(env!("CARGO_MANIFEST_DIR")), 2)?,
+            target: ancestor(&program, 3)?,
+            profiles: ancestor(&program, 2)?,
+        })
+    }
+
+    /// The directory that a profile's binaries are built into.
+    pub fn binaries(&self, profile: &str) -> PathBuf {
+        self.profiles.join(if profile == "dev" { "debug" } else { profile })
+    }
+
+    pub fn chart(&self, name: &str) -> PathBuf {
+        self.root.join("charts").join(name)
+    }
+
+    pub fn cargo(&self, subcommand: &str) -> Command {
+        let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        // Build scripts watch these, and `cargo run` has set them to describe xtask.
+        for (name, _) in env::vars_os() {
+            if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                command.env_remove(name);
+            }
+        }
+        command.current_dir(&self.root).arg(subcommand);
+        command
+    }
+
+    pub fn build(&self, binaries: &[&str]) -> Result<()> {
+        let selection = binaries.iter().flat_map(|name| ["--bin", name]);
+        self.cargo("build").args(["--workspace", "--keep-going"]).args(selection).run()
+    }
+
+    /// Builds the services, the agent, the plugin and the generator of CRDs.
+    pub fn build_all(&self) -> Result<()> {
+        step("Building Sluice");
+        self.build(&[&SERVICES[..], &[AGENT, PLUGIN, GENERATOR]].concat())
+    }
+
+    /// Builds the selected tests and returns their programs.
+    pub fn build_tests(&self, selection: &[&str]) -> Result<Vec<TestProgram>> {
+        let messages = tempfile::NamedTempFile::new()?;
+        self.cargo("test")
+            .args(["--workspace", "--no-run", "--message-format=json-render-diagnostics"])
+            .args(selection)
+            .stdout(Stdio::from(messages.reopen()?))
+            .run()?;
+        let mut programs: Vec<_> = std::fs::read_to_string(&messages)?
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
+            .filter(|artifact| artifact.profile.test)
+            .map(|artifact| TestProgram {
+                needs_cluster: artifact.target.src_path.starts_with(self.root.join("tests/tests")),
+                name: artifact.target.name,
+                path: artifact.executable,
+                package: artifact.manifest_path.with_file_name(""),
+            })
+            .collect();
+        programs.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(programs)
+    }
+}
+
+pub struct TestProgram {
+    pub name: String,
+    pub path: PathBuf,
+    /// The directory that cargo would run it in.
+    pub package: PathBuf,
+    pub needs_cluster: bool,
+}
+
+#[derive(Deserialize)]
+struct Artifact {
+    executable: PathBuf,
+    manifest_path: PathBuf,
+    target: Target,
+    profile: Profile,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    src_path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    test: bool,
+}
+
+/// Every file below `directory`, sorted. Symbolic links are followed.
+pub fn files_below(directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in directory.read_dir().with_context(|| format!("cannot list {}", directory.display()))? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(files_below(&path)?);
+        } else {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
