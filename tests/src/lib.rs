@@ -1,0 +1,48 @@
+//! The harness of the cluster tests. They run inside the embedded cluster, as root, each in a
+//! [`Namespace`] of its own. Calls block, and panic on what a test does not expect; a namespace that is
+//! dropped by a panic first prints everything in it.
+
+pub mod api;
+mod app;
+mod disruption;
+pub mod http;
+mod lock;
+mod namespace;
+mod pod;
+pub mod program;
+mod recorder;
+mod report;
+mod server;
+mod set;
+pub mod wait;
+
+use std::path::PathBuf;
+
+pub use api::{Refusal, block_on, client};
+pub use app::App;
+pub use disruption::{Disruption, Service};
+pub use namespace::{Applied, Namespace};
+pub use pod::PodExt;
+pub use program::{Output, Program};
+pub use recorder::{Moment, Recorder};
+pub use serde_json::{Value, json};
+pub use server::{Daemon, Prometheus, Registry};
+pub use set::Set;
+pub use wait::{eventually, until};
+
+/// The namespace that Sluice is installed in.
+pub const SYSTEM: &str = "sluice-system";
+/// The node's address: where pods reach a server that a test has started.
+pub const NODE_ADDRESS: &str = "10.88.0.1";
+
+/// A path in the checkout.
+pub fn checkout(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+/// The directory with the cluster's locks, certificates and logs.
+pub fn cluster_state() -> PathBuf {
+    std::env::var_os("SLUICE_CLUSTER")
+        .expect("cluster tests run inside the cluster: use `cargo xtask cluster test SUITE`")
+        .into()
+}

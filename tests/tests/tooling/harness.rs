@@ -1,0 +1,49 @@
+//! The other suites trust these instruments, so each is shown to see what it claims to.
+
+use sluice_tests::*;
+
+#[test]
+fn recorder_sees_a_state_that_lasted_for_one_write() {
+    let ns = Namespace::new("recorder");
+    let unscheduled = App::new("web", 1).spec(json!({"schedulerName": "none"}));
+    ns.apply(unscheduled.pod("first"));
+    let recorder = ns.record();
+    ns.apply(unscheduled.pod("second"));
+    ns.delete::<k8s_openapi::api::core::v1::Pod>("second");
+
+    let moments = recorder.moments();
+    assert_eq!(moments.first().unwrap().pods.len(), 1);
+    assert_eq!(recorder.peak(|moment| moment.live_pods().count()), 2);
+    assert_eq!(moments.last().unwrap().pods.len(), 1);
+}
+
+#[test]
+fn pod_pulled_from_a_test_registry_is_read_and_reached() {
+    let (ns, registry) = (Namespace::new("registry"), Registry::start());
+    let image = registry.push("localhost/nginx:1", "team/web:1");
+    let app =
+        App::new("web", 1).container(json!({"image": image, "imagePullPolicy": "Always", "command": null}));
+    let pod = ns.deploy(&app).remove(0);
+    ns.apply(app.service(8080));
+
+    assert!(pod.container("main").unwrap().image_id.ends_with(&registry.digest("team/web:1")));
+    assert!(pod.read("/etc/nginx/nginx.conf").unwrap().contains("listen 8080"));
+    assert_eq!(pod.exec("main", "id -u").succeeds(), "101\n");
+    let response =
+        eventually("the Service answers", || http::get(&ns.service_address("web", 8080), "/").ok());
+    assert_eq!(response.body, "nginx\n");
+}
+
+#[test]
+fn prometheus_scrapes_a_pod() {
+    let ns = Namespace::new("scrape");
+    let app = App::new("web", 1).script("echo 'answer 42' | tee /tmp/metrics; httpd -f -p 8080 -h /tmp");
+    let pod = ns.deploy(&app).remove(0);
+    let target = json!({"targets": [format!("{}:8080", pod.ip())]});
+    let prometheus = Prometheus::start(json!({
+        "scrape_configs": [{"job_name": "web", "scrape_interval": "1s", "static_configs": [target]}],
+    }));
+
+    assert_eq!(eventually("a sample", || prometheus.query("answer").pop())["value"][1], "42");
+    assert_eq!(pod.logs("main"), "answer 42\n");
+}

@@ -1,0 +1,3 @@
+//! The embedded cluster, the harness and the packages.
+
+mod harness;
