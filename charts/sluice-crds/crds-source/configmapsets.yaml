@@ -1,0 +1,1249 @@
+# Generated from crates/api by `cargo xtask generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: configmapsets.sluice.dev
+spec:
+  group: sluice.dev
+  names:
+    categories:
+    - sluice
+    kind: ConfigMapSet
+    plural: configmapsets
+    shortNames:
+    - cms
+    singular: configmapset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.replicas
+      name: Pods
+      type: integer
+    - jsonPath: .status.updatedReplicas
+      name: Updated
+      type: integer
+    - jsonPath: .status.expectedUpdatedReplicas
+      name: Expected
+      type: integer
+    - jsonPath: .status.currentRevision
+      name: Current
+      type: string
+    - jsonPath: .status.updateRevision
+      name: Update
+      type: string
+    - jsonPath: .status.updateCustomVersion
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.effectPolicy.type
+      name: Effect
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A ConfigMapSet rolls configuration files out to running pods, a few at a time,
+          and undoes a change that hurts.
+        properties:
+          spec:
+            description: The files, the pods that get them, and how a change is rolled out.
+            properties:
+              binaryData:
+                additionalProperties:
+                  type: string
+                description: Binary files by name, in base64.
+                type: object
+              containers:
+                description: >-
+                  Where the files appear. A container, regular or init, may be listed more than
+                  once.
+                items:
+                  description: One place in one container where the files appear.
+                  properties:
+                    envFrom:
+                      description: >-
+                        Give the files to the container as environment variables. It needs the effect
+                        `RollingUpdate`.
+                      type: boolean
+                    files:
+                      description: Show only these files here. By default all are shown.
+                      items:
+                        type: string
+                      type: array
+                    mountPath:
+                      description: The absolute path of the directory or, with `subPath`, of the file.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The container's name. Give this or `nameFrom`.
+                      nullable: true
+                      type: string
+                    nameFrom:
+                      description: Reads the container's name from a label or annotation of the pod.
+                      nullable: true
+                      properties:
+                        fieldRef:
+                          description: The field of the pod that holds the name.
+                          properties:
+                            apiVersion:
+                              description: "The version that `fieldPath` is written for: `v1`."
+                              nullable: true
+                              type: string
+                            fieldPath:
+                              description: "`metadata.labels['KEY']` or `metadata.annotations['KEY']`."
+                              type: string
+                          required:
+                          - fieldPath
+                          type: object
+                      required:
+                      - fieldRef
+                      type: object
+                    subPath:
+                      description: Mount this one file. It needs the effect `ReStart` or `RollingUpdate`.
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+              customVersion:
+                description: >-
+                  Your own name for this content. It is part of the revision, so changing it
+                  alone forces a reload.
+                maxLength: 128
+                type: string
+              data:
+                additionalProperties:
+                  type: string
+                description: Text files by name.
+                type: object
+              dataFrom:
+                description: >-
+                  ConfigMaps and Secrets in the same namespace whose keys become files. Editing
+                  one starts a rollout.
+                items:
+                  description: "One source of files: exactly one of `configMapRef`, `secretRef` and `configMapSelector`."
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap by name.
+                      nullable: true
+                      properties:
+                        items:
+                          description: Take only these keys. By default every key becomes a file of the same name.
+                          items:
+                            description: A key and the file that it becomes.
+                            properties:
+                              key:
+                                description: The key in the source.
+                                type: string
+                              path:
+                                description: The file's relative path, which may have directories.
+                                type: string
+                            required:
+                            - key
+                            - path
+                            type: object
+                          type: array
+                        name:
+                          description: The ConfigMap's name.
+                          type: string
+                        optional:
+                          description: Go on without the source, or without those of its `items` that are missing.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
+                    configMapSelector:
+                      description: The one ConfigMap that has these labels.
+                      nullable: true
+                      properties:
+                        items:
+                          description: Take only these keys. By default every key becomes a file of the same name.
+                          items:
+                            description: A key and the file that it becomes.
+                            properties:
+                              key:
+                                description: The key in the source.
+                                type: string
+                              path:
+                                description: The file's relative path, which may have directories.
+                                type: string
+                            required:
+                            - key
+                            - path
+                            type: object
+                          type: array
+                        matchExpressions:
+                          description: Requirements on the ConfigMap's labels.
+                          items:
+                            description: >-
+                              A label selector requirement is a selector that contains values, a key, and an
+                              operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: >-
+                                  operator represents a key's relationship to a set of values. Valid operators
+                                  are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: >-
+                                  values is an array of string values. If the operator is In or NotIn, the values
+                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                  array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          nullable: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that the ConfigMap has.
+                          nullable: true
+                          type: object
+                        optional:
+                          description: Go on without the source, or without those of its `items` that are missing.
+                          type: boolean
+                      type: object
+                    items:
+                      description: The same as `items` inside the reference.
+                      items:
+                        description: A key and the file that it becomes.
+                        properties:
+                          key:
+                            description: The key in the source.
+                            type: string
+                          path:
+                            description: The file's relative path, which may have directories.
+                            type: string
+                        required:
+                        - key
+                        - path
+                        type: object
+                      type: array
+                    optional:
+                      description: The same as `optional` inside the reference.
+                      type: boolean
+                    secretRef:
+                      description: A Secret by name.
+                      nullable: true
+                      properties:
+                        items:
+                          description: Take only these keys. By default every key becomes a file of the same name.
+                          items:
+                            description: A key and the file that it becomes.
+                            properties:
+                              key:
+                                description: The key in the source.
+                                type: string
+                              path:
+                                description: The file's relative path, which may have directories.
+                                type: string
+                            required:
+                            - key
+                            - path
+                            type: object
+                          type: array
+                        name:
+                          description: The Secret's name.
+                          type: string
+                        optional:
+                          description: Go on without the source, or without those of its `items` that are missing.
+                          type: boolean
+                        track:
+                          default: Latest
+                          description: |-
+                            `Latest` treats the Secret as a credential: a new value reaches every pod, whatever revision it
+                            is on, and survives a rollback. `Revision` treats it like any other file.
+                          enum:
+                          - Latest
+                          - Revision
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                maxItems: 64
+                type: array
+              deletionGuard:
+                description: Refuses to delete or evict pods that hold work in flight.
+                nullable: true
+                properties:
+                  busyProbe:
+                    description: Asks the pod how much work it has.
+                    nullable: true
+                    properties:
+                      httpGet:
+                        description: The request. The body of its answer is the number of jobs still running.
+                        properties:
+                          host:
+                            description: "Only `localhost` or a loopback address: a request never leaves its pod."
+                            nullable: true
+                            type: string
+                          httpHeaders:
+                            description: Headers to send.
+                            items:
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  description: The header's value.
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            type: array
+                          path:
+                            default: /
+                            description: The path, with a query if need be.
+                            type: string
+                          port:
+                            description: A port's number, or the name that a container gives it.
+                            x-kubernetes-int-or-string: true
+                          scheme:
+                            default: HTTP
+                            description: With `HTTPS` the certificate is not checked, as in the kubelet's probes.
+                            enum:
+                            - HTTP
+                            - HTTPS
+                            type: string
+                        required:
+                        - port
+                        type: object
+                    required:
+                    - httpGet
+                    type: object
+                  excludeListConfigMap:
+                    description: >-
+                      A ConfigMap that Sluice creates, with one key for each draining pod, for
+                      whoever hands out work.
+                    nullable: true
+                    type: string
+                  maxHoldSeconds:
+                    default: 600
+                    description: How long after the first refusal the pod is let go, busy or not.
+                    format: int32
+                    maximum: 604800.0
+                    minimum: 1.0
+                    type: integer
+                  mode:
+                    default: WhileBusy
+                    description: |-
+                      `WhileBusy` refuses while the pod has work. `OnlyDuringRollout` also refuses unless a rollout is
+                      under way and, with `podNames`, the pod is named.
+                    enum:
+                    - WhileBusy
+                    - OnlyDuringRollout
+                    type: string
+                type: object
+              effectPolicy:
+                default:
+                  type: ReStart
+                description: What makes the application use new files.
+                properties:
+                  postHook:
+                    description: "The calls that `PostHook` makes: every `httpGet`, then every `httpPost`, then every `tcpSocket`."
+                    nullable: true
+                    properties:
+                      httpGet:
+                        description: >-
+                          GET requests, as a list or one object, each with the fields of
+                          `verify.httpGet`. A 2xx answer accepts.
+                        x-kubernetes-preserve-unknown-fields: true
+                      httpPost:
+                        description: POST requests with an empty body, written like `httpGet`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      tcpSocket:
+                        description: Connections to open, as a list or one object, each with a `port`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      timeoutSeconds:
+                        default: 10
+                        description: How long one call may take.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  restart:
+                    description: How `ReStart` restarts.
+                    nullable: true
+                    properties:
+                      drainSeconds:
+                        default: 5
+                        description: How long a pod is out of its Services before its containers stop.
+                        format: int32
+                        maximum: 3600.0
+                        minimum: 0.0
+                        type: integer
+                      method:
+                        default: InPlace
+                        description: "`InPlace` keeps the pod, and evicts only where that cannot work. `Evict` always replaces the pod."
+                        enum:
+                        - InPlace
+                        - Evict
+                        type: string
+                    type: object
+                  signal:
+                    description: What `Signal` sends, and to whom.
+                    nullable: true
+                    properties:
+                      name:
+                        default: SIGHUP
+                        description: The signal to send.
+                        enum:
+                        - SIGHUP
+                        - SIGUSR1
+                        - SIGUSR2
+                        - SIGWINCH
+                        type: string
+                      process:
+                        description: >-
+                          The program's name. Of several processes with that name, the topmost gets the
+                          signal.
+                        type: string
+                      runAsUser:
+                        description: |-
+                          The user that the process runs as, which the agent must share. By default it is taken from the
+                          security context of the first listed container, or of the pod.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    required:
+                    - process
+                    type: object
+                  type:
+                    default: ReStart
+                    description: |-
+                      `ReStart` restarts the listed containers in place. `HotUpdate` only swaps the files. `PostHook`
+                      then calls the pod, and `Signal` signals a process. `RollingUpdate` has the workload replace its pods.
+                    enum:
+                    - ReStart
+                    - HotUpdate
+                    - PostHook
+                    - Signal
+                    - RollingUpdate
+                    type: string
+                  verify:
+                    description: A check that the application really uses the new files. Not for `RollingUpdate`.
+                    nullable: true
+                    properties:
+                      bodyContains:
+                        description: >-
+                          Text that the answer must contain. `{{customVersion}}` and `{{revision}}` are
+                          filled in.
+                        nullable: true
+                        type: string
+                      httpGet:
+                        description: The request, which must be answered with 2xx.
+                        properties:
+                          host:
+                            description: "Only `localhost` or a loopback address: a request never leaves its pod."
+                            nullable: true
+                            type: string
+                          httpHeaders:
+                            description: Headers to send.
+                            items:
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  description: The header's value.
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            type: array
+                          path:
+                            default: /
+                            description: The path, with a query if need be.
+                            type: string
+                          port:
+                            description: A port's number, or the name that a container gives it.
+                            x-kubernetes-int-or-string: true
+                          scheme:
+                            default: HTTP
+                            description: With `HTTPS` the certificate is not checked, as in the kubelet's probes.
+                            enum:
+                            - HTTP
+                            - HTTPS
+                            type: string
+                        required:
+                        - port
+                        type: object
+                      timeoutSeconds:
+                        default: 10
+                        description: >-
+                          How long the application may give wrong answers before the pod refuses the
+                          revision.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - httpGet
+                    type: object
+                type: object
+              reloadSidecarConfig:
+                description: Shapes the agent's container.
+                nullable: true
+                properties:
+                  config:
+                    default: {}
+                    description: The settings of the chosen type.
+                    properties:
+                      command:
+                        description: "For `k8s`: the command that starts the agent in that image."
+                        items:
+                          type: string
+                        type: array
+                      configMapRef:
+                        description: "For `custom`: the ConfigMap whose key `reload-sidecar` holds one container, as YAML or JSON."
+                        nullable: true
+                        properties:
+                          name:
+                            description: The ConfigMap's name.
+                            type: string
+                          namespace:
+                            description: >-
+                              Its namespace, by default the set's. The set's author must be allowed to read
+                              it.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      image:
+                        description: "For `k8s`: another image of the Sluice agent."
+                        type: string
+                      name:
+                        description: "For `k8s`: the container's name, in place of `sluice-agent`."
+                        type: string
+                      resources:
+                        description: "For `k8s`: the container's requests and limits."
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: The most that the container may use.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: What the container is sure to get.
+                            type: object
+                        type: object
+                      restartPolicy:
+                        description: "For `k8s`: only `Always`, as the agent runs for the pod's whole life."
+                        type: string
+                      sidecarSetRef:
+                        description: "For `sidecarset`: the SidecarSet, and its container that runs the agent."
+                        nullable: true
+                        properties:
+                          containerName:
+                            description: The container's name.
+                            type: string
+                          name:
+                            description: The SidecarSet's name.
+                            type: string
+                        required:
+                        - containerName
+                        - name
+                        type: object
+                    type: object
+                  type:
+                    default: k8s
+                    description: |-
+                      `k8s` takes the container from `config`, `custom` from a ConfigMap, and `sidecarset` completes
+                      one that an OpenKruise SidecarSet has injected.
+                    enum:
+                    - k8s
+                    - custom
+                    - sidecarset
+                    type: string
+                type: object
+              revisionHistoryLimit:
+                default: 5
+                description: How many revisions to keep beside those in use.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                type: integer
+              selector:
+                description: >-
+                  The pods, in the set's namespace, that get the files. It cannot be empty and
+                  cannot change.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: "the selector cannot change: create a new set instead"
+                  rule: self == oldSelf
+                - message: "the selector cannot be empty: give matchLabels or matchExpressions"
+                  rule: >-
+                    (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              settleSeconds:
+                default: 2
+                description: Edits to sources that are this close together make one revision.
+                format: int32
+                maximum: 3600.0
+                minimum: 0.0
+                type: integer
+              updateStrategy:
+                default:
+                  autoRollback: true
+                  maxUnavailable: 1
+                  minReadySeconds: 0
+                  partition: 0
+                  paused: false
+                  progressDeadlineSeconds: 600
+                  unhealthySeconds: 30
+                description: Which pods move, how fast, and what counts as a failure.
+                properties:
+                  analysis:
+                    description: >-
+                      Prometheus queries that judge a revision. Each must pass at every step and at
+                      the end.
+                    items:
+                      description: A query and the bounds that its value must keep.
+                      properties:
+                        failureLimit:
+                          default: 0
+                          description: How many failed measurements are tolerated. One more fails the revision.
+                          format: int32
+                          maximum: 1000.0
+                          minimum: 0.0
+                          type: integer
+                        intervalSeconds:
+                          default: 15
+                          description: The time between measurements.
+                          format: int32
+                          maximum: 86400.0
+                          minimum: 1.0
+                          type: integer
+                        max:
+                          description: The highest value that passes.
+                          format: double
+                          nullable: true
+                          type: number
+                        min:
+                          description: The lowest value that passes.
+                          format: double
+                          nullable: true
+                          type: number
+                        name:
+                          description: The name shown in status.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        prometheus:
+                          description: What to ask the Prometheus that the reconciler is set up with.
+                          properties:
+                            query:
+                              description: |-
+                                A PromQL instant query, all of whose values must be in bounds. Inside `=~"..."`, `{{pods}}` matches
+                                the updated pods' names and `{{stablePods}}` the others'. `{{namespace}}` is the set's namespace.
+                              maxLength: 8192
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                      required:
+                      - name
+                      - prometheus
+                      type: object
+                    maxItems: 10
+                    type: array
+                  autoRollback:
+                    default: true
+                    description: Move the pods of a failed revision back to the current one.
+                    type: boolean
+                  last:
+                    description: These pods move after all others.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                  matchLabelKeys:
+                    description: >-
+                      Pods with the same values of these labels form a group, with its own partition,
+                      steps and budget.
+                    items:
+                      type: string
+                    maxItems: 8
+                    type: array
+                  maxUnavailable:
+                    default: 1
+                    description: "How many pods of each group may be moving or unavailable: a number, or a percentage rounded up."
+                    maxLength: 16
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 1000000, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')"
+                    - message: must be at least 1 or 1%, or no pod could move
+                      rule: "type(self) == int ? self != 0 : self != '0%'"
+                  minReadySeconds:
+                    default: 0
+                    description: How long a pod must be Ready on a revision before the next may move.
+                    format: int32
+                    maximum: 86400.0
+                    minimum: 0.0
+                    type: integer
+                  partition:
+                    default: 0
+                    description: "How many pods of each group stay on the current revision: a number, or a percentage rounded up."
+                    maxLength: 16
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 1000000, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')"
+                  paused:
+                    default: false
+                    description: No pod moves to a new revision while this is true.
+                    type: boolean
+                  podNames:
+                    description: When set, only these pods move to a new revision.
+                    items:
+                      type: string
+                    maxItems: 1000
+                    type: array
+                  progressDeadlineSeconds:
+                    default: 600
+                    description: >-
+                      The set is `Stalled` after this long without progress. The clock stops in bakes
+                      and holds.
+                    format: int32
+                    maximum: 604800.0
+                    minimum: 1.0
+                    type: integer
+                  steps:
+                    description: Stages of a rollout. After the last, the remaining pods move.
+                    items:
+                      description: One stage of a rollout.
+                      properties:
+                        bakeSeconds:
+                          default: 0
+                          description: How long to watch them before going on.
+                          format: int32
+                          maximum: 604800.0
+                          minimum: 0.0
+                          type: integer
+                        manual:
+                          description: After the bake, wait for `kubectl sluice promote`.
+                          type: boolean
+                        pods:
+                          description: "How many pods of each group have the new revision at this step: a number, or a percentage rounded up."
+                          maxLength: 16
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number from 0 to 1000000, or a percentage from 0% to 100%
+                            rule: "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')"
+                          - message: must be at least 1 or 1%, or no pod could move
+                            rule: "type(self) == int ? self != 0 : self != '0%'"
+                      required:
+                      - pods
+                      type: object
+                    maxItems: 20
+                    type: array
+                  unhealthySeconds:
+                    default: 30
+                    description: |-
+                      A pod that was healthy and stays unready this long on a new revision fails it. The time that
+                      its startup probe and initial delay allow comes on top.
+                    format: int32
+                    maximum: 86400.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              validation:
+                description: Checks that files must pass before any pod sees them.
+                items:
+                  description: A check of one file.
+                  properties:
+                    file:
+                      description: The file's path in the revision.
+                      type: string
+                    format:
+                      description: The syntax that the file must have.
+                      enum:
+                      - json
+                      - yaml
+                      - toml
+                      type: string
+                    schema:
+                      description: >-
+                        A JSON Schema that the parsed file must satisfy. It cannot refer to other
+                        documents.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - file
+                  - format
+                  type: object
+                maxItems: 100
+                type: array
+            required:
+            - containers
+            - selector
+            type: object
+          status:
+            description: Where the rollout stands.
+            nullable: true
+            properties:
+              analysis:
+                description: The latest measurement of each analysis.
+                items:
+                  properties:
+                    at:
+                      description: When it was last measured.
+                      type: string
+                    failures:
+                      description: Failed measurements in this rollout.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    message:
+                      description: The value, or why there is none.
+                      type: string
+                    name:
+                      description: The analysis.
+                      type: string
+                    verdict:
+                      description: How that went.
+                      enum:
+                      - Passed
+                      - Failed
+                      - Inconclusive
+                      type: string
+                  required:
+                  - at
+                  - failures
+                  - message
+                  - name
+                  - verdict
+                  type: object
+                type: array
+              conditions:
+                description: "`Ready`, `Reconciling` and `Stalled` as kstatus reads them, `AgentsConnected`, `PodsInjected` and `SourcesSettled`."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentConfigMap:
+                description: The immutable ConfigMap that holds the current revision.
+                type: string
+              currentCustomVersion:
+                description: The `customVersion` of the current revision.
+                type: string
+              currentRevision:
+                description: The last revision that every pod ran.
+                nullable: true
+                pattern: ^[0-9a-f]{16}$
+                type: string
+              expectedUpdatedReplicas:
+                default: 0
+                description: How many pods the partition and the present step want updated.
+                format: int32
+                minimum: 0.0
+                type: integer
+              failedReplicas:
+                default: 0
+                description: Pods that have refused their revision or are broken.
+                format: int32
+                minimum: 0.0
+                type: integer
+              failedRevision:
+                description: The update revision, if it has failed.
+                nullable: true
+                pattern: ^[0-9a-f]{16}$
+                type: string
+              failure:
+                description: Why the update revision failed.
+                nullable: true
+                properties:
+                  at:
+                    description: When it happened.
+                    type: string
+                  attempt:
+                    default: 0
+                    description: The attempt that failed. `kubectl sluice retry` starts the next.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  message:
+                    description: What happened, and to which pod.
+                    type: string
+                  reason:
+                    description: The kind of failure.
+                    type: string
+                required:
+                - at
+                - message
+                - reason
+                type: object
+              observedGeneration:
+                default: 0
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              promotion:
+                description: When the current revision became current.
+                nullable: true
+                properties:
+                  at:
+                    description: When it happened.
+                    type: string
+                  count:
+                    description: How many revisions were current before.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - at
+                - count
+                type: object
+              readyReplicas:
+                default: 0
+                description: Those that are Ready.
+                format: int32
+                minimum: 0.0
+                type: integer
+              replacements:
+                description: Evicted pods whose replacements are due a revision.
+                items:
+                  properties:
+                    claimed:
+                      description: Whether a new pod has been given that revision.
+                      type: boolean
+                    expiresAt:
+                      description: >-
+                        When to stop waiting for the new pod. It is absent until the evicted pod is
+                        gone.
+                      nullable: true
+                      type: string
+                    group:
+                      description: Its values of `matchLabelKeys`.
+                      items:
+                        type: string
+                      type: array
+                    owner:
+                      description: The UID of its controller, which will create the replacement.
+                      type: string
+                    pod:
+                      description: The evicted pod's name.
+                      type: string
+                    revision:
+                      description: The revision that it was due.
+                      pattern: ^[0-9a-f]{16}$
+                      type: string
+                    uid:
+                      description: The evicted pod's UID.
+                      type: string
+                  required:
+                  - claimed
+                  - owner
+                  - pod
+                  - revision
+                  - uid
+                  type: object
+                type: array
+              replicas:
+                default: 0
+                description: Injected pods that are neither finished nor terminating.
+                format: int32
+                minimum: 0.0
+                type: integer
+              reservations:
+                description: Moves that are decided but not yet seen on their pods.
+                items:
+                  properties:
+                    number:
+                      description: The number of that assignment.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    revision:
+                      description: The revision that it is to get.
+                      pattern: ^[0-9a-f]{16}$
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                  required:
+                  - number
+                  - pod
+                  - revision
+                  - uid
+                  type: object
+                type: array
+              rollout:
+                description: The rollout of the update revision.
+                nullable: true
+                properties:
+                  attempt:
+                    default: 0
+                    description: How many times the rollout has been retried.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  line:
+                    description: "What commands and failures refer to: the update revision's id, leaving out Secrets tracked `Latest`."
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  needsPods:
+                    default: false
+                    description: |-
+                      Whether the revision needs a pod's confirmation to become current. It does not if the set had
+                      no pods when its content changed.
+                    type: boolean
+                  progressedAt:
+                    description: >-
+                      What `progressDeadlineSeconds` counts from. It is absent while the clock is
+                      stopped.
+                    nullable: true
+                    type: string
+                  remaining:
+                    default: 0
+                    description: The fewest pods that have been left to move since then.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  startedAt:
+                    description: When this attempt began.
+                    type: string
+                required:
+                - line
+                - startedAt
+                type: object
+              sources:
+                description: The versions of the sources whose content was last seen.
+                items:
+                  properties:
+                    kind:
+                      description: The source's kind.
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: The source's name.
+                      type: string
+                    resourceVersion:
+                      description: The version that was read.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - resourceVersion
+                  type: object
+                type: array
+              startRevision:
+                description: The revision that a new pod starts on.
+                nullable: true
+                pattern: ^[0-9a-f]{16}$
+                type: string
+              step:
+                description: The step that the rollout is at.
+                nullable: true
+                properties:
+                  number:
+                    description: >-
+                      The step's position, from 1. One past the last means that the remaining pods
+                      are moving.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  reachedAt:
+                    description: When the step's pods were all updated, which starts its bake.
+                    nullable: true
+                    type: string
+                required:
+                - number
+                type: object
+              uninjectedReplicas:
+                default: 0
+                description: Pods that match the selector but were created without this set.
+                format: int32
+                minimum: 0.0
+                type: integer
+              updateConfigMap:
+                description: The immutable ConfigMap that holds the update revision.
+                type: string
+              updateCustomVersion:
+                description: The `customVersion` of the update revision.
+                type: string
+              updateRevision:
+                description: The revision that the spec and its sources describe.
+                nullable: true
+                pattern: ^[0-9a-f]{16}$
+                type: string
+              updatedReadyReplicas:
+                default: 0
+                description: Updated pods that have been Ready for `minReadySeconds`.
+                format: int32
+                minimum: 0.0
+                type: integer
+              updatedReplicas:
+                default: 0
+                description: Those that have confirmed the update revision and are Ready.
+                format: int32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ConfigMapSet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
