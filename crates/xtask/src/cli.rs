@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use crate::cluster::{Cluster, Lifetime, init, keeper};
 use crate::process::{Run, catch_interrupts, exit_code, step};
 use crate::workspace::Workspace;
-use crate::{generate, install, test};
+use crate::{dist, generate, install, test};
 
 /// Builds, runs and tests Sluice.
 #[derive(Parser)]
@@ -27,6 +27,8 @@ pub enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Make the images, the chart archives and the plugin
+    Dist(dist::Options),
 }
 
 #[derive(Subcommand)]
@@ -76,6 +78,7 @@ impl Task {
         match self {
             Self::Test => test::everything(&Workspace::locate()?)?,
             Self::Cluster(task) => return task.run(),
+            Self::Dist(options) => dist::run(&Workspace::locate()?, &options)?,
             Self::Generate { check } => generate::run(&Workspace::locate()?, check)?,
         }
         Ok(ExitCode::SUCCESS)

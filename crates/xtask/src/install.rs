@@ -105,7 +105,7 @@ impl Release {
         helm.arg(&self.chart).arg("--values").arg(values);
         // Helm 4 applies on the server, where a test may have taken over a field such as `replicas`.
         if !cluster.command("helm")?.args(["version", "--short"]).read()?.starts_with("v3") {
-            helm.arg("--force-conflicts");
+            helm.args(["--force-conflicts", "--take-ownership"]);
         }
         helm.read()?;
         Ok(fs::write(self.file(cluster, "installed"), fingerprint)?)

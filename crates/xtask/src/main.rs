@@ -2,10 +2,12 @@
 
 mod cli;
 mod cluster;
+mod dist;
 mod generate;
 mod image;
 mod install;
 mod process;
+mod registry;
 mod test;
 mod tools;
 mod workspace;

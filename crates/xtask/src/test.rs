@@ -6,16 +6,23 @@ use std::process::Command;
 
 use crate::cluster::{Cluster, Lifetime};
 use crate::process::{Run, step};
+use crate::tools::{Tools, catalog};
 use crate::workspace::{TestProgram, Workspace};
 use crate::{generate, install};
 
 /// Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 const THREADS: &str = "--test-threads=4";
 
+/// The suite that installs Sluice itself, and so gets a cluster without it.
+const BARE_SUITE: &str = "packages";
+
 pub fn everything(workspace: &Workspace) -> Result<()> {
     step("Checking formatting and lints");
     workspace.cargo("fmt").args(["--all", "--check"]).run()?;
     workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "--deny=warnings"]).run()?;
+    step("Checking licences and duplicate dependencies");
+    let mut deny = Tools::provide(workspace, &[catalog::CARGO_DENY])?.command("cargo-deny");
+    deny.current_dir(&workspace.root).args(["check", "licenses", "bans", "sources"]).run()?;
     workspace.build_all()?;
     step("Checking generated files");
     generate::run(workspace, true)?;
@@ -29,17 +36,22 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     })?;
     workspace.cargo("test").args(["--workspace", "--doc", "--quiet"]).run()?;
 
+    let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
     let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
     install::install(workspace, &cluster)?;
     run_each(&suites, |program| inside(&cluster, program, &[]))?;
+    drop(cluster);
+    let cluster = Cluster::bare(workspace)?;
+    run_each(&bare, |program| inside(&cluster, program, &[]))?;
     step("All checks passed");
     Ok(())
 }
 
 /// Runs one suite on the running cluster.
 pub fn suite(workspace: &Workspace, name: &str, arguments: &[String]) -> Result<()> {
-    let cluster = Cluster::running(workspace)?;
-    run_each(&workspace.build_tests(&["--test", name])?, |program| inside(&cluster, program, arguments))
+    let programs = workspace.build_tests(&["--test", name])?;
+    let cluster = if name == BARE_SUITE { Cluster::bare(workspace)? } else { Cluster::running(workspace)? };
+    run_each(&programs, |program| inside(&cluster, program, arguments))
 }
 
 fn inside(cluster: &Cluster, program: &TestProgram, arguments: &[String]) -> Result<Command> {

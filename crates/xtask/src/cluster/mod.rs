@@ -45,10 +45,10 @@ pub enum Lifetime {
 }
 
 impl Cluster {
-    fn new(workspace: &Workspace) -> Result<Self> {
+    fn new(workspace: &Workspace, state: State) -> Result<Self> {
         let ours = [Tools::of(workspace).bin(), workspace.binaries("dev")];
         Ok(Self {
-            state: State::of(workspace)?,
+            state,
             root: workspace.root.clone(),
             images: workspace.target.join("images"),
             path: env::join_paths(ours.into_iter().chain(tools::search_path()))?,
@@ -57,15 +57,26 @@ impl Cluster {
     }
 
     pub fn running(workspace: &Workspace) -> Result<Self> {
-        let cluster = Self::new(workspace)?;
+        let cluster = Self::new(workspace, State::of(workspace)?)?;
         ensure!(cluster.state.is_kept(), "no cluster is running: start one with `cargo xtask cluster up`");
         Ok(cluster)
     }
 
     /// The running cluster, or else a new one.
     pub fn up(workspace: &Workspace, with_node: bool, lifetime: Lifetime) -> Result<Self> {
+        Self::new(workspace, State::of(workspace)?)?.ensure_up(workspace, with_node, lifetime)
+    }
+
+    /// An empty cluster for this task alone, beside any that is running.
+    pub fn bare(workspace: &Workspace) -> Result<Self> {
+        let state = workspace.target.join("cluster.bare").join(std::process::id().to_string());
+        fs::create_dir_all(state.with_file_name(""))?;
+        Self::new(workspace, state.into())?.ensure_up(workspace, true, Lifetime::ThisTask)
+    }
+
+    fn ensure_up(self, workspace: &Workspace, with_node: bool, lifetime: Lifetime) -> Result<Self> {
         let tools = Tools::provide(workspace, tools::catalog::CLUSTER)?;
-        let mut cluster = Self::new(workspace)?;
+        let mut cluster = self;
         let starting = File::create(cluster.state.beside("lock"))?;
         starting.lock()?;
         if cluster.state.is_kept() {
@@ -125,7 +136,7 @@ impl Cluster {
     }
 
     pub fn remove(workspace: &Workspace) -> Result<()> {
-        Self::new(workspace)?.down()
+        Self::new(workspace, State::of(workspace)?)?.down()
     }
 
     /// Goes on after Ctrl-C, since that is when it matters most.

@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::{Entry, Image};
 use crate::process::Run;
 use crate::tools::Tools;
-use crate::workspace::{AGENT, SERVICES};
 
 const NGINX_CONF: &str = "\
 pid /tmp/nginx.pid;
@@ -31,11 +30,6 @@ pub fn single_binary(name: &str, program: &Path) -> Image {
     };
     image.add(name, Entry::Copy(program.to_owned()));
     image
-}
-
-/// The images of the services and the agent, from the binaries in a directory.
-pub fn sluice(binaries: &Path) -> Vec<Image> {
-    SERVICES.iter().chain(&[AGENT]).map(|name| single_binary(name, &binaries.join(name))).collect()
 }
 
 /// The sandbox of every pod, which is xtask itself.

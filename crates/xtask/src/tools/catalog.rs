@@ -25,7 +25,7 @@ pub enum Source {
 }
 
 /// A pinned download and the checksum file published with it. `{arch}` is Go's name for the
-/// architecture; with `{program}` there is one download for each program.
+/// architecture and `{machine}` is Rust's; with `{program}` there is one download for each program.
 pub struct Release {
     pub url: &'static str,
     pub checksums: &'static str,
@@ -98,6 +98,13 @@ const CNI: Tool = Tool {
         "https://github.com/containernetworking/plugins/releases/download/v1.3.0/cni-plugins-linux-{arch}-v1.3.0.tgz.sha256",
     )
 };
+
+pub const CARGO_DENY: Tool = upstream(
+    &["cargo-deny"],
+    &["cargo-deny=0.19"],
+    "https://github.com/EmbarkStudios/cargo-deny/releases/download/0.19.0/cargo-deny-0.19.0-{machine}-unknown-linux-musl.tar.gz",
+    "https://github.com/EmbarkStudios/cargo-deny/releases/download/0.19.0/cargo-deny-0.19.0-{machine}-unknown-linux-musl.tar.gz.sha256",
+);
 
 pub const SKOPEO: Tool = debian(&["skopeo"], &["skopeo"]);
 

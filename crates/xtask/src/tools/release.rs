@@ -21,7 +21,11 @@ pub fn download(release: &Release, programs: &[&str], bin: &Path) -> Result<()> 
         if bin.join(program).exists() {
             continue;
         }
-        let expand = |url: &str| url.replace("{arch}", architecture()).replace("{program}", program);
+        let expand = |url: &str| {
+            url.replace("{arch}", architecture())
+                .replace("{machine}", std::env::consts::ARCH)
+                .replace("{program}", program)
+        };
         let url = expand(release.url);
         step(format_args!("Downloading {url}"));
         let name = url.rsplit('/').next().unwrap_or_default();

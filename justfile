@@ -1,0 +1,37 @@
+set positional-arguments
+
+[private]
+default:
+    @{{ quote(just_executable()) }} --list --unsorted
+
+# Watch a rollout on real pods
+demo *arguments:
+    cargo xtask demo "$@"
+
+# Run everything that CI runs
+test:
+    cargo xtask test
+
+# Start the cluster, or upgrade Sluice in it
+up *arguments:
+    cargo xtask cluster up "$@"
+
+# Run a command inside the cluster
+run +command:
+    cargo xtask cluster run -- "$@"
+
+# Run one suite of tests/tests
+suite name *filters:
+    cargo xtask cluster test "$@"
+
+# Remove the cluster
+down:
+    cargo xtask cluster down
+
+# Write the CRDs, the field reference and the plain manifests
+generate:
+    cargo xtask generate
+
+# Make the images, the chart archives and the plugin
+dist *arguments:
+    cargo xtask dist "$@"
