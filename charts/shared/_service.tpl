@@ -1,0 +1,194 @@
+{{/*
+This directory is linked into the three service charts as templates/shared. Objects carry their chart's
+name, not the release's, because the services find each other by name and a cluster has one Sluice.
+*/}}
+
+{{- define "sluice.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+{{- end }}
+
+{{- define "sluice.labels" -}}
+{{ include "sluice.selector" . }}
+app.kubernetes.io/part-of: sluice
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The metadata of a cluster-scoped object that is named after the chart. */}}
+{{- define "sluice.clusterMetadata" -}}
+name: {{ .Chart.Name }}
+labels:
+  {{- include "sluice.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The metadata of a namespaced object that is named after the chart. */}}
+{{- define "sluice.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "sluice.clusterMetadata" . }}
+{{- end }}
+
+{{/* An image reference, from (list $ IMAGE-VALUES). */}}
+{{- define "sluice.image" -}}
+{{- $root := first . }}
+{{- $image := last . }}
+{{- $registry := $root.Values.global.imageRegistry | default $image.registry | trimSuffix "/" }}
+{{- $tag := $root.Values.global.imageTag | default $image.tag | default $root.Chart.AppVersion }}
+{{- with $registry }}{{ . }}/{{ end }}{{ $image.repository }}:{{ $tag }}{{ with $image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/*
+A service's Deployment, from a dict of:
+  root   the chart's context
+  args   the service's own flags
+  port   the name of port 8443, if it serves one
+  token  the audience of a token to mount, if it needs one
+*/}}
+{{- define "sluice.deployment" -}}
+{{- $root := .root }}
+{{- $values := $root.Values -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "sluice.metadata" $root | nindent 2 }}
+spec:
+  {{- if not ($values.autoscaling).enabled }}
+  replicas: {{ $values.replicas }}
+  {{- end }}
+  revisionHistoryLimit: 3
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "sluice.selector" $root | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- $labels := include "sluice.labels" $root | fromYaml }}
+        {{- merge (dict "sluice.dev/inject" "false") $labels $values.podLabels | toYaml | nindent 8 }}
+      {{- with $values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $root.Chart.Name }}
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml $values.podSecurityContext | nindent 8 }}
+      {{- with $values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $values $field }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- with $values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- $own := dict "matchLabels" (include "sluice.selector" $root | fromYaml) }}
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $own) | toYaml | nindent 10 | trim }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: {{ trimPrefix "sluice-" $root.Chart.Name }}
+          image: {{ include "sluice.image" (list $root $values.image) | quote }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          args:
+            - {{ print "--log-level=" $values.log.level | quote }}
+            - "--log-format={{ $values.log.format }}"
+            {{- range .args }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- with $values.tracing.endpoint }}
+            - name: OTEL_EXPORTER_OTLP_ENDPOINT
+              value: {{ quote . }}
+            - name: OTEL_EXPORTER_OTLP_PROTOCOL
+              value: {{ $values.tracing.protocol }}
+            {{- end }}
+            {{- with $values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: admin, containerPort: 8080}
+            {{- with .port }}
+            - {name: {{ . }}, containerPort: 8443}
+            {{- end }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 3
+            failureThreshold: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml $values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+      {{- with .token }}
+          volumeMounts:
+            - {name: token, mountPath: /var/run/secrets/sluice, readOnly: true}
+      volumes:
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, audience: {{ . }}, expirationSeconds: 3600}
+      {{- end }}
+{{- end }}
+
+{{/*
+A service's NetworkPolicy, from a dict of:
+  root   the chart's context
+  from   the peers that may reach port 8443 (an empty list admits all), if it serves that port
+  hub    whether it calls the hub
+*/}}
+{{- define "sluice.networkPolicy" -}}
+{{- $policy := .root.Values.networkPolicy -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "sluice.metadata" .root | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "sluice.selector" .root | nindent 6 }}
+  policyTypes: [Ingress{{ if $policy.egress }}, Egress{{ end }}]
+  ingress:
+    - ports: [{port: 8080}]
+      {{- with $policy.metricsFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- if hasKey . "from" }}
+    - ports: [{port: 8443}]
+      {{- with .from }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
+  {{- if $policy.egress }}
+  egress:
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- if .hub }}
+    - ports: [{port: 8443}]
+      to:
+        - podSelector: {matchLabels: {app.kubernetes.io/name: sluice-reconciler}}
+    {{- end }}
+    {{- toYaml $policy.egress | nindent 4 }}
+  {{- end }}
+{{- end }}

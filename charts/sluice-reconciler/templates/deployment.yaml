@@ -1,0 +1,9 @@
+{{- $args := list
+  (print "--watch-configmap=" .Values.watchConfigMaps)
+  (print "--watch-secrets=" .Values.watchSecrets)
+  (print "--revision-grace-seconds=" (int64 .Values.revisionGraceSeconds))
+  "--tls-secret=sluice-hub-tls" }}
+{{- with .Values.prometheusUrl }}
+{{- $args = append $args (print "--prometheus-url=" .) }}
+{{- end }}
+{{- include "sluice.deployment" (dict "root" . "args" $args "port" "hub") }}

@@ -1,0 +1,59 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sluice.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [sluice.dev]
+    resources: [configmapsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [sluice.dev]
+    resources: [configmapsetpodstatuses]
+    verbs: [get, list, watch, create]
+  - apiGroups: [sluice.dev]
+    resources: [configmapsets/status, configmapsetpodstatuses/status]
+    verbs: [patch, update]
+  # Assigning revisions, and restarting containers.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # Reading sources, and keeping revisions.
+  - apiGroups: [""]
+    resources: [configmaps{{ if .Values.watchSecrets }}, secrets{{ end }}]
+    verbs: [get, list, watch, create, patch, delete]
+  # The RollingUpdate effect, and the revisions that retained templates name.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, patch]
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Authenticating agents and the webhook.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "sluice.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [sluice-hub-tls]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [sluice-reconciler]
+    verbs: [get, update]

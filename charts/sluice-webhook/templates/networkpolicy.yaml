@@ -1,0 +1,3 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- include "sluice.networkPolicy" (dict "root" . "from" .Values.networkPolicy.apiServerFrom "hub" true) }}
+{{- end }}

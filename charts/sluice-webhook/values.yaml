@@ -1,0 +1,104 @@
+# The containers that are injected into applications' pods. A change reaches new pods only.
+agent:
+  image:
+    registry: localhost
+    repository: sluice-agent
+    # Empty means the chart's appVersion.
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Added to injected pods, as [{name: registry-login}]. Each application's namespace needs its own copy.
+  imagePullSecrets: []
+  # Both requests and limits are set, so that pods pass a ResourceQuota. Quote plain numbers.
+  resources:
+    requests: {cpu: 5m, memory: 8Mi}
+    limits: {cpu: 500m, memory: 64Mi}
+
+autoscaling:
+  # Scale by CPU use, in place of `replicas`. Needs the metrics API.
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 8
+  # The mean use per replica to aim for.
+  targetCpu: 500m
+
+# With none running, pods cannot be created in namespaces that hold a set.
+replicas: 2
+
+image:
+  # Where the images were pushed. `localhost` suits images loaded straight into a node.
+  registry: localhost
+  repository: sluice-webhook
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Pins the image whatever the tag says: sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+# Secrets in the release's namespace, as [{name: registry-login}].
+imagePullSecrets: []
+
+global:
+  # These override the registry and the tag of every image.
+  imageRegistry: ""
+  imageTag: ""
+
+resources:
+  requests: {cpu: 25m, memory: 32Mi}
+  limits: {memory: 512Mi}
+
+log:
+  # A level, or a filter such as info,sluice=debug.
+  level: info
+  # json or text.
+  format: json
+
+tracing:
+  # An OTLP collector, such as http://collector.monitoring:4318. Empty turns traces off.
+  endpoint: ""
+  # http/protobuf or grpc.
+  protocol: http/protobuf
+# More environment variables, such as OTEL_TRACES_SAMPLER, in the form that a container takes.
+extraEnv: []
+
+serviceMonitor:
+  # Needs the Prometheus Operator's CRDs.
+  enabled: false
+  interval: 30s
+  # The labels by which your Prometheus selects ServiceMonitors.
+  labels: {}
+
+podDisruptionBudget:
+  enabled: true
+  # A number or a percentage.
+  maxUnavailable: 1
+
+networkPolicy:
+  # Admit traffic to this service's own ports only.
+  enabled: false
+  # The peers that may read /metrics. Empty admits all.
+  metricsFrom: []
+  # The API server's addresses, as [{ipBlock: {cidr: 10.0.0.0/28}}]. Empty admits all.
+  apiServerFrom: []
+  # Egress rules. Empty leaves egress open. Otherwise they must admit the API server, and the collector
+  # if you use one. DNS and the hub are added for you.
+  egress: []
+
+# A constraint without a labelSelector selects this service's pods.
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+
+# Passes Pod Security `restricted`. Where the platform assigns users, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+# These go into the pod template as they are.
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+affinity: {}
