@@ -88,7 +88,7 @@ named! {
         ProgressDeadlineExceeded,
         /// Stalled: a restart in place could not pull the image. The revision is not blamed.
         ImagePullFailed,
-        /// Stalled: a pod can be neither restarted in place nor evicted, or lacks its effect's settings.
+        /// Stalled: a pod can be neither restarted in place nor evicted, or has no agent.
         PodCannotMove,
         /// Stalled: a pod has refused a revision that is already current.
         PodsFailing,

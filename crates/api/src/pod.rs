@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names;
 use crate::revision::{Id, annotation};
-use crate::spec::Effect;
+use crate::spec::{ConfigMapSet, Effect, PostHook, Signal};
 use crate::view::View;
 
 /// What the webhook put into a pod. It never changes afterwards.
@@ -33,6 +33,28 @@ pub struct Injected {
     pub containers: Vec<String>,
     /// In the order of the agent's layout.
     pub views: Vec<View>,
+    /// The effect's settings at the time. They serve only once the set has changed to another effect.
+    #[serde(default, rename = "postHook", skip_serializing_if = "Option::is_none")]
+    pub post_hook: Option<PostHook>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
+}
+
+impl Injected {
+    /// The record of a set that is injected now.
+    pub fn new(set: &ConfigMapSet, start: Id, containers: Vec<String>, views: Vec<View>) -> Self {
+        let policy = &set.spec.effect_policy;
+        Self {
+            name: set.metadata.name.clone().unwrap_or_default(),
+            effect: policy.kind,
+            shape: set.spec.shape(),
+            start,
+            containers,
+            views,
+            post_hook: policy.post_hook.clone(),
+            signal: policy.signal.clone(),
+        }
+    }
 }
 
 impl Injection {

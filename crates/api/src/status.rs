@@ -175,7 +175,7 @@ pub struct Rollout {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub progressed_at: Option<Timestamp>,
-    /// The fewest pods that have been left to move since then.
+    /// How many pods were left to move. Progress is a fall in this number.
     #[serde(default)]
     pub remaining: u32,
     /// Whether the revision needs a pod's confirmation to become current. It does not if the set had
