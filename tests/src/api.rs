@@ -3,16 +3,20 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::Method;
 use http_body_util::BodyExt;
+use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::Runtime;
+
+use crate::control_plane;
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -22,19 +26,22 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
 });
 
-static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-    // Outside the cluster, the kubeconfig would be the user's own.
-    crate::cluster_state();
+/// Not the kubeconfig of the environment, which outside the cluster would be the user's own.
+static CLIENT: LazyLock<Client> = LazyLock::new(|| connect(crate::cluster_state().join("super-admin.conf")));
+
+/// A client for a kubeconfig file.
+pub fn connect(kubeconfig: impl AsRef<Path>) -> Client {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let kubeconfig = Kubeconfig::read_from(kubeconfig).expect("a kubeconfig");
     let connect = async {
-        let mut config = Config::infer().await.expect("the cluster's kubeconfig");
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
         // A refused eviction is a 429, which tests want to see.
         config.default_retry = false;
         Client::try_from(config).unwrap()
     };
-    // The first use may be inside `block_on`, which cannot nest.
+    // The caller may be inside `block_on`, which cannot nest.
     std::thread::spawn(|| block_on(connect)).join().unwrap()
-});
+}
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
@@ -42,7 +49,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// The administrator's client, for use inside [`block_on`].
 pub fn client() -> Client {
-    CLIENT.clone()
+    control_plane::entered().map_or_else(|| CLIENT.clone(), |(_, client)| client)
 }
 
 /// A successful answer.

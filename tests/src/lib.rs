@@ -4,6 +4,7 @@
 
 pub mod api;
 mod app;
+mod control_plane;
 mod disruption;
 pub mod http;
 mod lock;
@@ -20,13 +21,14 @@ use std::path::PathBuf;
 
 pub use api::{Refusal, block_on, client};
 pub use app::App;
+pub use control_plane::ControlPlane;
 pub use disruption::{Disruption, Service};
 pub use namespace::{Applied, Namespace};
 pub use pod::PodExt;
 pub use program::{Output, Program};
 pub use recorder::{Moment, Recorder};
 pub use serde_json::{Value, json};
-pub use server::{Daemon, Prometheus, Registry};
+pub use server::{Daemon, Prometheus, Registry, free_port};
 pub use set::Set;
 pub use wait::{eventually, until};
 

@@ -18,6 +18,7 @@ impl Program {
     pub fn new(name: &str) -> Self {
         let mut command = Command::new(name);
         command.current_dir(crate::checkout("")).stdin(Stdio::null());
+        command.envs(crate::control_plane::entered().map(|(kubeconfig, _)| ("KUBECONFIG", kubeconfig)));
         Self(command)
     }
 

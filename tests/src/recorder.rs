@@ -110,7 +110,7 @@ impl Feed {
         let objects: Vec<Value> = api::decode(list["items"].take());
         let changes = objects.into_iter().map(|object| Change { object, deleted: false });
         let (start, changes) = (version(&list), Arc::new(Mutex::new(changes.collect())));
-        let watch = api::RUNTIME.spawn(follow(path.clone(), start, Arc::clone(&changes)));
+        let watch = api::RUNTIME.spawn(follow(api::client(), path.clone(), start, Arc::clone(&changes)));
         Self { path, start, changes, watch }
     }
 
@@ -161,12 +161,10 @@ impl Change {
 }
 
 /// Watches, resuming after a break, until the server can no longer resume.
-async fn follow(path: String, mut from: u64, changes: Arc<Mutex<Vec<Change>>>) {
+async fn follow(client: kube::Client, path: String, mut from: u64, changes: Arc<Mutex<Vec<Change>>>) {
     loop {
         let uri = format!("{path}?watch=true&allowWatchBookmarks=true&resourceVersion={from}");
-        if let Ok(stream) =
-            api::client().request_stream(http::Request::get(uri).body(Vec::new()).unwrap()).await
-        {
+        if let Ok(stream) = client.request_stream(http::Request::get(uri).body(Vec::new()).unwrap()).await {
             let mut lines = Box::pin(stream.lines());
             while let Ok(Some(line)) = lines.try_next().await {
                 let Ok(mut event) = serde_json::from_str::<Value>(&line) else { break };

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -10,6 +10,12 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::lock::{self, Hold};
 use crate::{NODE_ADDRESS, Program, api, http, until};
+
+/// A port that is not in use. It is below the ephemeral range, so that no connection takes it meanwhile.
+pub fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(12000..30000));
+    ports.find(|port| TcpListener::bind(("0.0.0.0", *port)).is_ok()).unwrap()
+}
 
 /// A program in the background. It dies with the thread that started it, even if the test is killed.
 pub struct Daemon {
@@ -21,9 +27,9 @@ impl Daemon {
     pub fn start(program: &str, arguments: &[&str]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let output = || log.as_file().try_clone().unwrap();
-        let mut command = Command::new("setpriv");
+        let Program(mut command) = Program::new("setpriv");
         command.args(["--pdeathsig=KILL", program]).args(arguments);
-        let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn().unwrap();
+        let child = command.stdout(output()).stderr(output()).spawn().unwrap();
         Self { child, log }
     }
 
@@ -126,10 +132,7 @@ impl Registry {
     #[track_caller]
     pub fn start() -> Self {
         crate::cluster_state();
-        // Below the ephemeral range, so that no connection takes the port while the registry is stopped.
-        let port = std::iter::repeat_with(|| fastrand::u16(12000..30000))
-            .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-            .unwrap();
+        let port = free_port();
         let directory = TempDir::new().unwrap();
         let config = json!({
             "version": "0.1",

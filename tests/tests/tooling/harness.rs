@@ -47,3 +47,15 @@ fn prometheus_scrapes_a_pod() {
     assert_eq!(eventually("a sample", || prometheus.query("answer").pop())["value"][1], "42");
     assert_eq!(pod.logs("main"), "answer 42\n");
 }
+
+#[test]
+fn private_control_plane_shares_nothing_with_the_cluster() {
+    let plane = ControlPlane::start();
+    let ns = Namespace::new("private");
+    let path = format!("/api/v1/namespaces/{}", ns.name);
+    ns.kubectl(&["get", "serviceaccount", "default"]).succeeds();
+    assert_eq!(api::get("/api/v1/nodes").unwrap().body["items"], json!([]));
+
+    drop((ns, plane));
+    assert_eq!(api::get(&path).unwrap_err().code, 404);
+}

@@ -1,3 +1,3 @@
-//! The embedded cluster, the harness and the packages.
+//! The embedded cluster and the harness.
 
 mod harness;
