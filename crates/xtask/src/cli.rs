@@ -10,12 +10,14 @@ use clap::{Parser, Subcommand};
 use crate::cluster::{Cluster, Lifetime, init, keeper};
 use crate::process::{Run, catch_interrupts, exit_code, step};
 use crate::workspace::Workspace;
-use crate::{dist, generate, install, test};
+use crate::{demo, dist, generate, install, test};
 
 /// Builds, runs and tests Sluice.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 pub enum Task {
+    /// Watch a config change roll out to real pods, and a bad one be stopped
+    Demo(demo::Options),
     /// Run everything that CI runs
     Test,
     /// Manage the embedded Kubernetes cluster
@@ -76,6 +78,7 @@ impl Task {
     pub fn run(self) -> Result<ExitCode> {
         catch_interrupts()?;
         match self {
+            Self::Demo(options) => demo::run(&Workspace::locate()?, &options)?,
             Self::Test => test::everything(&Workspace::locate()?)?,
             Self::Cluster(task) => return task.run(),
             Self::Dist(options) => dist::run(&Workspace::locate()?, &options)?,

@@ -55,7 +55,7 @@ pub fn install(workspace: &Workspace, cluster: &Cluster) -> Result<()> {
         }
     }
     if cluster.has_node() {
-        await_ready(&|| cluster.command("kubectl"), cluster.state.directory())?;
+        await_ready(&|| cluster.command("kubectl"), NAMESPACE, cluster.state.directory())?;
     }
     Ok(())
 }
@@ -113,13 +113,13 @@ impl Release {
 }
 
 /// Waits until the services run and the API server reaches the webhook.
-pub fn await_ready(kubectl: &dyn Fn() -> Result<Command>, scratch: &Path) -> Result<()> {
+pub fn await_ready(kubectl: &dyn Fn() -> Result<Command>, namespace: &str, scratch: &Path) -> Result<()> {
     for name in SERVICES {
-        let rollout = ["--namespace", NAMESPACE, "rollout", "status", "--timeout=120s", "deployment", name];
+        let rollout = ["--namespace", namespace, "rollout", "status", "--timeout=120s", "deployment", name];
         kubectl()?.args(rollout).read().with_context(|| {
             let selector = format!("--selector=app.kubernetes.io/name={name}");
             let show =
-                |verb: &[&str]| kubectl()?.args(["--namespace", NAMESPACE, &selector]).args(verb).read();
+                |verb: &[&str]| kubectl()?.args(["--namespace", namespace, &selector]).args(verb).read();
             let shown = [show(&["get", "pods"]), show(&["logs", "--tail=20"])];
             format!("{name} is not ready\n{}", shown.map(Result::unwrap_or_default).concat())
         })?;

@@ -114,6 +114,8 @@ impl Cluster {
         let log = self.state.beside("log");
         fs::write(&log, "")?;
         let mut keeper = as_root("env");
+        // sudo hangs up its terminal on exit, which may be before the keeper has left it.
+        keeper.arg("--ignore-signal=HUP");
         keeper.args(self.environment()).args([
             "setsid",
             "--fork",
@@ -156,6 +158,10 @@ impl Cluster {
             as_root("rm").args(["-rf", "--one-file-system"]).arg(self.state.directory()).run()?;
         }
         Ok(())
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.temporary
     }
 
     pub fn has_node(&self) -> bool {
