@@ -8,17 +8,16 @@ use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::time::timeout;
 
 use crate::{Runtime, server::Listener};
 
-const MAX_CONNECTIONS: usize = 256;
+pub(crate) const MAX_CONNECTIONS: usize = 256;
 const CONNECTION_LIFE: Duration = Duration::from_secs(10);
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn serve(listener: TcpListener, runtime: Runtime) {
-    let listener = Listener::new(listener, MAX_CONNECTIONS);
+pub(crate) async fn serve(listener: Listener, runtime: Runtime) {
     loop {
         let (stream, slot) = listener.accept().await;
         let runtime = runtime.clone();

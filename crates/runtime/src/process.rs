@@ -5,13 +5,14 @@ use std::{panic::AssertUnwindSafe, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow};
 use futures::{FutureExt, future};
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::sync::mpsc;
 
 use crate::{
     Args, admin,
     client::{Clients, Options},
     metrics::Metrics,
     ready::Readiness,
+    server::Listener,
     shutdown::{Shutdown, Signals},
     telemetry::Telemetry,
 };
@@ -89,8 +90,7 @@ where
 {
     let signals = Signals::listen().context("cannot listen for signals")?;
     let config = kube::Config::infer().await.context("found no service account and no kubeconfig")?;
-    let listener = TcpListener::bind(args.admin_address)
-        .await
+    let listener = Listener::bind(args.admin_address, admin::MAX_CONNECTIONS)
         .with_context(|| format!("cannot listen on --admin-address {}", args.admin_address))?;
     let metrics = Metrics::new(name);
     let (panics, mut panicked) = mpsc::channel(1);

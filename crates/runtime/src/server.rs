@@ -3,7 +3,7 @@
 
 use std::{
     io,
-    net::SocketAddr,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     pin::pin,
     sync::{
         Arc,
@@ -81,14 +81,8 @@ pub struct Server {
 
 impl Server {
     pub fn bind(address: SocketAddr, identity: &Identity, limits: Limits) -> Result<Self, Error> {
-        let listen = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
         let listener =
-            Listener::new(listen().map_err(|error| Error::Bind(address, error))?, limits.connections);
+            Listener::bind(address, limits.connections).map_err(|error| Error::Bind(address, error))?;
         Ok(Self { listener, tls: Arc::new(identity.server_config()?).into(), limits })
     }
 
@@ -216,8 +210,22 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) fn new(socket: TcpListener, connections: usize) -> Self {
-        Self { socket, slots: Arc::new(Semaphore::new(connections)) }
+    /// `0.0.0.0` stands for both families where the host has IPv6, so one default serves any cluster.
+    pub(crate) fn bind(address: SocketAddr, connections: usize) -> io::Result<Self> {
+        let listen = |address: SocketAddr| {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let dual_stack =
+            || std::fs::read("/proc/sys/net/ipv6/bindv6only").is_ok_and(|flag| flag.starts_with(b"0"));
+        let socket = if address.ip() == Ipv4Addr::UNSPECIFIED && dual_stack() {
+            listen((Ipv6Addr::UNSPECIFIED, address.port()).into()).or_else(|_| listen(address))
+        } else {
+            listen(address)
+        }?;
+        Ok(Self { socket, slots: Arc::new(Semaphore::new(connections)) })
     }
 
     pub(crate) async fn accept(&self) -> (TcpStream, OwnedSemaphorePermit) {
