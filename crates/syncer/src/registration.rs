@@ -1,0 +1,74 @@
+//! Keeps the two webhook configurations in the API. They fail closed, so they must not outlive either chart:
+//! the syncer's ClusterRole owns them, and the syncer deletes them when the webhook's Service is gone.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    core::v1::Service,
+    rbac::v1::ClusterRole,
+};
+use kube::{Api, Client, Resource, ResourceExt};
+
+use crate::{
+    webhooks::{Plan, SERVICE},
+    writer::{Error, Object, Writer},
+};
+
+/// Mutating webhooks run in the order of their configurations' names, and a service mesh's injector has to
+/// see the agent's probe.
+pub const NAME: &str = "00-sluice";
+const OWNER: &str = "sluice-syncer";
+
+pub struct Registration {
+    pub client: Client,
+    pub writer: Writer,
+    pub namespace: String,
+    pub url: Option<String>,
+    pub excluded: BTreeSet<String>,
+}
+
+impl Registration {
+    /// Deletes the configurations if there is no webhook to call, and says whether there is none.
+    pub async fn withdraw_if_uninstalled(&self) -> Result<bool, Error> {
+        let services = Api::<Service>::namespaced(self.client.clone(), &self.namespace);
+        if self.url.is_some() || services.get_metadata_opt(SERVICE).await?.is_some() {
+            return Ok(false);
+        }
+        self.withdraw::<MutatingWebhookConfiguration>().await?;
+        self.withdraw::<ValidatingWebhookConfiguration>().await?;
+        Ok(true)
+    }
+
+    pub async fn sync(&self, bundle: &str, holding: &BTreeSet<String>) -> Result<(), Error> {
+        let owner = Api::<ClusterRole>::all(self.client.clone()).get(OWNER).await?;
+        let (namespace, url, excluded) = (&self.namespace, self.url.as_deref(), &self.excluded);
+        let plan = Plan { namespace, url, bundle, excluded, holding };
+        let (mutating, validating) = tokio::join!(
+            self.keep(&owner, |found: &mut MutatingWebhookConfiguration| found.webhooks =
+                Some(plan.mutating())),
+            self.keep(&owner, |found: &mut ValidatingWebhookConfiguration| found.webhooks =
+                Some(plan.validating())),
+        );
+        mutating.and(validating)
+    }
+
+    async fn keep<K: Object>(&self, owner: &ClusterRole, fill: impl FnOnce(&mut K)) -> Result<(), Error> {
+        let api = Api::<K>::all(self.client.clone());
+        let edit = |configuration: &mut K| {
+            fill(configuration);
+            *configuration.owner_references_mut() = owner.owner_ref(&()).into_iter().collect();
+            // AKS otherwise edits the namespace selectors, and the two would undo each other for ever.
+            configuration.annotations_mut().insert("admissions.enforcer/disabled".into(), "true".into());
+        };
+        self.writer.ensure(&api, NAME, api.get_opt(NAME).await?, edit).await.map(drop)
+    }
+
+    async fn withdraw<K: Object>(&self) -> Result<(), Error> {
+        let api = Api::<K>::all(self.client.clone());
+        match api.get_metadata_opt(NAME).await? {
+            Some(_) => self.writer.delete(&api, NAME).await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The entries of the two webhook configurations, as a function of the namespaces that hold a set. Every
+//! field that the API server would default is spelt out, so that what it stores equals what is built here.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{
+        MatchCondition, MutatingWebhook, RuleWithOperations, ServiceReference, ValidatingWebhook,
+        WebhookClientConfig,
+    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+};
+use kube::Resource;
+use sluice_api::{ConfigMapSet, names};
+
+pub const SERVICE: &str = "sluice-webhook";
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+pub struct Plan<'a> {
+    /// Sluice's own namespace.
+    pub namespace: &'a str,
+    pub url: Option<&'a str>,
+    pub bundle: &'a str,
+    /// Namespaces whose pods are never sent.
+    pub excluded: &'a BTreeSet<String>,
+    /// Namespaces that hold a set.
+    pub holding: &'a BTreeSet<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Failure {
+    Closed,
+    Open { seconds: i32 },
+}
+
+impl Plan<'_> {
+    /// A new pod matches at most one of the three pod entries.
+    pub fn mutating(&self) -> Vec<MutatingWebhook> {
+        let requires = format!(
+            "has(object.metadata.annotations) && '{}' in object.metadata.annotations",
+            names::REQUIRE
+        );
+        let pods = |name, failure, namespaces, required: bool| {
+            let entry = ValidatingWebhook {
+                namespace_selector: Some(namespaces),
+                object_selector: Some(selector([not_opted_out()])),
+                match_conditions: match required {
+                    true => condition("requires-a-set", &requires),
+                    false => condition("requires-no-set", &format!("!({requires})")),
+                },
+                ..self.entry(name, "/mutate-pod", failure, rule("", "v1", "pods", &["CREATE"]))
+            };
+            mutating(entry, "IfNeeded")
+        };
+        let outside = |names: Vec<&String>| selector([requirement(NAMESPACE_NAME, "NotIn", names)]);
+        let others = outside(self.excluded.union(self.holding).collect());
+        let mut entries = vec![
+            mutating(self.sets("default.sets", "/mutate-set"), "Never"),
+            pods("required.pods", Failure::Closed, outside(self.excluded.iter().collect()), true),
+            // This covers a set and its pods applied together, before the set's namespace is listed.
+            pods("other.pods", Failure::Open { seconds: 2 }, others, false),
+        ];
+        entries
+            .extend(self.selected().map(|selected| pods("selected.pods", Failure::Closed, selected, false)));
+        entries
+    }
+
+    pub fn validating(&self) -> Vec<ValidatingWebhook> {
+        let mut entries = vec![self.sets("validate.sets", "/validate-set")];
+        if let Some(selected) = self.selected() {
+            let guard = |name, path, rule| ValidatingWebhook {
+                namespace_selector: Some(selected.clone()),
+                ..self.entry(name, path, Failure::Open { seconds: 5 }, rule)
+            };
+            entries.push(ValidatingWebhook {
+                object_selector: Some(selector([
+                    requirement(names::INJECTED, "In", ["true"]),
+                    not_opted_out(),
+                ])),
+                match_conditions: condition("not-terminating", "!has(oldObject.metadata.deletionTimestamp)"),
+                ..guard("delete.guard", "/guard-delete", rule("", "v1", "pods", &["DELETE"]))
+            });
+            // An object selector here would test the Eviction, not the pod.
+            entries.push(guard("evict.guard", "/guard-evict", rule("", "v1", "pods/eviction", &["CREATE"])));
+        }
+        entries
+    }
+
+    fn selected(&self) -> Option<LabelSelector> {
+        let names: Vec<_> = self.holding.difference(self.excluded).collect();
+        (!names.is_empty()).then(|| selector([requirement(NAMESPACE_NAME, "In", names)]))
+    }
+
+    /// Sets are sent from every namespace, since the webhook checks their author's rights. Edits of metadata
+    /// alone are not, so that an abort or the removal of a finalizer works while the webhook is down.
+    fn sets(&self, name: &str, path: &str) -> ValidatingWebhook {
+        let (group, version) = (ConfigMapSet::group(&()), ConfigMapSet::version(&()));
+        let rule = rule(&group, &version, &ConfigMapSet::plural(&()), &["CREATE", "UPDATE"]);
+        let changed =
+            "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec";
+        ValidatingWebhook {
+            match_conditions: condition("spec-changes", changed),
+            side_effects: "None".into(),
+            ..self.entry(name, path, Failure::Closed, rule)
+        }
+    }
+
+    fn entry(&self, name: &str, path: &str, failure: Failure, rule: RuleWithOperations) -> ValidatingWebhook {
+        let (policy, seconds) = match failure {
+            Failure::Closed => ("Fail", 10),
+            Failure::Open { seconds } => ("Ignore", seconds),
+        };
+        let service = ServiceReference {
+            namespace: self.namespace.into(),
+            name: SERVICE.into(),
+            port: Some(443),
+            path: Some(path.into()),
+        };
+        ValidatingWebhook {
+            name: format!("{name}.sluice.dev"),
+            client_config: WebhookClientConfig {
+                ca_bundle: Some(ByteString(self.bundle.into())),
+                service: self.url.is_none().then_some(service),
+                url: self.url.map(|url| format!("{url}{path}")),
+            },
+            rules: Some(vec![rule]),
+            failure_policy: Some(policy.into()),
+            timeout_seconds: Some(seconds),
+            admission_review_versions: vec!["v1".into()],
+            side_effects: "NoneOnDryRun".into(),
+            match_policy: Some("Equivalent".into()),
+            namespace_selector: Some(LabelSelector::default()),
+            object_selector: Some(LabelSelector::default()),
+            match_conditions: None,
+        }
+    }
+}
+
+fn mutating(entry: ValidatingWebhook, reinvocation: &str) -> MutatingWebhook {
+    MutatingWebhook {
+        name: entry.name,
+        client_config: entry.client_config,
+        rules: entry.rules,
+        failure_policy: entry.failure_policy,
+        timeout_seconds: entry.timeout_seconds,
+        admission_review_versions: entry.admission_review_versions,
+        side_effects: entry.side_effects,
+        match_policy: entry.match_policy,
+        namespace_selector: entry.namespace_selector,
+        object_selector: entry.object_selector,
+        match_conditions: entry.match_conditions,
+        reinvocation_policy: Some(reinvocation.into()),
+    }
+}
+
+fn rule(group: &str, version: &str, resource: &str, operations: &[&str]) -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![group.into()]),
+        api_versions: Some(vec![version.into()]),
+        resources: Some(vec![resource.into()]),
+        operations: Some(operations.iter().map(ToString::to_string).collect()),
+        scope: Some("Namespaced".into()),
+    }
+}
+
+fn condition(name: &str, expression: &str) -> Option<Vec<MatchCondition>> {
+    Some(vec![MatchCondition { name: name.into(), expression: expression.into() }])
+}
+
+fn selector<const N: usize>(requirements: [LabelSelectorRequirement; N]) -> LabelSelector {
+    LabelSelector { match_expressions: Some(requirements.into()), match_labels: None }
+}
+
+fn requirement(
+    key: &str,
+    operator: &str,
+    values: impl IntoIterator<Item: Into<String>>,
+) -> LabelSelectorRequirement {
+    let values = Some(values.into_iter().map(Into::into).collect());
+    LabelSelectorRequirement { key: key.into(), operator: operator.into(), values }
+}
+
+fn not_opted_out() -> LabelSelectorRequirement {
+    requirement(names::INJECT, "NotIn", ["false"])
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::{Selector, SelectorExt};
+
+    use super::*;
+
+    /// The failure policies of the entries that a new pod is sent to.
+    fn policies(holding: &[&str], namespace: &str, required: bool, inject: &str) -> Vec<String> {
+        let holding = holding.iter().map(ToString::to_string).collect();
+        let excluded = ["kube-system".to_owned()].into();
+        let plan =
+            Plan { namespace: "sluice", url: None, bundle: "", excluded: &excluded, holding: &holding };
+        let selects = |selector: &Option<LabelSelector>, key: &str, value: &str| {
+            Selector::try_from(selector.clone().unwrap())
+                .unwrap()
+                .matches(&[(key.into(), value.into())].into())
+        };
+        let condition = if required { "requires-a-set" } else { "requires-no-set" };
+        let entries = plan.mutating().into_iter().filter(|entry| {
+            entry.match_conditions.as_ref().unwrap()[0].name == condition
+                && selects(&entry.namespace_selector, NAMESPACE_NAME, namespace)
+                && selects(&entry.object_selector, names::INJECT, inject)
+        });
+        entries.filter_map(|entry| entry.failure_policy).collect()
+    }
+
+    #[test]
+    fn pod_is_sent_at_most_once_and_fails_closed_only_where_it_needs_a_set() {
+        let holding = ["web", "kube-system"];
+        for (holding, namespace, required, inject, expected) in [
+            (&holding[..], "web", false, "", &["Fail"][..]),
+            (&holding, "web", true, "", &["Fail"]),
+            (&holding, "other", false, "", &["Ignore"]),
+            (&holding, "other", true, "", &["Fail"]),
+            (&[], "web", false, "", &["Ignore"]),
+            (&holding, "web", false, "false", &[]),
+            (&holding, "other", true, "false", &[]),
+            (&holding, "kube-system", false, "", &[]),
+            (&holding, "kube-system", true, "", &[]),
+        ] {
+            assert_eq!(
+                policies(holding, namespace, required, inject),
+                expected,
+                "{namespace} {required} {inject}"
+            );
+        }
+    }
+}
