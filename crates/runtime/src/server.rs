@@ -32,6 +32,9 @@ use tower::BoxError;
 
 use crate::{shutdown::Shutdown, tls::Identity};
 
+#[cfg(test)]
+mod tests;
+
 /// The kernel's queue of connections not yet accepted, sized for a failed replica's clients arriving at once.
 const BACKLOG: u32 = 4096;
 const MAX_HEADER_BYTES: u32 = 32 * 1024;
