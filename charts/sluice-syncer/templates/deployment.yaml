@@ -1,4 +1,7 @@
 {{- $certificates := .Values.certificates }}
+{{- if gt (mul $certificates.rotationWaitSeconds 6) (int64 $certificates.caValiditySeconds) }}
+{{- fail "certificates.rotationWaitSeconds must be at most a sixth of certificates.caValiditySeconds" }}
+{{- end }}
 {{- /* The syncer is behind no Service, so it has no reason to linger after SIGTERM. */}}
 {{- $args := list
   "--shutdown-delay-seconds=0"
