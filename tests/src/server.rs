@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::process::Child;
 use std::sync::Arc;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -36,6 +37,10 @@ impl Daemon {
     /// Both output streams so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     /// Its exit code once it has ended, or -1 if a signal ended it.
