@@ -17,7 +17,7 @@ use crate::registry::Registry;
 use crate::workspace::Workspace;
 
 const EXAMPLE: &str = "deploy/examples/nginx.yaml";
-const NAME: &str = "nginx";
+const NAME: &str = "web";
 const FILE: &str = "nginx.conf";
 const PODS: usize = 10;
 const CANARIES: usize = 7;
@@ -115,7 +115,9 @@ impl Demo<'_> {
             for pod in self.instances()?.keys() {
                 let path = format!("/api/v1/namespaces/{}/pods/{pod}:8080/proxy/version", stage::NAMESPACE);
                 let answer = self.stage.kubectl()?.args(["get", "--raw", &path]).read()?;
-                *serving.entry(answer.trim().to_owned()).or_insert(0) += 1;
+                *serving
+                    .entry(answer.trim().trim_start_matches("version=").trim_end_matches(';').to_owned())
+                    .or_insert(0) += 1;
             }
             ensure!(serving == expected, "they serve {serving:?}, not {expected:?}");
             Ok(serving)
