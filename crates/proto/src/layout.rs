@@ -19,6 +19,9 @@ pub const STATE_DIR: &str = "state";
 pub const HUB_DIR: &str = "hub";
 pub const TOKEN_FILE: &str = "token";
 pub const CA_FILE: &str = "ca.crt";
+/// The directory of a view's volume that holds its files. The volume's root will not do: it is sticky, and
+/// with `fs.protected_symlinks` only a link's owner may follow it there.
+pub const VIEW_SUB_PATH: &str = "files";
 /// The path of the agent's HTTP readiness probe.
 pub const READY_PATH: &str = "/ready";
 
@@ -69,7 +72,12 @@ pub fn seed_dir(root: &Path, set: &str, view: usize) -> PathBuf {
     root.join("seed").join(set).join(view.to_string())
 }
 
-/// In both containers: the memory-backed `emptyDir` that the application mounts read-only.
-pub fn view_dir(root: &Path, set: &str, view: usize) -> PathBuf {
+/// In both containers: a view's memory-backed `emptyDir`.
+pub fn view_volume(root: &Path, set: &str, view: usize) -> PathBuf {
     root.join("views").join(set).join(view.to_string())
+}
+
+/// In both containers: the directory that the application mounts read-only.
+pub fn view_dir(root: &Path, set: &str, view: usize) -> PathBuf {
+    view_volume(root, set, view).join(VIEW_SUB_PATH)
 }

@@ -1,0 +1,152 @@
+//! Injection, as a pure function from a pod and its sets to a JSON Patch. It is planned against the pod as
+//! its author wrote it, so a pod that is sent again gets only what it lacks, and one that was copied from
+//! an injected pod is injected afresh.
+
+pub mod bypass;
+mod environment;
+mod mounts;
+mod patch;
+mod plan;
+mod resources;
+mod security;
+mod sidecars;
+mod takeover;
+mod undo;
+mod volumes;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Container, ResourceRequirements};
+use sluice_api::pod::Assignment;
+use sluice_api::revision::{Id, Manifest, SourceRef};
+use sluice_api::spec::Effect;
+
+use self::mounts::{Mounts, Standing};
+use self::patch::Patch;
+use self::plan::Plan;
+use crate::pod::model::Pod;
+use crate::review::Allowed;
+use crate::sets::Set;
+
+/// What an installation says about the agent.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// `HOST:PORT`.
+    pub hub: String,
+    pub image: String,
+    pub pull_policy: String,
+    pub pull_secrets: Vec<String>,
+    pub resources: ResourceRequirements,
+}
+
+/// A set, and the revision of it that the pod starts on.
+pub struct Choice {
+    pub set: Arc<Set>,
+    pub id: Id,
+    pub manifest: Arc<Manifest>,
+    /// Present if the pod takes an evicted pod's place.
+    pub assignment: Option<Assignment>,
+}
+
+/// Where the agent's container comes from.
+pub enum Template {
+    Stock,
+    /// This container, with what it leaves open filled in.
+    Shaped(Box<Container>),
+    /// The container of this name, which a SidecarSet adds to the pod.
+    Injected(String),
+}
+
+pub struct Inputs<'a> {
+    pub choices: &'a [Choice],
+    pub template: &'a Template,
+    pub settings: &'a Settings,
+    /// The hub's name and address, for a pod that cannot look it up.
+    pub hub_alias: Option<(String, IpAddr)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "in container {container}, ConfigMapSet {set} mounts {path} and {other} mounts {other_path}: the paths \
+         may not overlap, so move one of them (only a mount of the set's own sources at the same path is taken over)"
+    )]
+    Clash { set: String, container: String, path: String, other: String, other_path: String },
+    #[error(
+        "container {container} mounts {path} by subPath, which changes only when the container restarts: give \
+         ConfigMapSet {set} the effect ReStart or RollingUpdate in place of {effect}, or mount the directory"
+    )]
+    SubPath { set: String, container: String, path: String, effect: Effect },
+    #[error(
+        "the pod mounts the file {file:?} by name, but revision {revision} of ConfigMapSet {set} does not have it"
+    )]
+    MissingFile { set: String, revision: Id, file: String },
+    #[error(
+        "the name {0} is that of one of the application's containers, which Sluice never replaces: rename it, \
+         or name the agent otherwise in reloadSidecarConfig"
+    )]
+    NameTaken(String),
+    #[error(
+        "ConfigMapSet {set} has the effect Signal, which cannot serve a pod with hostPID: use PostHook, \
+         HotUpdate, ReStart or RollingUpdate"
+    )]
+    HostPid { set: String },
+    #[error(
+        "the agent must run as the user of container {container} to signal it, and the pod does not say who \
+         that is: set effectPolicy.signal.runAsUser in ConfigMapSet {set}"
+    )]
+    UnknownUser { set: String, container: String },
+    #[error(
+        "ConfigMapSets {first} and {second} signal processes of different users, and the pod's one agent runs \
+         as one: give either another effect"
+    )]
+    TwoUsers { first: String, second: String },
+    #[error("the agent runs only on Linux: use the effect RollingUpdate for Windows pods")]
+    Windows,
+}
+
+pub fn needs_agent(pod: &Pod, set: &Set) -> bool {
+    set.spec.effect_policy.kind != Effect::RollingUpdate && !pod.runs_to_completion()
+}
+
+pub fn inject(mut pod: Pod, inputs: &Inputs) -> Result<Allowed, Error> {
+    let mut patch = Patch::default();
+    let as_sent = undo::is_injected(&pod).then(|| pod.clone());
+    if as_sent.is_some() {
+        let keep = match inputs.template {
+            Template::Injected(name) => Some(name.as_str()),
+            Template::Stock | Template::Shaped(_) => None,
+        };
+        undo::spec(&mut pod, &mut patch, keep);
+    }
+    let mut plan = Plan::new(&pod, inputs)?;
+    if let Some(as_sent) = as_sent.filter(|as_sent| plan.is_in(as_sent)) {
+        (pod, patch) = (as_sent, Patch::default());
+    }
+    let warnings = std::mem::take(&mut plan.warnings);
+    plan.apply(&mut pod, &mut patch, inputs);
+    Ok(Allowed { patch: patch.finish(), warnings })
+}
+
+/// The patch for a pod that no set selects. One that is wholly injected stays so, as when it is restored
+/// before its set; one that only claims to be loses the claim.
+pub fn disown(mut pod: Pod) -> Option<Vec<u8>> {
+    let mut patch = Patch::default();
+    if !undo::is_injected(&pod) {
+        undo::metadata(&mut pod, &mut patch, |_| false);
+    }
+    patch.finish()
+}
+
+/// What a set would run into in pods made from `template`, as far as that is known without a revision.
+pub fn foresee(template: &Pod, set: &Set) -> Result<Vec<String>, Error> {
+    let by_selector = set.spec.data_from.iter().any(|source| source.config_map_selector.is_some());
+    let standing = |source: &SourceRef| {
+        let may_be_selected = by_selector && source.kind == sluice_api::revision::SourceKind::ConfigMap;
+        if set.reads(source) || may_be_selected { Standing::Included } else { Standing::Foreign }
+    };
+    let mounts = Mounts::plan(template, set, &[], standing)?;
+    security::for_signals(template, [set].into_iter())?;
+    Ok(bypass::in_pod(template, &mounts))
+}

@@ -1,0 +1,97 @@
+//! Reads a pod's own ConfigMap, Secret or projected volume as a view, so that Sluice can serve the same
+//! files in its place. The volume stays in the pod; the kubelet ignores one that no container mounts.
+
+use k8s_openapi::api::core::v1::{Container, KeyToPath, Volume};
+use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::spec::Item;
+use sluice_api::view::{TakenOver, View};
+use sluice_proto::layout::Modes;
+
+use crate::pod::model::Pod;
+
+/// One ConfigMap or Secret of a volume.
+pub struct Part<'a> {
+    pub source: SourceRef,
+    pub optional: bool,
+    items: &'a [KeyToPath],
+}
+
+pub struct Original<'a> {
+    pub parts: Vec<Part<'a>>,
+    mode: Option<i32>,
+}
+
+impl<'a> Original<'a> {
+    /// `None` if the volume has anything but ConfigMaps and Secrets.
+    pub fn read(volume: &'a Volume) -> Option<Self> {
+        let part = |kind, name: &String, optional: Option<bool>, items: &'a Option<Vec<KeyToPath>>| Part {
+            source: SourceRef { kind, name: name.clone() },
+            optional: optional == Some(true),
+            items: items.as_deref().unwrap_or_default(),
+        };
+        if let Some(it) = &volume.config_map {
+            let parts = vec![part(SourceKind::ConfigMap, &it.name, it.optional, &it.items)];
+            return Some(Self { parts, mode: it.default_mode });
+        }
+        if let Some(it) = &volume.secret {
+            let parts = vec![part(SourceKind::Secret, it.secret_name.as_ref()?, it.optional, &it.items)];
+            return Some(Self { parts, mode: it.default_mode });
+        }
+        let projected = volume.projected.as_ref()?;
+        let parts =
+            projected.sources.iter().flatten().map(|source| match (&source.config_map, &source.secret) {
+                (Some(it), None) => Some(part(SourceKind::ConfigMap, &it.name, it.optional, &it.items)),
+                (None, Some(it)) => Some(part(SourceKind::Secret, &it.name, it.optional, &it.items)),
+                _ => None,
+            });
+        let parts = parts.collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty())?;
+        Some(Self { parts, mode: projected.default_mode })
+    }
+
+    pub fn view(&self) -> View {
+        let item = |item: &KeyToPath| Item { key: item.key.clone(), path: item.path.clone() };
+        let taken = |part: &Part| TakenOver {
+            source: part.source.clone(),
+            items: part.items.iter().map(item).collect(),
+        };
+        let required = self.parts.iter().filter(|part| !part.optional).flat_map(|part| part.items);
+        View {
+            files: Vec::new(),
+            sources: self.parts.iter().map(taken).collect(),
+            required: required.map(|item| item.path.clone()).collect(),
+        }
+    }
+
+    /// The modes as the volume states them.
+    pub fn modes(&self) -> Modes {
+        let items = self.parts.iter().flat_map(|part| part.items);
+        Modes {
+            mode: self.mode.map_or(Modes::default().mode, i32::cast_unsigned),
+            files: items.filter_map(|item| Some((item.path.clone(), item.mode?.cast_unsigned()))).collect(),
+        }
+    }
+}
+
+/// The modes for files that the agent writes and owns, such that `container` can read what it could read
+/// when the kubelet wrote them as root.
+pub fn written_by_agent(mut modes: Modes, pod: &Pod, container: &Container) -> Modes {
+    let capabilities = container.security_context.as_ref().and_then(|context| context.capabilities.as_ref());
+    let covers = |list: &Option<Vec<String>>| {
+        list.iter().flatten().any(|name| name.eq_ignore_ascii_case("ALL") || name.ends_with("DAC_OVERRIDE"))
+    };
+    let added = if pod.spec.security_context.as_ref().is_some_and(|context| context.fs_group.is_some()) {
+        // The kubelet's own rule for read-only volumes.
+        0o440
+    } else if pod.may_be_root(container)
+        && capabilities.is_some_and(|it| covers(&it.drop) && !covers(&it.add))
+    {
+        // Such a root could read the files only as their owner.
+        0o444
+    } else {
+        0
+    };
+    for mode in modes.files.values_mut().chain([&mut modes.mode]) {
+        *mode |= added;
+    }
+    modes
+}

@@ -1,0 +1,86 @@
+//! Takes an earlier injection out of a pod that was copied or restored from another, so that it can be
+//! injected afresh. Only Sluice's own additions go, and mounts that were taken over get their volumes back.
+
+use k8s_openapi::api::core::v1::{Container, VolumeMount};
+use sluice_api::names;
+use sluice_api::pod::Injection;
+use sluice_api::revision::SourceRef;
+use sluice_proto::layout;
+
+use super::bypass::{source_of_all, source_of_one};
+use super::patch::{self, Patch};
+use super::volumes;
+use crate::pod::model::Pod;
+
+/// Whether the pod's spec, as opposed to its metadata, shows an injection.
+pub fn is_injected(pod: &Pod) -> bool {
+    pod.spec.volumes.iter().flatten().any(|volume| volumes::is_ours(&volume.name)) || {
+        let started = started(pod);
+        let mut sources = pod.containers().filter(|_| !started.is_empty()).flat_map(|container| {
+            let all = container.env_from.iter().flatten().filter_map(source_of_all);
+            all.chain(container.env.iter().flatten().filter_map(source_of_one))
+        });
+        sources.any(|source| started.contains(&source.name))
+    }
+}
+
+/// The names of the revisions that the pod's annotation says it started on.
+fn started(pod: &Pod) -> Vec<String> {
+    let sets = Injection::read(&pod.metadata).into_iter().flat_map(|injection| injection.sets);
+    sets.map(|set| set.start.object_name(&set.name)).collect()
+}
+
+pub fn layout_of(container: &Container) -> Option<&str> {
+    container.env.iter().flatten().find(|variable| variable.name == layout::ENV)?.value.as_deref()
+}
+
+/// `keep` is a container that runs the agent but was added by someone else.
+pub fn spec(pod: &mut Pod, patch: &mut Patch, keep: Option<&str>) {
+    let started = started(pod);
+    let is_revision = |source: Option<SourceRef>| source.is_some_and(|source| started.contains(&source.name));
+    let spec = &mut *pod.spec;
+    let added =
+        |container: &Container| layout_of(container).is_some() && Some(container.name.as_str()) != keep;
+    patch.remove("/spec/initContainers", spec.init_containers.as_mut(), added);
+    patch.remove("/spec/containers", Some(&mut spec.containers), added);
+    let views: Vec<_> =
+        spec.volumes.iter().flatten().filter(|it| it.empty_dir.is_some()).map(|it| it.name.clone()).collect();
+    patch.remove("/spec/volumes", spec.volumes.as_mut(), |volume| volumes::is_ours(&volume.name));
+
+    let originals: Vec<_> = spec.volumes.iter().flatten().map(|volume| volume.name.clone()).collect();
+    for (place, container) in patch::containers(spec) {
+        for (index, mount) in container.volume_mounts.iter_mut().flatten().enumerate() {
+            if let Some(original) =
+                originals.iter().find(|original| volumes::stands_in_for(&mount.name, original))
+            {
+                let mut restored = VolumeMount { name: original.clone(), ..mount.clone() };
+                if views.contains(&mount.name) {
+                    volumes::leave_view(&mut restored);
+                }
+                patch.repoint(format_args!("{place}/volumeMounts/{index}"), mount, restored);
+            }
+        }
+        patch.remove(format_args!("{place}/volumeMounts"), container.volume_mounts.as_mut(), |it| {
+            volumes::is_ours(&it.name)
+        });
+        patch.remove(format_args!("{place}/envFrom"), container.env_from.as_mut(), |it| {
+            is_revision(source_of_all(it))
+        });
+        patch.remove(format_args!("{place}/env"), container.env.as_mut(), |it| {
+            it.name == layout::ENV || is_revision(source_of_one(it))
+        });
+    }
+}
+
+/// Removes the labels and annotations that describe another pod's life, but for those that are `wanted`.
+pub fn metadata(pod: &mut Pod, patch: &mut Patch, wanted: impl Fn(&str) -> bool) {
+    let per_set =
+        |key: &str, name: fn(&str) -> String| key.contains(".sluice.dev/") && key.starts_with(&name(""));
+    patch.remove_keys("/metadata/labels", &mut pod.metadata.labels, |key| {
+        (key == names::INJECTED || per_set(key, names::revision)) && !wanted(key)
+    });
+    patch.remove_keys("/metadata/annotations", &mut pod.metadata.annotations, |key| {
+        (key == names::INJECTION || per_set(key, names::assignment) || per_set(key, names::restart))
+            && !wanted(key)
+    });
+}

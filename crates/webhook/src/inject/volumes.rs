@@ -1,0 +1,131 @@
+//! The volumes that Sluice adds, and their names. A name says that the volume is Sluice's and which of the
+//! pod's own it stands in for, so that an injection can be undone from the spec alone.
+
+use k8s_openapi::api::core::v1::{
+    ConfigMapProjection, EmptyDirVolumeSource, KeyToPath, ProjectedVolumeSource, SecretProjection,
+    ServiceAccountTokenProjection, Volume, VolumeMount, VolumeProjection,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use sluice_api::names;
+use sluice_api::view::{Shown, View};
+use sluice_proto::layout::{self, Modes};
+
+use super::Choice;
+
+pub const STATE: &str = "sluice-state";
+pub const HUB: &str = "sluice-hub";
+const FILES: &str = "sluice-files-";
+const SEED: &str = "sluice-seed-";
+
+/// The volume that the application mounts for the pod's `number`th view.
+pub fn files_name(number: usize, replaces: Option<&str>) -> String {
+    match replaces {
+        Some(original) => format!("{FILES}{number}-{}", names::short_hash(original, 8)),
+        None => format!("{FILES}{number}"),
+    }
+}
+
+pub fn seed_name(number: usize) -> String {
+    format!("{SEED}{number}")
+}
+
+pub fn is_ours(name: &str) -> bool {
+    let numbered = name.strip_prefix(FILES).or_else(|| name.strip_prefix(SEED));
+    name == STATE
+        || name == HUB
+        || numbered.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+pub fn stands_in_for(ours: &str, original: &str) -> bool {
+    let hash = ours.strip_prefix(FILES).and_then(|rest| rest.split_once('-'));
+    hash.is_some_and(|(_, hash)| hash == names::short_hash(original, 8))
+}
+
+pub fn mount(volume: &str, path: impl Into<String>, read_only: bool) -> VolumeMount {
+    let read_only = read_only.then_some(true);
+    VolumeMount { name: volume.to_owned(), mount_path: path.into(), read_only, ..VolumeMount::default() }
+}
+
+/// Points a mount below the directory in which the agent keeps a view's files.
+pub fn enter_view(mount: &mut VolumeMount) {
+    match mount.sub_path.as_mut().or(mount.sub_path_expr.as_mut()) {
+        Some(path) => *path = format!("{}/{path}", layout::VIEW_SUB_PATH),
+        None => mount.sub_path = Some(layout::VIEW_SUB_PATH.into()),
+    }
+}
+
+/// Undoes [`enter_view`].
+pub fn leave_view(mount: &mut VolumeMount) {
+    for path in [&mut mount.sub_path, &mut mount.sub_path_expr] {
+        *path = path.as_ref().and_then(|path| Some(path.split_once('/')?.1.to_owned()));
+    }
+}
+
+/// Memory-backed, so that Secret files never reach a disk. The size is a ceiling, not a reservation: it
+/// holds three copies of the largest revision with each of its files rounded up to a page.
+pub fn in_memory(name: &str) -> Volume {
+    let source =
+        EmptyDirVolumeSource { medium: Some("Memory".into()), size_limit: Some(Quantity("32Mi".into())) };
+    Volume { name: name.to_owned(), empty_dir: Some(source), ..Volume::default() }
+}
+
+/// The agent's token and the CAs that it trusts. The pod starts without the latter.
+pub fn hub() -> Volume {
+    let token = ServiceAccountTokenProjection {
+        audience: Some(names::HUB_AUDIENCE.into()),
+        expiration_seconds: Some(3600),
+        path: layout::TOKEN_FILE.into(),
+    };
+    let bundle = ConfigMapProjection {
+        name: names::CA_BUNDLE.into(),
+        optional: Some(true),
+        items: Some(vec![KeyToPath {
+            key: names::CA_BUNDLE_KEY.into(),
+            path: layout::CA_FILE.into(),
+            mode: None,
+        }]),
+    };
+    let sources = vec![
+        VolumeProjection { service_account_token: Some(token), ..VolumeProjection::default() },
+        VolumeProjection { config_map: Some(bundle), ..VolumeProjection::default() },
+    ];
+    projected(HUB.into(), Modes::default().mode, sources)
+}
+
+/// Has the kubelet show a revision through a view.
+pub fn revision(name: String, choice: &Choice, view: &View, modes: &Modes) -> Volume {
+    let object = choice.id.object_name(&choice.set.name);
+    let (secret, plain): (Vec<_>, Vec<_>) =
+        view.project(&choice.manifest).into_iter().partition(|it| it.file.is_secret());
+    let items = |shown: &[Shown]| {
+        let item = |shown: &Shown| KeyToPath {
+            key: shown.file.stored_key().into_owned(),
+            path: shown.path.to_owned(),
+            mode: modes.files.get(shown.path).map(|mode| mode.cast_signed()),
+        };
+        Some(shown.iter().map(item).collect())
+    };
+    // A source without items shows all of its keys. That is never right for the Secret, which holds the set's key.
+    let mut sources = Vec::new();
+    if !plain.is_empty() {
+        let whole = modes.files.is_empty()
+            && plain.len() == choice.manifest.files.iter().filter(|file| !file.is_secret()).count()
+            && plain.iter().all(|shown| shown.path == shown.file.stored_key());
+        let source = ConfigMapProjection {
+            name: object.clone(),
+            items: if whole { None } else { items(&plain) },
+            optional: None,
+        };
+        sources.push(VolumeProjection { config_map: Some(source), ..VolumeProjection::default() });
+    }
+    if !secret.is_empty() {
+        let source = SecretProjection { name: object, items: items(&secret), optional: None };
+        sources.push(VolumeProjection { secret: Some(source), ..VolumeProjection::default() });
+    }
+    projected(name, modes.mode, sources)
+}
+
+fn projected(name: String, mode: u32, sources: Vec<VolumeProjection>) -> Volume {
+    let source = ProjectedVolumeSource { default_mode: Some(mode.cast_signed()), sources: Some(sources) };
+    Volume { name, projected: Some(source), ..Volume::default() }
+}

@@ -1,0 +1,132 @@
+//! Pod admission. This module gathers what injection needs from the cache, the hub and the API: the sets,
+//! the revision that each starts on, and the agent's container. [`crate::inject`] then decides.
+
+pub mod model;
+mod start;
+pub mod template;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use kube::Api;
+use kube::core::DeserializeGuard;
+use sluice_api::pod::requirements;
+use sluice_api::{ConfigMapSet, limits, names};
+
+use self::model::Pod;
+use crate::Webhook;
+use crate::inject::{self, Choice, Inputs};
+use crate::review::{Allowed, Operation, Refusal, Request, Verdict};
+use crate::sets::Set;
+
+const RESOLVE_TIMEOUT: Duration = Duration::from_millis(500);
+
+impl Webhook {
+    pub(crate) async fn admit_pod(&self, request: Request<Pod>) -> Verdict {
+        let (Operation::Create, Some(pod)) = (request.operation, request.object) else {
+            return Ok(Allowed::default());
+        };
+        let namespace = &request.namespace;
+        let mut warnings = Vec::new();
+        let sets =
+            if pod.is_exempt() { Vec::new() } else { self.sets_for(namespace, &pod, &mut warnings).await? };
+        if sets.is_empty() {
+            return Ok(Allowed { patch: inject::disown(pod), warnings });
+        }
+
+        let with_agent: Vec<&Set> =
+            sets.iter().map(|set| &**set).filter(|set| inject::needs_agent(&pod, set)).collect();
+        let template = self.template(namespace, &with_agent).await?;
+        let hub_alias = match &self.hub {
+            Some(hub) if !with_agent.is_empty() && !pod.uses_cluster_dns() => {
+                hub.resolve(RESOLVE_TIMEOUT).await
+            }
+            _ => None,
+        };
+        // Last, since the hub may hand out an evicted pod's revision, which it does only once.
+        let starts = sets.into_iter().map(|set| self.start(namespace, &pod, set, request.dry_run));
+        let choices: Vec<Choice> = try_join_all(starts).await?;
+
+        let inputs = Inputs { choices: &choices, template: &template, settings: &self.settings, hub_alias };
+        let mut allowed = inject::inject(pod, &inputs).map_err(Refusal::forbidden)?;
+        allowed.warnings.append(&mut warnings);
+        Ok(allowed)
+    }
+
+    /// The sets that select the pod and list one of its containers, by name.
+    async fn sets_for(
+        &self,
+        namespace: &str,
+        pod: &Pod,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Arc<Set>>, Refusal> {
+        let labels = pod.metadata.labels.as_ref();
+        let lists_a_container =
+            |set: &Set| set.spec.containers.iter().any(|mount| pod.listed(mount).is_some());
+        let mut sets = self.sets.selecting(namespace, labels);
+        for required in requirements(&pod.metadata).map(|requirement| requirement.set) {
+            let unmet = |why| {
+                Refusal::forbidden(format!(
+                    "the pod's {} names ConfigMapSet {required:?}, {why}",
+                    names::REQUIRE
+                ))
+            };
+            let cached = sets.iter().find(|set| set.name == required).cloned();
+            let set = match &cached {
+                Some(set) => set.clone(),
+                None => Box::pin(self.fetch_set(namespace, required))
+                    .await?
+                    .ok_or_else(|| unmet("which does not exist in this namespace yet"))?,
+            };
+            if !set.selects(labels) {
+                return Err(unmet("whose selector does not match the pod's labels"));
+            }
+            if !lists_a_container(&set) {
+                return Err(unmet("which lists none of the pod's containers"));
+            }
+            if cached.is_none() {
+                sets.insert(sets.partition_point(|other| other.name < set.name), set);
+            }
+        }
+        sets.retain(|set| {
+            let listed = lists_a_container(set);
+            if !listed {
+                warnings.push(format!(
+                    "ConfigMapSet {} lists none of this pod's containers, so it gives no files",
+                    set.name
+                ));
+            }
+            listed
+        });
+        if sets.len() > limits::SETS_PER_POD {
+            let names: Vec<_> = sets.iter().map(|set| set.name.as_str()).collect();
+            return Err(Refusal::forbidden(format!(
+                "{} ConfigMapSets select this pod and the limit is {}: merge some of {}",
+                names.len(),
+                limits::SETS_PER_POD,
+                names.join(", ")
+            )));
+        }
+        Ok(sets)
+    }
+
+    /// A set that may be too new for the cache.
+    async fn fetch_set(&self, namespace: &str, name: &str) -> Result<Option<Arc<Set>>, Refusal> {
+        if !is_name(name) {
+            return Ok(None);
+        }
+        let api = Api::<DeserializeGuard<ConfigMapSet>>::namespaced(self.client.clone(), namespace);
+        let unreadable = |error: &dyn std::fmt::Display| format!("cannot read ConfigMapSet {name}: {error}");
+        let found = api.get_opt(name).await.map_err(|error| Refusal::failed(unreadable(&error)))?;
+        let set =
+            found.map(|set| set.0.map_err(|error| Refusal::forbidden(unreadable(&error)))).transpose()?;
+        Ok(set.filter(|set| set.metadata.deletion_timestamp.is_none()).map(|set| Arc::new(set.into())))
+    }
+}
+
+/// Whether a user's text could be an object's name, and so may go into a URL's path.
+fn is_name(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253 && text.starts_with(allowed) && text.chars().all(|c| allowed(c) || c == '-' || c == '.')
+}

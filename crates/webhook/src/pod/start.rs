@@ -1,0 +1,228 @@
+//! Which revision a new pod starts on. The hub is asked, because it knows the history and the evicted pods
+//! that are due a replacement; the set's cached status answers when the hub does not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use sluice_api::condition::Kind;
+use sluice_api::pod::{Assignment, requirements};
+use sluice_api::revision::{Id, Manifest};
+use sluice_api::spec::Effect;
+use sluice_api::{ConfigMapSetStatus, names};
+use sluice_proto::v1::LookupRequest;
+use tokio::time::{Instant, timeout};
+use tonic::Code;
+
+use super::model::Pod;
+use crate::Webhook;
+use crate::inject::{self, Choice};
+use crate::review::Refusal;
+use crate::sets::Set;
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
+/// When the cache's answer could cost the pod a second eviction, the hub is worth waiting for.
+const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a pod waits for a set that was applied with it. In a namespace's first moments with a set,
+/// the API server admits the pod unchanged after 2 s.
+const PATIENCE: Duration = Duration::from_millis(1500);
+/// The hub's cache may lag behind the webhook's, and no change here says when it has caught up.
+const RECHECK: Duration = Duration::from_millis(250);
+/// An assignment this new was written by an earlier call in the same admission.
+const SAME_ADMISSION: SignedDuration = SignedDuration::from_secs(30);
+
+/// One pod asking one set.
+struct Question<'a> {
+    namespace: &'a str,
+    pod: &'a Pod,
+    set: &'a Arc<Set>,
+    version: Option<&'a str>,
+    dry_run: bool,
+}
+
+impl Webhook {
+    pub(super) async fn start(
+        &self,
+        namespace: &str,
+        pod: &Pod,
+        mut set: Arc<Set>,
+        dry_run: bool,
+    ) -> Result<Choice, Refusal> {
+        let deadline = Instant::now() + PATIENCE;
+        let pinned = requirements(&pod.metadata).filter(|it| it.set == set.name).find_map(|it| it.version);
+        loop {
+            if let Some(choice) =
+                self.choose(&Question { namespace, pod, set: &set, version: pinned, dry_run }).await?
+            {
+                return Ok(choice);
+            }
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return Err(Refusal::forbidden(no_revision(&set, pinned)));
+            }
+            let latest = || self.sets.get(namespace, &set.name).filter(|latest| latest.status != set.status);
+            let changed = async {
+                while latest().is_none() {
+                    self.sets.changed().await;
+                }
+            };
+            let _ = timeout(left.min(RECHECK), changed).await;
+            set = latest().unwrap_or(set);
+        }
+    }
+
+    async fn choose(&self, question: &Question<'_>) -> Result<Option<Choice>, Refusal> {
+        let &Question { pod, set, version, .. } = question;
+        let choice = |id, manifest, assignment| Choice { set: set.clone(), id, manifest, assignment };
+        if let Some((id, assignment)) = named(pod, set)
+            && let Some(manifest) = self.manifest(question, id).await?
+        {
+            return Ok(Some(choice(id, manifest, assignment)));
+        }
+        let cached = from_status(&set.status, version, inject::needs_agent(pod, set));
+        let (id, assignment) = match self.ask_hub(question, cached).await {
+            Answer::Start(id, replaces) => {
+                (Some(id), replaces.map(|uid| Assignment::replacing(uid, Timestamp::now())))
+            }
+            Answer::NoSuchVersion => (None, None),
+            Answer::Unknown => (cached, None),
+        };
+        let Some(id) = id else { return Ok(None) };
+        Ok(self.manifest(question, id).await?.map(|manifest| choice(id, manifest, assignment)))
+    }
+
+    async fn ask_hub(&self, question: &Question<'_>, cached: Option<Id>) -> Answer {
+        let &Question { namespace, pod, set, version, dry_run } = question;
+        let moves = inject::needs_agent(pod, set);
+        // A pod that never moves needs the hub only to find its version in the history.
+        let useful = moves || (version.is_some() && cached.is_none());
+        let Some(hub) = self.hub.as_ref().filter(|_| useful) else { return Answer::Unknown };
+        let keys = &set.spec.update_strategy.match_label_keys;
+        let lookup = LookupRequest {
+            namespace: namespace.to_owned(),
+            set: set.name.clone(),
+            version: version.map(str::to_owned),
+            owner_uid: pod.controller_uid().filter(|_| moves).unwrap_or_default().to_owned(),
+            group: keys.iter().map(|key| pod.label(key).unwrap_or_default().to_owned()).collect(),
+            dry_run,
+            pod_name: pod.metadata.name.clone().unwrap_or_default(),
+        };
+        let due = set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid && !due.claimed);
+        match Box::pin(hub.lookup(lookup, if due { REPLACEMENT_TIMEOUT } else { LOOKUP_TIMEOUT })).await {
+            Ok(found) => match found.revision.parse() {
+                Ok(id) => Answer::Start(id, Some(found.replaces).filter(|uid| !uid.is_empty())),
+                Err(_) => Answer::Unknown,
+            },
+            Err(status) if status.code() == Code::FailedPrecondition => Answer::NoSuchVersion,
+            Err(status) if status.code() == Code::NotFound => Answer::Unknown,
+            Err(status) => {
+                tracing::warn!(
+                    set = set.name,
+                    error = status.message(),
+                    "no answer from the hub; using the cache"
+                );
+                self.metrics.hub_was_silent("lookup");
+                Answer::Unknown
+            }
+        }
+    }
+
+    /// The revision's list of files, if it exists and has the version that the pod is pinned to.
+    async fn manifest(&self, question: &Question<'_>, id: Id) -> Result<Option<Arc<Manifest>>, Refusal> {
+        let &Question { namespace, set, version, .. } = question;
+        let manifest = self.revisions.get(&self.client, namespace, set, id).await.map_err(|error| {
+            Refusal::failed(format!("cannot read ConfigMap {}: {error}", id.object_name(&set.name)))
+        })?;
+        Ok(manifest.filter(|manifest| version.is_none_or(|version| manifest.custom_version == version)))
+    }
+}
+
+enum Answer {
+    /// The revision, and the UID of the evicted pod that was due it.
+    Start(Id, Option<String>),
+    NoSuchVersion,
+    Unknown,
+}
+
+/// The revision that the pod itself names: through its workload's template, or because this admission has
+/// already given it an evicted pod's place.
+fn named(pod: &Pod, set: &Set) -> Option<(Id, Option<Assignment>)> {
+    pod.metadata.annotations.as_ref().filter(|_| !pod.runs_to_completion())?;
+    if set.spec.effect_policy.kind == Effect::RollingUpdate {
+        return Some((pod.annotation(&names::revision(&set.name))?.parse().ok()?, None));
+    }
+    let assignment = Assignment::read(&pod.metadata, &set.name).filter(|it| {
+        it.replaces.is_some() && Timestamp::now().duration_since(it.at).abs() < SAME_ADMISSION
+    })?;
+    Some((pod.label(&names::revision(&set.name))?.parse().ok()?, Some(assignment)))
+}
+
+fn from_status(status: &ConfigMapSetStatus, version: Option<&str>, moves: bool) -> Option<Id> {
+    let start = status.start_revision.filter(|_| moves).or(status.current_revision);
+    let Some(version) = version else { return start };
+    let suits = |id: &Id| {
+        let id = Some(*id);
+        (id == status.current_revision && status.current_custom_version == version)
+            || (id == status.update_revision
+                && status.update_custom_version == version
+                && id != status.failed_revision)
+    };
+    [start, status.current_revision, status.update_revision].into_iter().flatten().find(suits)
+}
+
+fn no_revision(set: &Set, version: Option<&str>) -> String {
+    let Set { name, status, .. } = set;
+    let stalled = status.condition(Kind::Stalled).filter(|_| status.is(Kind::Stalled));
+    let why = stalled.map(|stalled| format!("{}: {}", stalled.reason, stalled.message));
+    match (version, status.current_revision) {
+        (Some(version), Some(_)) => format!(
+            "the pod requires version {version:?} of ConfigMapSet {name}, and no usable revision has that \
+             customVersion (the current one has {:?}){}",
+            status.current_custom_version,
+            why.map(|why| format!("; {why}")).unwrap_or_default()
+        ),
+        (None, Some(id)) => format!(
+            "ConfigMapSet {name} selects this pod, but the revision to start on is not stored (the current one is \
+             ConfigMap {}); the reconciler restores it if it can",
+            id.object_name(name)
+        ),
+        (_, None) => format!(
+            "ConfigMapSet {name} selects this pod but has no revision yet ({})",
+            why.as_deref().unwrap_or("is sluice-reconciler running?")
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cached_status_gives_the_start_or_a_sound_revision_of_the_pinned_version() {
+        let (old, new) = (Some(Id::from(1)), Some(Id::from(2)));
+        let cases = [
+            // start, failed, the update's version, pinned to, moves, expected
+            (old, None, "2", None, true, old),
+            (new, None, "2", None, true, new),
+            (new, None, "2", None, false, old),
+            (old, None, "2", Some("2"), true, new),
+            (new, None, "2", Some("1"), true, old),
+            (old, None, "1", Some("1"), true, old),
+            (new, None, "1", Some("1"), true, new),
+            (old, new, "2", Some("2"), true, None),
+            (old, None, "2", Some("3"), true, None),
+        ];
+        for case @ (start_revision, failed_revision, update, pinned, moves, expected) in cases {
+            let status = ConfigMapSetStatus {
+                current_revision: old,
+                update_revision: new,
+                start_revision,
+                failed_revision,
+                current_custom_version: "1".into(),
+                update_custom_version: update.into(),
+                ..ConfigMapSetStatus::default()
+            };
+            assert_eq!(from_status(&status, pinned, moves), expected, "{case:?}");
+        }
+    }
+}

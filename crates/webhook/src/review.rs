@@ -1,0 +1,147 @@
+//! The `AdmissionReview` on the wire. A request is decoded straight into the type that its hook reads,
+//! and a [`Verdict`] is encoded as the reply.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusDetails};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize, Debug)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<T> {
+    pub uid: String,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub namespace: String,
+    pub operation: Operation,
+    #[serde(default)]
+    pub user_info: UserInfo,
+    pub object: Option<T>,
+    pub old_object: Option<T>,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+impl<T: DeserializeOwned> Request<T> {
+    pub fn decode(body: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Review<T> {
+            request: Request<T>,
+        }
+        serde_json::from_slice(body).map(|review: Review<T>| review.request)
+    }
+}
+
+/// Why a request is refused.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    code: i32,
+    reason: &'static str,
+    message: String,
+    details: Option<Box<StatusDetails>>,
+}
+
+impl Refusal {
+    fn new(code: i32, reason: &'static str, message: impl ToString) -> Self {
+        Self { code, reason, message: message.to_string(), details: None }
+    }
+
+    pub fn malformed(message: impl ToString) -> Self {
+        Self::new(400, "BadRequest", message)
+    }
+
+    pub fn forbidden(message: impl ToString) -> Self {
+        Self::new(403, "Forbidden", message)
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(422, "Invalid", message)
+    }
+
+    pub fn with(self, details: StatusDetails) -> Self {
+        Self { details: Some(Box::new(details)), ..self }
+    }
+
+    /// The answer that makes `kubectl drain` and autoscalers try again.
+    pub fn later(message: impl ToString) -> Self {
+        Self::new(429, "TooManyRequests", message)
+    }
+
+    /// Nothing is wrong with the request, but it cannot be judged now.
+    pub fn failed(message: impl ToString) -> Self {
+        Self::new(500, "InternalError", message)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Allowed {
+    /// A JSON Patch.
+    pub patch: Option<Vec<u8>>,
+    pub warnings: Vec<String>,
+}
+
+impl Allowed {
+    pub fn warning(warnings: Vec<String>) -> Self {
+        Self { patch: None, warnings }
+    }
+}
+
+pub type Verdict = Result<Allowed, Refusal>;
+
+#[derive(Serialize, Default)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+pub fn encode(uid: &str, verdict: Verdict) -> Vec<u8> {
+    let response = match verdict {
+        Ok(Allowed { patch, warnings }) => Response {
+            uid,
+            allowed: true,
+            status: None,
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
+            // The API server drops a warning that has a control character.
+            warnings: warnings.iter().map(|warning| warning.replace(char::is_control, " ")).collect(),
+        },
+        Err(refusal) => {
+            let status = Status {
+                status: Some("Failure".into()),
+                code: Some(refusal.code),
+                reason: Some(refusal.reason.into()),
+                message: Some(refusal.message.replace(char::is_control, " ")),
+                details: refusal.details.map(|details| *details),
+                ..Status::default()
+            };
+            Response { uid, status: Some(status), ..Response::default() }
+        }
+    };
+    let mut body = Vec::with_capacity(256 + response.patch.as_ref().map_or(0, String::len));
+    body.extend(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
+    serde_json::to_writer(&mut body, &response).expect("a response has only text keys");
+    body.push(b'}');
+    body
+}

@@ -1,0 +1,103 @@
+//! Warnings about how a valid set fits the workloads that it selects. They are a courtesy: what cannot be
+//! read in time is left unsaid.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Resource;
+use kube::api::ListParams;
+use serde::Deserialize;
+use sluice_api::ConfigMapSet;
+use sluice_api::spec::Effect;
+use tokio::time::timeout;
+
+use crate::Webhook;
+use crate::inject::{self, bypass};
+use crate::pod::model::{self, Pod};
+use crate::sets::Set;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// Workloads of each kind that are looked at.
+const WORKLOADS: u32 = 250;
+
+#[derive(Deserialize)]
+struct List {
+    items: Vec<Workload>,
+}
+
+#[derive(Deserialize)]
+struct Workload {
+    #[serde(deserialize_with = "model::metadata")]
+    metadata: ObjectMeta,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    replicas: Option<u32>,
+    template: Pod,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    desired_number_scheduled: Option<u32>,
+}
+
+impl Webhook {
+    pub(super) async fn advise(&self, namespace: &str, set: ConfigMapSet) -> Vec<String> {
+        let set = Set::from(set);
+        let kinds = [
+            ("Deployment", Deployment::url_path(&(), Some(namespace))),
+            ("StatefulSet", StatefulSet::url_path(&(), Some(namespace))),
+            ("DaemonSet", DaemonSet::url_path(&(), Some(namespace))),
+        ];
+        let advice = async {
+            let lists = join_all(kinds.map(|(kind, path)| self.about_kind(kind, path, &set))).await;
+            let mut warnings: Vec<_> = lists.into_iter().flatten().flatten().collect();
+            if let Some(sidecar) = &set.spec.reload_sidecar_config
+                && let Err(error) = self.read_template(namespace, sidecar).await
+            {
+                warnings.push(format!("spec.reloadSidecarConfig: new pods will be refused while {error}"));
+            }
+            warnings
+        };
+        timeout(TIMEOUT, advice).await.unwrap_or_default()
+    }
+
+    async fn about_kind(&self, kind: &str, path: String, set: &Set) -> Option<Vec<String>> {
+        let request = kube::core::Request::new(path).list(&ListParams::default().limit(WORKLOADS)).ok()?;
+        let list: List = self.client.request(request).await.ok()?;
+        let warnings = list.items.iter().flat_map(|workload| {
+            let name = workload.metadata.name.as_deref().unwrap_or_default();
+            about(workload, set).into_iter().map(move |warning| format!("{kind} {name}: {warning}"))
+        });
+        Some(warnings.collect())
+    }
+}
+
+fn about(workload: &Workload, set: &Set) -> Vec<String> {
+    let template = &workload.spec.template;
+    if template.is_exempt() || !set.selects(template.metadata.labels.as_ref()) {
+        return Vec::new();
+    }
+    if set.spec.containers.iter().all(|mount| template.listed(mount).is_none()) {
+        return vec!["it has none of the containers in spec.containers, so its pods get no files".into()];
+    }
+    let mut warnings = inject::foresee(template, set)
+        .unwrap_or_else(|error| vec![format!("new pods will be refused: {error}")]);
+    if !set.spec.data_from.is_empty() {
+        warnings.extend(bypass::in_annotations(workload.metadata.annotations.as_ref()));
+    }
+    let pods = workload.spec.replicas.or(workload.status.desired_number_scheduled);
+    if set.spec.effect_policy.kind == Effect::ReStart && pods == Some(1) {
+        warnings.push(
+            "ReStart restarts its only pod, so each change is a short outage: add a replica or choose another effect".into(),
+        );
+    }
+    warnings
+}

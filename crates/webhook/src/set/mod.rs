@@ -1,0 +1,118 @@
+//! Admission of sets. The schema is checked between the mutating and the validating call and would hide
+//! every other error, so the first call refuses an invalid spec with all of them. The second has the last
+//! word, and adds conflicts, the author's rights and advice.
+
+mod advice;
+mod rights;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{StatusCause, StatusDetails};
+use kube::api::ListParams;
+use kube::core::DeserializeGuard;
+use kube::{Api, ResourceExt};
+use serde_json::Value;
+use sluice_api::ConfigMapSet;
+use sluice_rollout::check::{self, Findings, Problem};
+
+use crate::Webhook;
+use crate::review::{Allowed, Refusal, Request, Verdict};
+
+/// Up to this many sets in a namespace are listed afresh, which catches two that are applied together.
+/// Among more, such a pair is caught when a pod is admitted.
+const LISTED_AFRESH: usize = 32;
+/// Errors spelled out in one refusal.
+const SHOWN: usize = 100;
+
+impl Webhook {
+    pub(crate) async fn precheck_set(&self, mut request: Request<Value>) -> Verdict {
+        let Some((set, mut findings)) = self.check(&mut request).await? else {
+            return Ok(Allowed::default());
+        };
+        if findings.errors.is_empty() {
+            return Ok(Allowed::default());
+        }
+        findings.errors.extend(self.conflicts(&request.namespace, &set).await);
+        Err(invalid(&set.name_any(), findings.errors))
+    }
+
+    pub(crate) async fn validate_set(&self, mut request: Request<Value>) -> Verdict {
+        let Some((set, mut findings)) = self.check(&mut request).await? else {
+            return Ok(Allowed::default());
+        };
+        let namespace = &request.namespace;
+        findings.errors.extend(self.conflicts(namespace, &set).await);
+        if !findings.errors.is_empty() {
+            return Err(invalid(&set.name_any(), findings.errors));
+        }
+        let lacking = rights::lacking(&self.client, &request.user_info, namespace, &set.spec)
+            .await
+            .map_err(|error| Refusal::failed(format!("cannot check the author's rights: {error}")))?;
+        if !lacking.is_empty() {
+            let (message, details) = describe(&set.name_any(), "FieldValueForbidden", lacking);
+            return Err(Refusal::forbidden(message).with(details));
+        }
+        findings.warnings.extend(self.advise(namespace, set).await);
+        Ok(Allowed::warning(findings.warnings))
+    }
+
+    /// The checks that need no cluster. `None` if the spec is as it was, as when a command is given.
+    async fn check(&self, request: &mut Request<Value>) -> Result<Option<(ConfigMapSet, Findings)>, Refusal> {
+        let old = request.old_object.take();
+        let changed = |new: &Value| old.as_ref().is_none_or(|old| old["spec"] != new["spec"]);
+        let Some(object) = request.object.take().filter(changed) else { return Ok(None) };
+        drop(old);
+        let namespace = request.namespace.clone();
+        let slot = self.checks.clone().acquire_owned().await;
+        let checks = tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            let name = object["metadata"]["name"].as_str().unwrap_or_default();
+            let mut set = check::decode(&object).map_err(|problems| invalid(name, problems))?;
+            set.metadata.namespace = Some(namespace);
+            let findings = check::set(&set);
+            Ok(Some((set, findings)))
+        });
+        checks.await.map_err(|error| Refusal::failed(format!("the checks did not finish: {error}")))?
+    }
+
+    async fn conflicts(&self, namespace: &str, set: &ConfigMapSet) -> Vec<Problem> {
+        let cached = self.sets.all(namespace);
+        let api = Api::<DeserializeGuard<ConfigMapSet>>::namespaced(self.client.clone(), namespace);
+        let listed =
+            if cached.len() <= LISTED_AFRESH { api.list(&ListParams::default()).await.ok() } else { None };
+        let mut others: Vec<_> = match listed {
+            Some(list) => list.items.into_iter().filter_map(|other| other.0.ok()).collect(),
+            None => cached.iter().map(|other| other.resource(namespace)).collect(),
+        };
+        others.retain(|other| {
+            other.metadata.name != set.metadata.name && other.metadata.deletion_timestamp.is_none()
+        });
+        check::conflicts(set, &others)
+    }
+}
+
+fn invalid(name: &str, problems: Vec<Problem>) -> Refusal {
+    let (message, details) = describe(name, "FieldValueInvalid", problems);
+    Refusal::invalid(format!("ConfigMapSet {name:?} is invalid: {message}")).with(details)
+}
+
+/// kubectl prints the causes, and most other clients the message.
+fn describe(name: &str, reason: &str, mut problems: Vec<Problem>) -> (String, StatusDetails) {
+    if problems.len() > SHOWN {
+        let message = format!("and {} more errors", problems.len() - SHOWN);
+        problems.splice(SHOWN.., [Problem { field: "spec".into(), message }]);
+    }
+    let lines: Vec<_> =
+        problems.iter().map(|problem| format!("{}: {}", problem.field, problem.message)).collect();
+    let cause = |Problem { field, message }| StatusCause {
+        field: Some(field),
+        message: Some(message),
+        reason: Some(reason.into()),
+    };
+    let details = StatusDetails {
+        group: Some("sluice.dev".into()),
+        kind: Some("ConfigMapSet".into()),
+        name: Some(name.to_owned()),
+        causes: Some(problems.into_iter().map(cause).collect()),
+        ..StatusDetails::default()
+    };
+    (lines.join("; "), details)
+}

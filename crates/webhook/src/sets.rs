@@ -1,0 +1,184 @@
+//! The cache of sets, kept by one watch. A set is stored without its files, by namespace, and filed under
+//! a label value that its selector demands, so that a pod is compared with few sets.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, Resource, ResourceExt};
+use parking_lot::RwLock;
+use sluice_api::pod::Injected;
+use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, ConfigMapSetStatus, Labels, selector};
+use sluice_runtime::watch::{self, Event};
+
+/// What admission needs of a set.
+#[derive(Debug)]
+pub struct Set {
+    pub name: String,
+    pub uid: String,
+    pub generation: i64,
+    /// Without `data`, `binaryData` and `validation`.
+    pub spec: ConfigMapSetSpec,
+    pub status: ConfigMapSetStatus,
+    /// What a pod records of the set, but for its revision, containers and views.
+    pub record: Injected,
+}
+
+impl From<ConfigMapSet> for Set {
+    fn from(set: ConfigMapSet) -> Self {
+        let record = Injected::new(&set, 0.into(), Vec::new(), Vec::new());
+        let ConfigMapSet { metadata, mut spec, status } = set;
+        spec.data.clear();
+        spec.binary_data.clear();
+        spec.validation = Vec::new();
+        Self {
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            generation: metadata.generation.unwrap_or_default(),
+            record,
+            spec,
+            status: status.unwrap_or_default(),
+        }
+    }
+}
+
+impl Set {
+    pub(crate) fn selects(&self, labels: Option<&Labels>) -> bool {
+        selector::matches_by(&self.spec.selector, |key| labels?.get(key).map(String::as_str))
+    }
+
+    /// Whether the spec names `source`, or a selector was seen to choose it.
+    pub(crate) fn reads(&self, source: &SourceRef) -> bool {
+        let named = self.spec.data_from.iter().filter_map(|from| match source.kind {
+            SourceKind::ConfigMap => from.config_map_ref.as_ref().map(|by| &by.name),
+            SourceKind::Secret => from.secret_ref.as_ref().map(|by| &by.name),
+        });
+        let seen = self.status.sources.iter().filter(|seen| seen.kind == source.kind).map(|seen| &seen.name);
+        named.chain(seen).any(|name| *name == source.name)
+    }
+
+    pub(crate) fn resource(&self, namespace: &str) -> ConfigMapSet {
+        let (name, namespace) = (Some(self.name.clone()), Some(namespace.to_owned()));
+        let metadata = ObjectMeta { name, namespace, ..ObjectMeta::default() };
+        ConfigMapSet { metadata, spec: self.spec.clone(), status: None }
+    }
+
+    /// A label value that every selected pod has, or the empty text.
+    fn anchor(&self) -> &str {
+        self.spec.selector.match_labels.iter().flatten().next().map_or("", |(_, value)| value)
+    }
+}
+
+#[derive(Default)]
+struct Namespace {
+    by_name: BTreeMap<String, Arc<Set>>,
+    by_anchor: HashMap<String, Vec<Arc<Set>>>,
+}
+
+#[derive(Default)]
+struct Index(HashMap<String, Namespace>);
+
+impl Index {
+    fn remove(&mut self, meta: &ObjectMeta) -> Option<()> {
+        let key = meta.namespace.as_ref()?;
+        let namespace = self.0.get_mut(key)?;
+        let old = namespace.by_name.remove(meta.name.as_ref()?)?;
+        let peers = namespace.by_anchor.get_mut(old.anchor())?;
+        peers.retain(|peer| peer.name != old.name);
+        if peers.is_empty() {
+            namespace.by_anchor.remove(old.anchor());
+        }
+        if namespace.by_name.is_empty() {
+            self.0.remove(key);
+        }
+        Some(())
+    }
+
+    fn put(&mut self, set: ConfigMapSet) {
+        self.remove(&set.metadata);
+        if set.metadata.deletion_timestamp.is_none() {
+            let namespace = self.0.entry(set.namespace().unwrap_or_default()).or_default();
+            let set = Arc::new(Set::from(set));
+            namespace.by_anchor.entry(set.anchor().to_owned()).or_default().push(set.clone());
+            namespace.by_name.insert(set.name.clone(), set);
+        }
+    }
+
+    /// A set that no longer decodes keeps its last readable form, and with it its pods their files.
+    fn apply(&mut self, set: DeserializeGuard<ConfigMapSet>) {
+        match set.0 {
+            Ok(set) => self.put(set),
+            Err(invalid) => {
+                let (namespace, set) = (invalid.metadata.namespace, invalid.metadata.name);
+                tracing::warn!(namespace, set, "ignoring a set that cannot be decoded");
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Sets {
+    index: RwLock<Index>,
+    /// Whether the first list is in. It is sent again at each change.
+    changes: tokio::sync::watch::Sender<bool>,
+}
+
+impl Sets {
+    pub fn insert(&self, set: ConfigMapSet) {
+        self.index.write().put(set);
+        self.changes.send_modify(|_| ());
+    }
+
+    pub(crate) async fn follow(&self, client: Client) {
+        // Small pages, since each set may bring a megabyte of files that are then dropped.
+        let config = watch::Config::default().page_size(20);
+        let mut events = watch::events(Api::<DeserializeGuard<ConfigMapSet>>::all(client), config);
+        let mut listing = Index::default();
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Init => listing = Index::default(),
+                Event::InitApply(set) => listing.apply(set),
+                Event::InitDone => {
+                    *self.index.write() = std::mem::take(&mut listing);
+                    self.changes.send_replace(true);
+                }
+                Event::Apply(set) => self.index.write().apply(set),
+                Event::Delete(set) => drop(self.index.write().remove(set.meta())),
+            }
+            self.changes.send_modify(|_| ());
+        }
+    }
+
+    pub(crate) async fn listed(&self) {
+        // The sender is in `self`, so the channel cannot close.
+        let _ = self.changes.subscribe().wait_for(|listed| *listed).await;
+    }
+
+    /// Waits for the next change to any set.
+    pub(crate) async fn changed(&self) {
+        let _ = self.changes.subscribe().changed().await;
+    }
+
+    pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<Set>> {
+        self.index.read().0.get(namespace)?.by_name.get(name).cloned()
+    }
+
+    pub(crate) fn all(&self, namespace: &str) -> Vec<Arc<Set>> {
+        self.index.read().0.get(namespace).iter().flat_map(|sets| sets.by_name.values()).cloned().collect()
+    }
+
+    /// The sets that select a pod, by name.
+    pub(crate) fn selecting(&self, namespace: &str, labels: Option<&Labels>) -> Vec<Arc<Set>> {
+        let index = self.index.read();
+        let Some(namespace) = index.0.get(namespace) else { return Vec::new() };
+        let anchors = labels.into_iter().flat_map(Labels::values).map(String::as_str).chain([""]);
+        let candidates = anchors.filter_map(|anchor| namespace.by_anchor.get(anchor)).flatten();
+        let mut sets: Vec<_> = candidates.filter(|set| set.selects(labels)).cloned().collect();
+        sets.sort_by(|a, b| a.name.cmp(&b.name));
+        sets.dedup_by(|a, b| a.name == b.name);
+        sets
+    }
+}
