@@ -1,0 +1,155 @@
+//! The connection to the API server, and the reads that several commands share.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::{Api, Client, Config, Resource};
+use serde::de::DeserializeOwned;
+use sluice_api::revision::Stored;
+use sluice_api::{ConfigMapSet, names};
+use sluice_rollout::History;
+
+use crate::args::Connection;
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+}
+
+/// A namespaced kind of object.
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + DeserializeOwned
+    + Clone
+    + Debug
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + DeserializeOwned
+        + Clone
+        + Debug
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+impl Cluster {
+    pub async fn connect(connection: &Connection) -> Result<Self> {
+        let options = KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
+        let mut config = match &connection.kubeconfig {
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer()
+                .await
+                .context("no cluster to talk to: set KUBECONFIG, or give --kubeconfig")?,
+        };
+        if connection.user.is_some() {
+            config.auth_info.impersonate = connection.user.clone();
+            config.auth_info.impersonate_groups = Some(connection.groups.clone());
+        }
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
+        config.default_retry = false;
+        let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Self { client: config.try_into()?, namespace })
+    }
+
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { client: self.client.clone(), namespace: namespace.into() }
+    }
+
+    pub fn api<K: Kind>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn list<K: Kind>(&self, labels: &str) -> kube::Result<Vec<K>> {
+        Ok(self.api().list(&ListParams::default().labels(labels)).await?.items)
+    }
+
+    pub async fn set(&self, name: &str) -> Result<ConfigMapSet> {
+        let namespace = &self.namespace;
+        let set = self.api().get_opt(name).await?;
+        set.ok_or_else(|| {
+            anyhow!("the namespace {namespace} has no set {name}: kubectl sluice status -A lists them all")
+        })
+    }
+
+    /// A set that cannot be decoded is named on standard error, and does not hide the others.
+    pub async fn sets(&self, everywhere: bool) -> Result<Vec<ConfigMapSet>> {
+        let api: Api<DeserializeGuard<ConfigMapSet>> =
+            if everywhere { Api::all(self.client.clone()) } else { self.api() };
+        let listed = match api.list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                return Err(anyhow!(
+                    "the cluster does not know ConfigMapSets: install the chart sluice-crds"
+                ));
+            }
+            listed => listed?,
+        };
+        let mut sets = Vec::new();
+        for DeserializeGuard(set) in listed {
+            match set {
+                Ok(set) => sets.push(set),
+                Err(bad) => {
+                    let name = bad.metadata.name.as_deref().unwrap_or_default();
+                    eprintln!("warning: the set {name} cannot be read: {}", crate::screen::text(&bad.error));
+                }
+            }
+        }
+        Ok(sets)
+    }
+
+    pub async fn history(&self, set: &str) -> kube::Result<History> {
+        let revisions = self.list::<PartialObjectMeta<ConfigMap>>(&owned_by(set)).await?;
+        Ok(revisions.iter().filter_map(|object| Stored::read(&object.metadata).map(Arc::new)).collect())
+    }
+}
+
+/// How long one watch request lasts. A connection that is silent for longer is given up.
+pub const WATCH_SECONDS: u32 = 45;
+
+/// Selects a set's revisions and pod statuses.
+pub fn owned_by(set: &str) -> String {
+    format!("{}={set}", names::SET)
+}
+
+/// `None` if the user may not make the request.
+pub fn allowed<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(kube::Error::Api(status)) if status.is_forbidden() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// An error with its causes, each once, and the API server's refusals in its own words.
+pub fn explain(error: &anyhow::Error) -> String {
+    let mut parts: Vec<String> = Vec::new();
+    for cause in error.chain() {
+        match cause.downcast_ref() {
+            Some(kube::Error::Api(status)) => {
+                parts.push(status.message.clone());
+                break;
+            }
+            Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
+                parts.push("cannot reach the API server".into())
+            }
+            _ if parts.iter().any(|part| part.contains(&cause.to_string())) => {}
+            _ => parts.push(cause.to_string()),
+        }
+    }
+    parts.join(": ")
+}

@@ -1,0 +1,105 @@
+//! `doctor`: a list of checks, each sound, doubtful, broken, or skipped for lack of a right. It changes
+//! nothing: its one write is a dry run.
+
+mod certificates;
+mod installation;
+mod pod;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use serde::Serialize;
+use sluice_api::{ConfigMapSet, selector};
+
+use crate::args;
+use crate::cluster::Cluster;
+use crate::screen::{self, BAD, BUSY, FAINT, GOOD, paint, text};
+use crate::status::{Details, Report, State};
+
+#[derive(Serialize, Debug)]
+struct Check {
+    verdict: Verdict,
+    subject: String,
+    message: String,
+}
+
+#[derive(Serialize, Clone, Copy, Debug, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    Warning,
+    Problem,
+    Skipped,
+}
+
+impl Verdict {
+    fn on(self, subject: impl Into<String>, message: impl Into<String>) -> Check {
+        Check { verdict: self, subject: subject.into(), message: message.into() }
+    }
+}
+
+pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
+    let sets = cluster.sets(args.all_namespaces).await?;
+    let namespaces: BTreeSet<_> = sets.iter().filter_map(ResourceExt::namespace).collect();
+    let mut checks = installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces).await?;
+    match &args.pod {
+        None if sets.is_empty() => checks.push(Verdict::Skipped.on("sets", "there are none here")),
+        None => checks.extend(sets.iter().flat_map(set)),
+        Some(name) => {
+            let pod: Pod = cluster.api().get_opt(name).await?.with_context(|| {
+                format!(
+                    "the namespace {} has no pod {name}: without a name, doctor checks the sets",
+                    cluster.namespace
+                )
+            })?;
+            checks.extend(pod::overview(&pod, &sets));
+            for set in &sets {
+                let concerns = selector::matches(&set.spec.selector, pod.labels());
+                let details = if concerns {
+                    Details::read(cluster, &set.name_any()).await?
+                } else {
+                    Details::default()
+                };
+                checks.push(pod::diagnose(&pod, set, &Report::new(set, &details, None)));
+            }
+        }
+    }
+    screen::show(args.output.format, &checks, |checks| words(checks))?;
+    Ok(checks.iter().all(|check| check.verdict != Verdict::Problem))
+}
+
+fn set(set: &ConfigMapSet) -> Vec<Check> {
+    let report = Report::new(set, &Details::default(), None);
+    let subject = format!("set {}/{}", report.namespace, report.name);
+    let summary = format!("{}: {}", report.reason, report.message);
+    let state = match report.state {
+        State::Stalled => Verdict::Problem.on(&subject, summary),
+        State::Pending => Verdict::Warning.on(&subject, summary),
+        _ if report.replicas == 0 && report.warnings.is_empty() => Verdict::Warning
+            .on(&subject, "it has no running pod: if there should be one, give doctor that pod's name"),
+        State::Ready | State::Reconciling => Verdict::Ok.on(&subject, summary),
+    };
+    [state]
+        .into_iter()
+        .chain(report.warnings.into_iter().map(|fault| Verdict::Problem.on(&subject, fault)))
+        .collect()
+}
+
+fn words(checks: &[Check]) -> String {
+    let row = |check: &Check| {
+        let style = match check.verdict {
+            Verdict::Ok => GOOD,
+            Verdict::Warning => BUSY,
+            Verdict::Problem => BAD,
+            Verdict::Skipped => FAINT,
+        };
+        [
+            paint(&style, &format!("{:?}", check.verdict).to_lowercase()),
+            text(&check.subject),
+            text(&check.message),
+        ]
+    };
+    screen::table("", [""; 3], checks.iter().map(row))
+}

@@ -1,0 +1,148 @@
+//! Why one pod is not injected, or is not moving. The causes are tried in the order in which Sluice
+//! meets them, and the first that applies is given.
+
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use kube::core::Selector;
+use sluice_api::condition::Reason;
+use sluice_api::{ConfigMapSet, names, selector};
+use sluice_rollout::pod::{Life, Membership, Pod};
+
+use super::{Check, Verdict};
+use crate::history::describe;
+use crate::status::{PodLine, PodState, Report, State};
+
+/// What no single set explains.
+pub fn overview(raw: &core::Pod, sets: &[ConfigMapSet]) -> Vec<Check> {
+    let pod = Pod::read(raw);
+    let subject = format!("pod {}", pod.name);
+    let gone = pod
+        .sets
+        .iter()
+        .map(|set| &set.injected.name)
+        .filter(|name| sets.iter().all(|set| set.name_any() != **name));
+    let mut checks: Vec<_> = gone
+        .map(|name| {
+            Verdict::Warning
+                .on(&subject, format!("the set {name} has been deleted: the pod keeps its last files"))
+        })
+        .collect();
+    if !sets.iter().any(|set| selector::matches(&set.spec.selector, &pod.labels)) {
+        checks.push(Verdict::Problem.on(subject, "no set in its namespace selects it"));
+    }
+    checks
+}
+
+pub fn diagnose(raw: &core::Pod, set: &ConfigMapSet, report: &Report) -> Check {
+    let pod = Pod::read(raw);
+    let membership = pod.membership(&report.name);
+    let (verdict, message) = match (selector::matches(&set.spec.selector, &pod.labels), membership) {
+        (false, _) => {
+            let labels = Selector::try_from(set.spec.selector.clone())
+                .map(|labels| labels.to_string())
+                .unwrap_or_default();
+            match membership {
+                Some(_) => (
+                    Verdict::Warning,
+                    format!("the pod no longer has the labels {labels}, so it keeps its last files"),
+                ),
+                None => (Verdict::Skipped, format!("the pod does not have the labels {labels}")),
+            }
+        }
+        (true, None) => (Verdict::Problem, format!("not injected: {}", not_injected(&pod, set))),
+        (true, Some(membership)) => injected(&pod, membership, set, report),
+    };
+    verdict.on(format!("set {}", report.name), message)
+}
+
+fn not_injected(pod: &Pod, set: &ConfigMapSet) -> String {
+    let is_listed = |name: &Option<String>| {
+        name.as_ref().is_none_or(|name| pod.containers.iter().any(|c| c.name == *name))
+    };
+    if pod.labels.get(names::INJECT).is_some_and(|value| value == "false") {
+        format!("the pod opts out with the label {}=false. Remove it from the pod template", names::INJECT)
+    } else if !set.spec.containers.iter().any(|mount| is_listed(&mount.name)) {
+        "it has none of the containers that spec.containers names. Correct the names, then replace the pod"
+            .into()
+    } else if set.creation_timestamp().is_some_and(|created| pod.created <= created.0) {
+        format!(
+            "the pod is older than the set. Replace it; the annotation {} makes pods wait for their set",
+            names::REQUIRE
+        )
+    } else {
+        "when it was created, it lacked the labels, or the webhook was not asked or had not seen the set. Replace it".into()
+    }
+}
+
+fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Report) -> (Verdict, String) {
+    match pod.life {
+        Life::Serving => {}
+        Life::RunsToCompletion => {
+            return (
+                Verdict::Ok,
+                "the pod runs to completion, so it keeps the revision that it started on".into(),
+            );
+        }
+        Life::Terminating | Life::Finished => {
+            return (Verdict::Ok, "the pod is terminating or finished, so it does not move".into());
+        }
+    }
+    let Some(PodLine { revision, state, message, .. }) =
+        report.pods.iter().find(|line| line.name == pod.name)
+    else {
+        return (
+            Verdict::Skipped,
+            "the pod is injected, but you may not list pods and their ConfigMapSetPodStatuses".into(),
+        );
+    };
+    let runs = describe(revision.id, &revision.custom_version);
+    let detail = if message.is_empty() { String::new() } else { format!(": {message}") };
+    let is_updated = report.update.as_ref().is_some_and(|update| update.id == revision.id);
+    match state {
+        PodState::Refused => (Verdict::Problem, format!("the pod refused {runs}{detail}")),
+        PodState::Disconnected => (
+            Verdict::Problem,
+            "its agent is not connected to the hub, so it is passed over: look at the agent's log, and at NetworkPolicies".into(),
+        ),
+        PodState::Draining | PodState::Restarting | PodState::Applying => {
+            (Verdict::Ok, format!("the pod is moving to {runs}, and is {}{detail}", format!("{state:?}").to_lowercase()))
+        }
+        PodState::Starting | PodState::Unready => {
+            let unready: Vec<_> = pod.containers.iter().filter(|c| !c.ready).map(|c| c.name.as_str()).collect();
+            let cause = if unready.is_empty() { String::new() } else { format!(" (container {})", unready.join(", ")) };
+            (Verdict::Warning, format!("the pod has {runs} but is not Ready{cause}, so it does not count as updated"))
+        }
+        PodState::Running if membership.injected.shape != set.spec.shape() => {
+            (Verdict::Warning, format!("the pod runs {runs} with the mounts and effect of an earlier spec: replace it"))
+        }
+        PodState::Running if is_updated && report.state != State::Stalled => {
+            (Verdict::Ok, format!("the pod runs the newest revision, {runs}"))
+        }
+        PodState::Running => {
+            let verdict = if report.state == State::Stalled { Verdict::Problem } else { Verdict::Ok };
+            (verdict, format!("the pod stays on {runs}: {}", held(pod, membership, set, report)))
+        }
+    }
+}
+
+fn held(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Report) -> String {
+    let strategy = &set.spec.update_strategy;
+    let version = report.update.as_ref().map(|update| &update.custom_version);
+    let summary = format!("{}: {}", report.reason, report.message);
+    match &membership.pin {
+        _ if matches!(report.state, State::Stalled | State::Pending) => summary,
+        Some(pin) if Some(pin) != version => {
+            format!("its annotation {} pins it to version {pin}", names::REQUIRE)
+        }
+        _ if !strategy.pod_names.is_empty() && !strategy.pod_names.contains(&pod.name) => {
+            "it is not in spec.updateStrategy.podNames".into()
+        }
+        _ if report.reason == Reason::PartitionHeld.as_str() => {
+            format!("spec.updateStrategy.partition is {}: lower it to move more pods", strategy.partition)
+        }
+        _ if strategy.last.as_ref().is_some_and(|last| selector::matches(last, &pod.labels)) => {
+            format!("spec.updateStrategy.last makes it move after all others. {summary}")
+        }
+        _ => format!("its turn has not come. {summary}"),
+    }
+}
