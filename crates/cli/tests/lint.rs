@@ -102,6 +102,7 @@ fn sets_among_the_files_conflict() {
 
 #[test]
 fn nothing_to_read_is_an_error() {
+    assert_outcome(lint(&[("a.txt", "")], "-f -"), 1, &["is empty"]);
     assert_outcome(lint(&[("a.txt", "")], "-f ."), 1, &["no .yaml"]);
     assert_outcome(lint(&[("a.txt", "")], "-f b.yaml"), 1, &["cannot read b.yaml"]);
 }

@@ -4,7 +4,7 @@
 mod input;
 mod sources;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use input::{Input, Object};
 use serde::Serialize;
 use sluice_api::ConfigMapSet;
@@ -45,6 +45,10 @@ pub fn run(args: &args::Lint, namespace: Option<&str>) -> Result<bool> {
     for path in &args.files {
         input.read(path, args.recursive)?;
     }
+    ensure!(
+        !input.objects.is_empty() || !input.malformed.is_empty(),
+        "the input is empty, so nothing was checked"
+    );
     let outcome = lint(&input, namespace.unwrap_or("default"));
     screen::show(args.output.format, &outcome, Outcome::words)?;
     Ok(outcome.count(Severity::Error) == 0)

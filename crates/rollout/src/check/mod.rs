@@ -77,7 +77,7 @@ pub fn decode(object: &Value) -> Result<ConfigMapSet, Vec<Problem>> {
         Ok(decoded) if problems.is_empty() => return Ok(decoded),
         Ok(decoded) => problems.extend(set(&decoded).errors),
         Err(error) => {
-            let field = error.path().to_string();
+            let field = error.path().to_string().trim_start_matches('.').to_owned();
             problems = of(&[Fault::Type, Fault::Bound]);
             let dotted = |field: &str| field.replace('[', ".").replace(']', "");
             if !problems.iter().any(|problem| dotted(&problem.field).starts_with(&dotted(&field))) {
@@ -97,7 +97,7 @@ pub fn unknown_fields(object: &Value) -> Vec<Problem> {
 /// Everything that can be told from the set alone.
 pub fn set(set: &ConfigMapSet) -> Findings {
     let spec = &set.spec;
-    let errors = shape::only(Fault::Bound, &mut serde_json::json!({"spec": spec}));
+    let errors = shape::only(Fault::Bound, &mut serde_json::json!({"metadata": {}, "spec": spec}));
     let mut found = Findings { errors, warnings: Vec::new() };
     name(set, &mut found);
     if spec.custom_version.contains(char::is_control) {
@@ -115,6 +115,7 @@ pub fn set(set: &ConfigMapSet) -> Findings {
 fn name(set: &ConfigMapSet, found: &mut Findings) {
     match set.metadata.name.as_deref().unwrap_or_default() {
         "" if set.metadata.generate_name.is_some() => {}
+        "" => found.error("metadata.name", "is required"),
         name if name.len() > limits::SET_NAME => found.error(
             "metadata.name",
             format!("has {} characters, and the limit is {}: shorten it", name.len(), limits::SET_NAME),

@@ -18,6 +18,7 @@ pub enum Fault {
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let [crd, _] = sluice_api::crds();
     let mut root = json!(crd.spec.versions[0].schema)["openAPIV3Schema"].take();
+    root["required"] = json!(["metadata", "spec"]);
     let free = json!({"type": "object"});
     let metadata = "name generateName namespace labels annotations uid resourceVersion generation selfLink \
         creationTimestamp deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields";
@@ -66,6 +67,11 @@ impl Walk {
             self.value(if value.is_array() { &list } else { hook }, value, field);
             self.unknown = Fault::Unknown;
             return;
+        }
+        // kubectl sends `2.0` as `2`.
+        let is_count = schema["type"] == "integer" || schema["x-kubernetes-int-or-string"] == true;
+        if let Some(whole) = value.as_f64().filter(|n| is_count && n.fract() == 0.0 && n.abs() < 1e15) {
+            *value = (whole as i64).into();
         }
         if let Some(message) = wrong_type(schema, value) {
             return self.add(Fault::Type, field, message);

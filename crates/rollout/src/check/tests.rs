@@ -111,7 +111,7 @@ fn each_fault_is_refused_with_its_field_and_the_fix() {
 #[test]
 fn valid_sets_have_no_findings() {
     for spec in [
-        "binaryData: ~, validation: ~, updateStrategy: {steps: ~}",
+        "binaryData: ~, validation: ~, settleSeconds: 2.0, updateStrategy: {steps: ~}",
         "containers: [{name: a, mountPath: /x}, {name: b, mountPath: /x}, {name: a, mountPath: /xy, subPath: a}]",
         "dataFrom: [{secretRef: {name: s}, items: [{key: k, path: d/f}]}], containers: [{name: a, mountPath: /x, subPath: d}]",
         "dataFrom: [{configMapRef: {name: c}}], validation: [{file: b, format: toml, schema: {const: ~}}]",
@@ -131,6 +131,14 @@ fn all_faults_are_reported_at_once() {
     let spec = "selector: {}, data: {../x: a}, effectPolicy: {postHook: {httpGet: {port: 1, paht: /}}}, settleSeconds: 4000";
     assert_eq!(errors(&manifest("Web", spec)).len(), 5);
     assert_eq!(errors(&manifest("web", "data: {a: 1, b: true}, settleSeconds: -1")).len(), 3);
+}
+
+#[test]
+fn a_set_without_a_name_is_told_so() {
+    let mut object = manifest("", "");
+    assert_eq!(errors(&object), ["metadata.name: is required"]);
+    object["metadata"].take();
+    assert_eq!(errors(&object), ["metadata: is required"]);
 }
 
 #[test]

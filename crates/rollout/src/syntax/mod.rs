@@ -82,6 +82,15 @@ impl Fault {
         Self { at, detail: detail.to_string() }
     }
 
+    /// Text pasted from a web page has spaces that only look like spaces, and the parser stumbles soon after.
+    fn with_hint(mut self, text: &str) -> Self {
+        let mut near = (1..).zip(text.lines()).take(self.at.line).skip(self.at.line.saturating_sub(2));
+        if let Some((line, _)) = near.find(|(_, text): &(usize, &str)| text.contains('\u{a0}')) {
+            self.detail += &format!(" (line {line} has a no-break space: type a plain one)");
+        }
+        self
+    }
+
     fn report(self, file: &str, verdict: &str, secret: bool) -> Invalid {
         let cause = match secret {
             true => format!("{verdict} (the cause is withheld, as the file is from a Secret)"),
@@ -98,7 +107,7 @@ pub fn validate(rule: &Validation, content: &[u8], secret: bool) -> Result<(), I
         let verdict = format!("not valid {}", format!("{:?}", rule.format).to_uppercase());
         let malformed = |fault: Fault| fault.report(&rule.file, &verdict, secret);
         let text = text(content, rule.format).map_err(malformed)?;
-        let file = Parsed::new(&text, rule.format).map_err(malformed)?;
+        let file = Parsed::new(&text, rule.format).map_err(|fault| malformed(fault.with_hint(&text)))?;
         let Some(schema) = &rule.schema else { return Ok(()) };
         let mut schema = schema::Schema::compile(schema)
             .map_err(|cause| whole(format!("its schema cannot be used: {}", one_line(&cause))))?;
@@ -125,7 +134,8 @@ pub fn manifests(file: &str, content: &[u8]) -> Result<Vec<(Position, Value)>, I
     if let Some(objects) = json::objects(&text) {
         return Ok(objects);
     }
-    let documents = yaml::parse(&text, yaml::Dialect::Kubectl).map_err(malformed)?;
+    let documents =
+        yaml::parse(&text, yaml::Dialect::Kubectl).map_err(|fault| malformed(fault.with_hint(&text)))?;
     Ok(documents.iter().map(|root| (root.locate(&[]), root.value())).collect())
 }
 

@@ -51,7 +51,8 @@ fn files_as_people_save_them_pass() {
 
 #[test]
 fn faults_have_a_line_a_column_and_a_cause() {
-    let cases: [(_, &[u8], _, _); 13] = [
+    let cases: [(_, &[u8], _, _); 14] = [
+        (Yaml, "a:\u{a0}1\nb: 2".as_bytes(), "line 2, column 2", "line 1 has a no-break space"),
         (Json, "{\n \"é\": 1,}".as_bytes(), "line 2, column 9", "trailing comma"),
         (Json, b"// note\n{}", "line 1, column 1", "JSON has no comments"),
         (Json, b"", "line 1, column 1", "empty"),
