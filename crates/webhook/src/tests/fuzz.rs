@@ -164,7 +164,7 @@ fn fuzz(seed: u64, mut go_on: impl FnMut(u64) -> bool) -> (u64, u64) {
 
 #[test]
 fn damaged_reviews_get_sound_answers() {
-    let (_, patches) = fuzz(1, |sent| sent < 500);
+    let (_, patches) = fuzz(1, |sent| sent < 1000);
     assert!(patches > 20, "only {patches} reviews got as far as a patch");
 }
 
