@@ -1,0 +1,42 @@
+//! What makes an application use new files, and the checks that it did. Each runs until it succeeds or fails
+//! for good, and is cancelled by being dropped. Whatever is not the revision's fault, such as a closed port,
+//! is waited out. Settings are read anew for each attempt, so that an edit takes effect at once.
+
+pub mod busy;
+mod call;
+pub mod hook;
+mod process;
+pub mod signal;
+mod unverified;
+pub mod verify;
+
+use std::time::Duration;
+
+use sluice_proto::v1::Assignment;
+
+use crate::Config;
+
+/// How often something that is waited for is looked at.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Why a pod waits or refuses: a CamelCase word, and a sentence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+/// What an effect knows of the set that it runs for.
+pub trait Context: Sync {
+    fn config(&self) -> &Config;
+    /// The latest settings.
+    fn assignment(&self) -> Assignment;
+    /// Reports what is being waited for.
+    fn wait(&self, cause: Cause);
+}

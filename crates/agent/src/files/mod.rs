@@ -1,0 +1,10 @@
+//! A revision's files in a pod. A [`Tree`] is one view's files with paths that are safe to write, and
+//! [`swap`] puts trees into their directories as the kubelet does for a ConfigMap volume.
+
+mod swap;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use swap::{DATA, create_dir, swap};
+pub use tree::Tree;

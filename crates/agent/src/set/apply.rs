@@ -1,0 +1,135 @@
+//! The steps from an assignment to its acceptance or refusal. A step that the record shows to be done is
+//! passed over, so the effect runs only if files were swapped since it last succeeded.
+
+use std::io;
+use std::time::Duration;
+
+use sluice_proto::layout::view_dir;
+use sluice_proto::v1::Phase;
+use sluice_proto::v1::assignment::Effect;
+use tokio::time::sleep;
+
+use super::Worker;
+use crate::effect::{Cause, Context, hook, signal, verify};
+use crate::files::{self, Tree};
+use crate::log;
+
+/// A revision whose files are in the store.
+pub(super) struct Stored {
+    pub revision: String,
+    pub files: String,
+}
+
+impl Worker {
+    pub(super) async fn apply(&self) {
+        if !matches!(self.record().report.phase(), Phase::Accepted | Phase::Refused) {
+            match self.reporting_if_slow(self.attempt()).await {
+                Ok(verified) => self.update(|record| record.accept(verified)),
+                Err(cause) => self.update(|record| record.refuse(cause)),
+            }
+        }
+        let report = self.record().report;
+        if report.phase() == Phase::Refused && report.assigned_revision != report.accepted_revision {
+            self.place(&self.accepted()).await;
+            if let Err(cause) = self.reporting_if_slow(self.take_effect(&self.accepted())).await {
+                let fields = [("set", report.set.as_str()), ("error", &cause.message)];
+                log::warn("the effect failed on the restored files too", &fields);
+            }
+        }
+        self.drain.release();
+        self.publish();
+    }
+
+    /// Each report costs an API write, so prompt work is reported only by its outcome.
+    async fn reporting_if_slow<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::pin!(work);
+        tokio::select! {
+            biased;
+            outcome = &mut work => return outcome,
+            () = sleep(self.config.patience.quiet) => self.publish(),
+        }
+        work.await
+    }
+
+    /// Returns whether the revision was verified.
+    async fn attempt(&self) -> Result<bool, Cause> {
+        let assigned = self.assigned().await?;
+        self.take_effect(&assigned).await?;
+        verify::run(self).await
+    }
+
+    pub(super) fn accepted(&self) -> Stored {
+        let record = self.record();
+        Stored { revision: record.report.accepted_revision, files: record.accepted_files }
+    }
+
+    /// Checks and stores the assigned files. Without them it waits: their arrival starts the work again.
+    async fn assigned(&self) -> Result<Stored, Cause> {
+        if self.record().assigned_files.is_empty() {
+            let Some(payload) = self.state().payload.clone() else {
+                self.state().waiting = Some(Cause::new("AwaitingFiles", "the hub has yet to send the files"));
+                return std::future::pending().await;
+            };
+            if let Err(invalid) = Tree::all(&payload, &self.layout.views) {
+                self.state().payload = None;
+                return Err(Cause::new("InvalidFiles", invalid.to_string()));
+            }
+            let stored = self.persist(|| self.store.keep(&payload)).await;
+            self.state().payload = None;
+            self.update(|record| record.assigned_files = stored);
+        }
+        let record = self.record();
+        Ok(Stored { revision: record.assignment.revision, files: record.assigned_files })
+    }
+
+    async fn take_effect(&self, target: &Stored) -> Result<(), Cause> {
+        let record = self.record();
+        if record.report.delivered_revision == target.revision && !record.effect_due {
+            return Ok(());
+        }
+        if !matches!(record.assignment.effect, Some(Effect::Restart(_))) {
+            self.place(target).await;
+        }
+        match record.assignment.effect {
+            None => {}
+            Some(Effect::PostHook(_)) => hook::run(self).await?,
+            Some(Effect::Signal(_)) => signal::run(self).await?,
+            Some(Effect::Restart(_)) => self.restart(target).await,
+        }
+        self.update(|record| (record.effect_due, record.restart_requested) = (false, false));
+        Ok(())
+    }
+
+    /// Swaps the files in, unless they are there.
+    pub(super) async fn place(&self, target: &Stored) {
+        if self.record().report.delivered_revision == target.revision {
+            return;
+        }
+        // Saved first, so that an agent killed during the swap trusts neither the old files nor the new.
+        self.update(|record| {
+            record.report.delivered_revision.clear();
+            record.effect_due = true;
+            record.withdraw_request();
+        });
+        self.persist(|| {
+            let payload = self.store.payload(&target.files)?;
+            let trees = Tree::all(&payload, &self.layout.views).map_err(io::Error::other)?;
+            files::swap((0..).map(|view| view_dir(&self.config.root, &self.layout.name, view)).zip(trees))
+        })
+        .await;
+        self.update(|record| record.report.delivered_revision.clone_from(&target.revision));
+    }
+
+    /// Repeats a write until it works. A full volume is no fault of the revision.
+    pub(super) async fn persist<T>(&self, write: impl Fn() -> io::Result<T>) -> T {
+        loop {
+            match write() {
+                Ok(value) => return value,
+                Err(error) => {
+                    self.wait(Cause::new("WriteFailed", format!("cannot write the files: {error}")))
+                }
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
