@@ -15,6 +15,9 @@ pub const INJECTION: &str = "sluice.dev/injection";
 /// Pod annotation: each container's image as it was before the first restart in place.
 pub const ORIGINAL_IMAGES: &str = "sluice.dev/original-images";
 
+/// What the keys made by [`revision`] start with.
+pub const REVISION_PREFIX: &str = "revision.sluice.dev/";
+
 /// The init container that copies the starting revision.
 pub const SEED_CONTAINER: &str = "sluice-seed";
 /// The agent's container, unless `reloadSidecarConfig` names it otherwise.
@@ -29,7 +32,7 @@ pub const HUB_AUDIENCE: &str = "sluice.dev/hub";
 /// The key of the pod label that holds the revision assigned by `set`. With `RollingUpdate` it is
 /// also the key of the annotation on the workload's pod template.
 pub fn revision(set: &str) -> String {
-    format!("revision.sluice.dev/{set}")
+    format!("{REVISION_PREFIX}{set}")
 }
 
 /// The key of the pod annotation that holds a [`crate::pod::Assignment`].

@@ -1,0 +1,19 @@
+//! The index of sets, pods and revisions that every reconciler replica keeps, and the `RevisionHub`
+//! service that answers from it. Every replica serves, and writes the status objects of its own agents.
+
+mod assignment;
+mod auth;
+pub mod contents;
+pub mod index;
+mod lookup;
+mod metrics;
+mod reports;
+mod service;
+mod session;
+
+pub use service::Hub;
+
+/// Whether the API server answered with this status code.
+pub fn is_status(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}

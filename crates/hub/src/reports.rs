@@ -1,0 +1,129 @@
+//! Writing pod status objects.
+//!
+//! Every write is conditional on `resourceVersion`. A session first claims the object by naming its
+//! replica in it, and gives up when another replica does, so two replicas cannot write out of order.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::core::DeserializeGuard;
+use kube::{Api, Client};
+use sluice_api::pod_status::{ConfigMapSetPodStatusSpec, Phase, PodReport};
+use sluice_api::{ConfigMapSetPodStatus, names};
+use sluice_proto::v1;
+use sluice_rollout::pod::Pod;
+use sluice_rollout::words::excerpt;
+
+use crate::index::Index;
+use crate::is_status;
+
+const ATTEMPTS: u32 = 4;
+
+/// One pod's status object for one set.
+pub struct Object<'a> {
+    pub client: &'a Client,
+    pub index: &'a Index,
+    pub namespace: &'a str,
+    pub pod: &'a Pod,
+    pub set: &'a str,
+}
+
+impl Object<'_> {
+    /// Writes what `change` makes of the report, creating the object if need be, and returns what
+    /// stands then. Nothing is written if nothing differs.
+    pub async fn update(&self, change: impl Fn(&PodReport) -> PodReport) -> kube::Result<PodReport> {
+        let api = Api::<ConfigMapSetPodStatus>::namespaced(self.client.clone(), self.namespace);
+        let mut known =
+            self.index.pod_status(self.namespace, &self.pod.uid, self.set).map(|known| (*known).clone());
+        let mut attempts = 0;
+        loop {
+            let before = known.as_ref().and_then(|known| known.status.clone()).unwrap_or_default();
+            let after = change(&before);
+            if after == before {
+                return Ok(after);
+            }
+            let after = PodReport { pod_name: self.pod.name.clone(), ..after };
+            attempts += 1;
+            match self.write(&api, known, after.clone()).await {
+                Err(error) if attempts < ATTEMPTS && (is_status(&error, 409) || is_status(&error, 404)) => {
+                    known = api.get_opt(&self.name()).await?;
+                }
+                result => return result.map(|()| after),
+            }
+        }
+    }
+
+    async fn write(
+        &self,
+        api: &Api<ConfigMapSetPodStatus>,
+        known: Option<ConfigMapSetPodStatus>,
+        report: PodReport,
+    ) -> kube::Result<()> {
+        let mut object = match known {
+            Some(known) => known,
+            None => api.create(&Default::default(), &self.empty()).await?,
+        };
+        object.status = Some(report);
+        self.index.wrote(DeserializeGuard(Ok(api
+            .replace_status(&self.name(), &Default::default(), &object)
+            .await?)));
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        names::pod_status(self.set, &self.pod.name, &self.pod.uid)
+    }
+
+    fn empty(&self) -> ConfigMapSetPodStatus {
+        let owner = OwnerReference {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            name: self.pod.name.clone(),
+            uid: self.pod.uid.clone(),
+            ..OwnerReference::default()
+        };
+        ConfigMapSetPodStatus {
+            metadata: ObjectMeta {
+                name: Some(self.name()),
+                labels: Some([(names::SET.into(), self.set.into())].into()),
+                owner_references: Some(vec![owner]),
+                ..ObjectMeta::default()
+            },
+            spec: ConfigMapSetPodStatusSpec { set_name: self.set.into(), pod_uid: self.pod.uid.clone() },
+            status: None,
+        }
+    }
+}
+
+/// The stored report after an agent's. With `guarded`, a pod that drains for a restart is marked as
+/// draining, so that it gets no new work.
+pub fn merge(before: &PodReport, said: &v1::Report, hub: &str, guarded: bool, now: Timestamp) -> PodReport {
+    let phase = match said.phase() {
+        v1::Phase::Unspecified | v1::Phase::Applying => Phase::Applying,
+        v1::Phase::Draining => Phase::Draining,
+        v1::Phase::Restarting => Phase::Restarting,
+        v1::Phase::Accepted => Phase::Accepted,
+        v1::Phase::Refused => Phase::Refused,
+    };
+    let is_restart = |phase| matches!(phase, Phase::Draining | Phase::Restarting);
+    let unchanged = (before.assignment, before.phase) == (said.assignment, phase);
+    PodReport {
+        pod_name: before.pod_name.clone(),
+        assignment: said.assignment.min(i32::MAX.unsigned_abs()),
+        assigned_revision: said.assigned_revision.parse().ok(),
+        delivered_revision: said.delivered_revision.parse().ok(),
+        accepted_revision: said.accepted_revision.parse().ok(),
+        phase,
+        since: before.since.filter(|_| unchanged).or(Some(now)),
+        verified: said.verified,
+        refused_revision: said.refused_revision.parse().ok(),
+        reason: excerpt(&said.reason, 64),
+        message: excerpt(&said.message, 1024),
+        restart_request: excerpt(&said.restart_request, 128),
+        hub: Some(hub.into()),
+        draining_since: match (is_restart(before.phase), is_restart(phase)) {
+            (false, true) if guarded => Some(now),
+            (true, false) => None,
+            _ => before.draining_since,
+        },
+    }
+}

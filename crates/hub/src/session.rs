@@ -1,0 +1,263 @@
+//! One agent's stream.
+//!
+//! Three loops share it: one reads what the agent says, one records the latest of that, and one sends
+//! whatever the index wants of the pod. Each works from the latest state, so nothing stale is queued.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use sluice_api::pod_status::PodReport;
+use sluice_proto::v1::{self, agent_message, hub_message};
+use sluice_rollout::pod::{Membership, Pod};
+use sluice_runtime::trace;
+use sluice_runtime::watch::Backoff;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tonic::{Status, Streaming};
+use tracing::Instrument;
+
+use crate::auth::Agent;
+use crate::service::Shared;
+use crate::{assignment, contents, reports};
+
+/// How long an agent may take to say hello, or to make room for a message.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// An agent's reports are written at this rate at most, after a first burst.
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+const REPORT_BURST: u32 = 50;
+
+pub type Outbound = mpsc::Sender<tonic::Result<v1::HubMessage>>;
+
+pub struct Session {
+    agent: Agent,
+    outbound: Outbound,
+    /// The latest report of each set.
+    said: watch::Sender<BTreeMap<String, v1::Report>>,
+    questions: Mutex<Questions>,
+}
+
+#[derive(Default)]
+struct Questions {
+    asked: u64,
+    open: HashMap<u64, oneshot::Sender<v1::BusyAnswer>>,
+}
+
+/// A loop runs until it has a reason to end the stream.
+type Ending = tonic::Result<Infallible>;
+
+impl Session {
+    pub fn new(agent: Agent, outbound: Outbound) -> Self {
+        Self { agent, outbound, said: watch::Sender::default(), questions: Mutex::default() }
+    }
+
+    /// Serves the agent, and returns why it stopped. `wake` says when the index has news for the pod.
+    pub async fn run(
+        &self,
+        hub: &Shared,
+        mut inbound: Streaming<v1::AgentMessage>,
+        mut wake: watch::Receiver<()>,
+    ) -> Ending {
+        let greeting = async {
+            // A pod can start before the watch shows it.
+            while self.pod(hub).is_err() {
+                changed(&mut wake).await?;
+            }
+            inbound.message().await
+        };
+        let Ok(first) = timeout(PATIENCE, greeting).await else {
+            return Err(self.pod(hub).err().unwrap_or_else(|| Status::deadline_exceeded("no Hello arrived")));
+        };
+        let Some(agent_message::Message::Hello(hello)) = first?.and_then(|first| first.message) else {
+            return Err(Status::invalid_argument("the first message must be a Hello"));
+        };
+        hello.reports.into_iter().try_for_each(|report| self.hear(hub, report))?;
+        tokio::select! {
+            ending = self.listen(hub, inbound) => ending,
+            ending = self.record(hub, wake.clone()) => ending,
+            ending = self.assign(hub, wake) => ending,
+        }
+    }
+
+    /// Asks the agent how busy its pod is.
+    pub async fn ask(&self, probe: v1::Call, confidential: bool) -> Option<v1::BusyAnswer> {
+        let (sender, answer) = oneshot::channel();
+        let id = {
+            let mut questions = self.questions.lock();
+            questions.open.retain(|_, asker| !asker.is_closed());
+            questions.asked += 1;
+            let id = questions.asked;
+            questions.open.insert(id, sender);
+            id
+        };
+        self.send(hub_message::Message::Busy(v1::BusyQuestion { id, probe: Some(probe), confidential }))
+            .await
+            .ok()?;
+        answer.await.ok()
+    }
+
+    fn pod(&self, hub: &Shared) -> tonic::Result<Arc<Pod>> {
+        let Agent { namespace, pod, uid } = &self.agent;
+        (hub.index.pod(namespace, pod, uid))
+            .ok_or_else(|| Status::permission_denied(format!("pod {pod} is gone, or has no sets")))
+    }
+
+    async fn listen(&self, hub: &Shared, mut inbound: Streaming<v1::AgentMessage>) -> Ending {
+        loop {
+            match inbound.message().await?.ok_or_else(|| Status::cancelled("the agent has left"))?.message {
+                Some(agent_message::Message::Report(report)) => self.hear(hub, report)?,
+                Some(agent_message::Message::Busy(answer)) => {
+                    if let Some(asker) = self.questions.lock().open.remove(&answer.id) {
+                        asker.send(answer).ok();
+                    }
+                }
+                Some(agent_message::Message::Hello(_)) | None => {}
+            }
+        }
+    }
+
+    fn hear(&self, hub: &Shared, report: v1::Report) -> tonic::Result<()> {
+        if self.pod(hub)?.membership(&report.set).is_none() {
+            return Err(Status::permission_denied("the report is about a set that this pod does not have"));
+        }
+        self.said.send_modify(|said| drop(said.insert(report.set.clone(), report)));
+        Ok(())
+    }
+
+    async fn record(&self, hub: &Shared, mut wake: watch::Receiver<()>) -> Ending {
+        let mut said = self.said.subscribe();
+        let mut recorded = HashMap::new();
+        let mut backoff = Backoff::default();
+        let mut free_from = Instant::now();
+        loop {
+            let pod = self.pod(hub)?;
+            let mut failed = false;
+            let latest = said.borrow_and_update().clone();
+            for (set, report) in latest {
+                let is_news = recorded.get(&set) != Some(&report);
+                let span = match is_news && !report.traceparent.is_empty() {
+                    true => tracing::info_span!("agent.report", pod = pod.name, set, phase = ?report.phase()),
+                    false => tracing::Span::none(),
+                };
+                trace::set_parent(&span, &report.traceparent);
+                let write = self.write(hub, &pod, &report, recorded.contains_key(&set));
+                match Box::pin(write).instrument(span).await {
+                    Ok(true) => drop(recorded.insert(set, report)),
+                    Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),
+                    Err(error) => {
+                        tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a report was not stored");
+                        failed = true;
+                    }
+                }
+                if is_news {
+                    free_from = free_from.max(Instant::now()) + REPORT_INTERVAL;
+                }
+            }
+            if let Some(excess) = (free_from - Instant::now()).checked_sub(REPORT_INTERVAL * REPORT_BURST) {
+                sleep(excess).await;
+            }
+            if failed {
+                sleep(backoff.after_failure(Instant::now())).await;
+                continue;
+            }
+            tokio::select! {
+                _ = said.changed() => {}
+                woken = changed(&mut wake) => woken?,
+            }
+        }
+    }
+
+    /// Stores a report, unless this session had `claimed` the object and another replica has since.
+    async fn write(&self, hub: &Shared, pod: &Pod, said: &v1::Report, claimed: bool) -> kube::Result<bool> {
+        let (namespace, set) = (&self.agent.namespace, &said.set);
+        let guarded = hub.index.set(namespace, set).is_some_and(|set| set.spec.deletion_guard.is_some());
+        let is_taken = |report: &PodReport| report.hub.as_ref().is_some_and(|holder| *holder != hub.name);
+        let object = hub.status_object(namespace, pod, set);
+        let stored = object.update(|before| match claimed && is_taken(before) {
+            true => before.clone(),
+            false => reports::merge(before, said, &hub.name, guarded, Timestamp::now()),
+        });
+        Ok(!is_taken(&stored.await?))
+    }
+
+    async fn assign(&self, hub: &Shared, mut wake: watch::Receiver<()>) -> Ending {
+        let mut sent: HashMap<String, v1::Assignment> = HashMap::new();
+        let mut backoff = Backoff::default();
+        loop {
+            let pod = self.pod(hub)?;
+            let served: HashSet<_> = self.said.borrow().keys().cloned().collect();
+            let mut failed = false;
+            for membership in pod.sets.iter().filter(|membership| served.contains(&membership.injected.name))
+            {
+                let set = &membership.injected.name;
+                match Box::pin(self.next_assignment(hub, &pod, membership, sent.get(set))).await {
+                    Ok(None) => {}
+                    Ok(Some(assignment)) => {
+                        sent.insert(set.clone(), v1::Assignment { payload: None, ..assignment.clone() });
+                        let span = match assignment.payload {
+                            Some(_) => tracing::info_span!(
+                                "hub.deliver",
+                                pod = pod.name,
+                                set,
+                                revision = assignment.revision
+                            ),
+                            None => tracing::Span::none(),
+                        };
+                        trace::set_parent(&span, &assignment.traceparent);
+                        hub.metrics.deliveries.inc_by(assignment.payload.is_some().into());
+                        self.send(hub_message::Message::Assignment(assignment)).instrument(span).await?;
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a revision was not sent");
+                        failed = true;
+                    }
+                }
+            }
+            tokio::select! {
+                woken = changed(&mut wake) => woken?,
+                () = sleep(if failed { backoff.after_failure(Instant::now()) } else { Duration::MAX }), if failed => {}
+            }
+        }
+    }
+
+    /// The assignment to send, if it differs from the one `sent` before.
+    async fn next_assignment(
+        &self,
+        hub: &Shared,
+        pod: &Pod,
+        membership: &Membership,
+        sent: Option<&v1::Assignment>,
+    ) -> Result<Option<v1::Assignment>, contents::Error> {
+        let (namespace, name) = (&self.agent.namespace, &membership.injected.name);
+        let Some(set) = hub.index.set(namespace, name) else { return Ok(None) };
+        let wanted = (membership.assignment.number, &membership.revision.to_string());
+        let settled = self.said.borrow().get(name).is_some_and(|said| {
+            (said.assignment, &said.assigned_revision) == wanted
+                && matches!(said.phase(), v1::Phase::Accepted | v1::Phase::Refused)
+        });
+        if settled || sent.is_some_and(|sent| (sent.number, &sent.revision) == wanted) {
+            let stored = hub.index.revision(namespace, name, membership.revision);
+            let assignment =
+                stored.map(|stored| assignment::describe(&set.spec, pod, membership, &stored.manifest));
+            return Ok(assignment.filter(|assignment| Some(assignment) != sent));
+        }
+        let revision = hub.contents.get(namespace, name, membership.revision).await?;
+        let payload = Some(assignment::payload(&revision, &membership.injected.views));
+        Ok(Some(v1::Assignment {
+            payload,
+            ..assignment::describe(&set.spec, pod, membership, &revision.manifest)
+        }))
+    }
+
+    async fn send(&self, message: hub_message::Message) -> tonic::Result<()> {
+        let sent = self.outbound.send_timeout(Ok(v1::HubMessage { message: Some(message) }), PATIENCE).await;
+        sent.map_err(|_| Status::resource_exhausted("the agent is not reading its stream"))
+    }
+}
+
+async fn changed(wake: &mut watch::Receiver<()>) -> tonic::Result<()> {
+    wake.changed().await.map_err(|_| Status::aborted("the pod has opened another stream"))
+}

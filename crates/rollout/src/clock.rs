@@ -1,0 +1,40 @@
+//! The time of one decision.
+
+use std::cell::Cell;
+
+use jiff::{SignedDuration, Timestamp};
+
+/// Answers whether moments have passed, and remembers the first that has not. The decision can
+/// change by itself then and no sooner, so nothing has to poll.
+#[derive(Debug)]
+pub struct Clock {
+    pub now: Timestamp,
+    next: Cell<Option<Timestamp>>,
+}
+
+impl Clock {
+    pub fn at(now: Timestamp) -> Self {
+        Self { now, next: Cell::new(None) }
+    }
+
+    /// Whether `seconds` have gone by since `start`. No time at all always has, whatever clock gave `start`.
+    pub fn elapsed(&self, start: Timestamp, seconds: u32) -> bool {
+        seconds == 0 || self.passed(after(start, seconds))
+    }
+
+    pub fn passed(&self, moment: Timestamp) -> bool {
+        if moment > self.now {
+            self.next.set(Some(self.next.get().map_or(moment, |next| next.min(moment))));
+        }
+        moment <= self.now
+    }
+
+    /// When to decide again if nothing else happens.
+    pub fn next(&self) -> Option<Timestamp> {
+        self.next.get()
+    }
+}
+
+pub fn after(start: Timestamp, seconds: u32) -> Timestamp {
+    start.checked_add(SignedDuration::from_secs(seconds.into())).unwrap_or(Timestamp::MAX)
+}

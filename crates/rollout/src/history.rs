@@ -1,0 +1,118 @@
+//! A set's stored revisions.
+//!
+//! Revisions that differ only in Secrets tracked `Latest` form a line, whose newest member is its head.
+//! Rollouts, failures and commands are about lines; pods are always sent to a head.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use sluice_api::ConfigMapSetStatus;
+use sluice_api::revision::{Fate, Id, Stored};
+use sluice_api::status::Promotion;
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    revisions: BTreeMap<Id, Arc<Stored>>,
+    heads: BTreeMap<Id, Arc<Stored>>,
+}
+
+impl FromIterator<Arc<Stored>> for History {
+    fn from_iter<T: IntoIterator<Item = Arc<Stored>>>(revisions: T) -> Self {
+        let revisions: BTreeMap<_, _> = revisions.into_iter().map(|stored| (stored.id, stored)).collect();
+        let mut by_age: Vec<_> = revisions.values().cloned().collect();
+        by_age.sort_by_key(|stored| stored.fate.targeted_at);
+        Self { heads: by_age.into_iter().map(|stored| (stored.manifest.line, stored)).collect(), revisions }
+    }
+}
+
+impl History {
+    pub fn iter(&self) -> impl Iterator<Item = &Stored> {
+        self.revisions.values().map(Arc::as_ref)
+    }
+
+    pub fn heads(&self) -> impl Iterator<Item = &Stored> {
+        self.heads.values().map(Arc::as_ref)
+    }
+
+    pub fn get(&self, id: Id) -> Option<&Stored> {
+        self.revisions.get(&id).map(Arc::as_ref)
+    }
+
+    /// The line of a revision. A line's own id, and that of a lost revision, stand for themselves.
+    pub fn line(&self, id: Id) -> Id {
+        self.get(id).map_or(id, |stored| stored.manifest.line)
+    }
+
+    /// The head of the line of a revision, or of a line.
+    pub fn head(&self, id: Id) -> Option<&Stored> {
+        self.heads.get(&self.line(id)).map(Arc::as_ref)
+    }
+
+    /// The revision that is current, by the status or, where that was lost, by the revisions' own
+    /// record. In a restore the set may be applied before its revisions and promote its first one
+    /// anew, so of two equal counts the earlier wins.
+    pub fn current(&self, status: &ConfigMapSetStatus) -> Option<(Id, Promotion)> {
+        let recorded = self.iter().filter_map(|stored| Some((stored.id, stored.fate.promotion?)));
+        let all = recorded.chain(status.current_revision.zip(status.promotion));
+        all.max_by_key(|(_, promotion)| (promotion.count, Reverse(promotion.at)))
+    }
+
+    /// The fate to store with revision `id` of `line` so that it is the line's head. With `anew`, a
+    /// rollout to it is starting, and the line's earlier failure lapses.
+    pub fn fate_as_head(&self, id: Id, line: Id, anew: bool, now: Timestamp) -> Fate {
+        let head = self.heads.get(&line);
+        if let Some(head) = head.filter(|head| head.id == id && !anew) {
+            return head.fate.clone();
+        }
+        let newest = self.iter().map(|stored| stored.fate.targeted_at).max();
+        let later = newest.and_then(|newest| newest.checked_add(SignedDuration::from_millis(1)).ok());
+        Fate {
+            targeted_at: later.map_or(now, |later| later.max(now)),
+            promotion: head.and_then(|head| head.fate.promotion),
+            failure: [self.get(id), head.map(Arc::as_ref)]
+                .into_iter()
+                .flatten()
+                .filter(|_| !anew)
+                .find_map(|stored| stored.fate.failure.clone()),
+        }
+    }
+
+    /// The revision that a pod pinned to `version` starts on.
+    pub fn start_for(&self, status: &ConfigMapSetStatus, version: &str) -> Option<Id> {
+        let usable = |stored: &&Stored| {
+            stored.manifest.custom_version == version
+                && stored.fate.failure.is_none()
+                && status.failed_revision != Some(stored.id)
+        };
+        let preferred = [status.start_revision, status.current_revision];
+        let preferred = preferred.into_iter().flatten().filter_map(|id| self.get(id)).find(usable);
+        let proven_first =
+            |stored: &&Stored| (stored.fate.promotion.map(|p| p.count), stored.fate.targeted_at);
+        preferred.or_else(|| self.heads().filter(usable).max_by_key(proven_first)).map(|stored| stored.id)
+    }
+
+    /// What may be removed, oldest first, when `limit` revisions are kept beside those `in_use`. A
+    /// revision that a rotation has superseded is of no use as history.
+    pub fn surplus(&self, in_use: &BTreeSet<Id>, limit: u32) -> Vec<Id> {
+        let heads_in_use: BTreeSet<_> = in_use.iter().filter_map(|id| Some(self.head(*id)?.id)).collect();
+        let mut idle: Vec<_> = self
+            .iter()
+            .filter(|stored| !in_use.contains(&stored.id) && !heads_in_use.contains(&stored.id))
+            .collect();
+        idle.sort_by_key(|stored| stored.fate.targeted_at);
+        let is_head = |id| self.head(id).is_some_and(|head| head.id == id);
+        let ids = idle.iter().map(|stored| stored.id);
+        let kept: BTreeSet<_> = ids.clone().rev().filter(|id| is_head(*id)).take(limit as usize).collect();
+        ids.filter(|id| !kept.contains(id)).collect()
+    }
+}
+
+/// The revisions that a status refers to.
+pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
+    let targets = [status.current_revision, status.update_revision, status.start_revision];
+    (targets.into_iter().flatten())
+        .chain(status.reservations.iter().map(|reservation| reservation.revision))
+        .chain(status.replacements.iter().map(|replacement| replacement.revision))
+}

@@ -1,0 +1,236 @@
+//! The little that decisions need to know about an injected pod. Caches hold this, not the Pod.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use sluice_api::pod::{Assignment, Injected, Injection, Restart, requirements};
+use sluice_api::revision::Id;
+use sluice_api::{Labels, names};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub name: String,
+    pub uid: String,
+    pub ip: Option<String>,
+    pub created: Timestamp,
+    pub labels: Labels,
+    pub life: Life,
+    pub owner: Option<Owner>,
+    pub ready: bool,
+    /// When `ready` last changed.
+    pub ready_changed: Timestamp,
+    /// The pod is about to be evicted or preempted, or its node is gone.
+    pub disrupted: bool,
+    /// When the agent started, if it is running.
+    pub agent_started: Option<Timestamp>,
+    /// The application's containers, init containers included.
+    pub containers: Vec<Container>,
+    pub named_ports: Vec<(String, u16)>,
+    pub sets: Vec<Membership>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Life {
+    /// The only kind of pod that counts and moves.
+    #[default]
+    Serving,
+    RunsToCompletion,
+    Terminating,
+    Finished,
+}
+
+/// The pod's controller.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub uid: String,
+    /// The pod's ordinal, if the controller is a StatefulSet.
+    pub ordinal: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Container {
+    pub name: String,
+    /// An init container that is not a sidecar.
+    pub runs_once: bool,
+    pub id: Option<String>,
+    pub ready: bool,
+    pub restarts: u32,
+    pub state: State,
+    /// How many seconds its probes allow for starting.
+    pub allowance: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum State {
+    /// Not started yet, or done.
+    #[default]
+    Idle,
+    Running(Timestamp),
+    /// It has exited, and will be started again.
+    Crashed,
+    PullFailed(String),
+}
+
+/// One set on one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Membership {
+    pub injected: Injected,
+    /// The assigned revision. If someone has spoilt the label, an id that no revision has.
+    pub revision: Id,
+    pub assignment: Assignment,
+    pub restart: Option<Restart>,
+    /// The `customVersion` that the pod is pinned to.
+    pub pin: Option<String>,
+    /// The pod's template named its revision.
+    pub templated: bool,
+}
+
+impl Pod {
+    pub fn read(pod: &core::Pod) -> Self {
+        let meta = &pod.metadata;
+        let (no_spec, no_status) = Default::default();
+        let (spec, status) =
+            (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
+        let Injection { agent, sets } = Injection::read(meta).unwrap_or_default();
+        let condition = |kind| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
+        let created = meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
+        let init = spec.init_containers.iter().flatten().map(|container| (container, true));
+        let all = init.chain(spec.containers.iter().map(|container| (container, false)));
+        let (agent, containers): (Vec<_>, Vec<_>) = (all.clone())
+            .filter(|(container, _)| container.name != names::SEED_CONTAINER)
+            .map(|(container, init)| Container::read(container, init, status))
+            .partition(|container| Some(&container.name) == agent.as_ref());
+        let ports = all.flat_map(|(container, _)| container.ports.iter().flatten());
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            ip: status.pod_ip.clone(),
+            created,
+            labels: meta.labels.clone().unwrap_or_default(),
+            life: Life::of(pod),
+            owner: Owner::read(meta),
+            ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+            ready_changed: condition("Ready")
+                .and_then(|ready| ready.last_transition_time.as_ref())
+                .map_or(created, |time| time.0),
+            disrupted: condition("DisruptionTarget").is_some_and(|target| target.status == "True"),
+            agent_started: agent.first().and_then(Container::started),
+            containers,
+            named_ports: ports
+                .filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
+                .collect(),
+            sets: sets.into_iter().map(|injected| Membership::read(meta, injected)).collect(),
+        }
+    }
+
+    pub fn membership(&self, set: &str) -> Option<&Membership> {
+        self.sets.iter().find(|membership| membership.injected.name == set)
+    }
+
+    /// The containers that get a set's files.
+    pub fn listed<'a>(&'a self, membership: &'a Membership) -> impl Iterator<Item = &'a Container> {
+        self.containers.iter().filter(|container| membership.injected.containers.contains(&container.name))
+    }
+
+    /// The set's latest restart request, once its containers have all been replaced by ready ones.
+    /// The pod's own readiness says nothing: it stays true through the grace period.
+    pub fn completed_restart<'a>(&self, membership: &'a Membership) -> Option<&'a str> {
+        let restart = membership.restart.as_ref()?;
+        let is_new = |container: &Container| container.id.as_ref() != restart.replaced.get(&container.name);
+        self.listed(membership)
+            .all(|container| container.ready && is_new(container))
+            .then_some(&restart.request)
+    }
+}
+
+impl Life {
+    pub fn of(pod: &core::Pod) -> Self {
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        let restart_policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
+        if matches!(phase, Some("Succeeded" | "Failed")) {
+            Self::Finished
+        } else if pod.metadata.deletion_timestamp.is_some() {
+            Self::Terminating
+        } else if restart_policy.is_some_and(|policy| policy != "Always") {
+            Self::RunsToCompletion
+        } else {
+            Self::Serving
+        }
+    }
+}
+
+impl Owner {
+    fn read(meta: &ObjectMeta) -> Option<Self> {
+        let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+        let name = meta.name.as_deref().filter(|_| owner.kind == "StatefulSet");
+        let ordinal = name.and_then(|name| name.rsplit('-').next()?.parse().ok());
+        Some(Self { uid: owner.uid.clone(), ordinal })
+    }
+}
+
+impl Container {
+    fn read(spec: &core::Container, init: bool, pod: &core::PodStatus) -> Self {
+        let statuses = if init { &pod.init_container_statuses } else { &pod.container_statuses };
+        let status = statuses.iter().flatten().find(|status| status.name == spec.name);
+        let runs_once = init && spec.restart_policy.as_deref() != Some("Always");
+        let delay = |probe: &core::Probe| i64::from(probe.initial_delay_seconds.unwrap_or(0));
+        let startup = spec.startup_probe.as_ref().map_or(0, |probe| {
+            delay(probe)
+                + i64::from(probe.period_seconds.unwrap_or(10))
+                    * i64::from(probe.failure_threshold.unwrap_or(3))
+        });
+        Self {
+            name: spec.name.clone(),
+            runs_once,
+            id: status.and_then(|status| status.container_id.clone()),
+            ready: status.is_some_and(|status| status.ready),
+            restarts: status.map_or(0, |status| status.restart_count.unsigned_abs()),
+            state: status
+                .and_then(|status| status.state.as_ref())
+                .map_or(State::Idle, |s| State::read(s, runs_once)),
+            allowance: (startup + spec.readiness_probe.as_ref().map_or(0, delay))
+                .try_into()
+                .unwrap_or(u32::MAX),
+        }
+    }
+
+    pub fn started(&self) -> Option<Timestamp> {
+        if let State::Running(since) = self.state { Some(since) } else { None }
+    }
+}
+
+impl State {
+    fn read(state: &core::ContainerState, runs_once: bool) -> Self {
+        if let Some(running) = &state.running {
+            return Self::Running(running.started_at.as_ref().map(|time| time.0).unwrap_or_default());
+        }
+        if let Some(terminated) = &state.terminated {
+            return if runs_once && terminated.exit_code == 0 { Self::Idle } else { Self::Crashed };
+        }
+        let waiting = state.waiting.clone().unwrap_or_default();
+        match waiting.reason.as_deref() {
+            Some("CrashLoopBackOff" | "RunContainerError") => Self::Crashed,
+            Some(
+                reason @ ("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"),
+            ) => Self::PullFailed(waiting.message.unwrap_or_else(|| reason.into())),
+            _ => Self::Idle,
+        }
+    }
+}
+
+impl Membership {
+    fn read(meta: &ObjectMeta, injected: Injected) -> Self {
+        let set = injected.name.as_str();
+        let label = meta.labels.as_ref().and_then(|labels| labels.get(&names::revision(set)));
+        Self {
+            revision: label.and_then(|id| id.parse().ok()).unwrap_or(Id::from(0)),
+            assignment: Assignment::read(meta, set).unwrap_or_default(),
+            restart: Restart::read(meta, set),
+            pin: requirements(meta)
+                .find(|required| required.set == set)
+                .and_then(|r| r.version.map(Into::into)),
+            templated: meta.annotations.as_ref().is_some_and(|all| all.contains_key(&names::revision(set))),
+            injected,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A revision as a ConfigMap and a Secret, and back.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use sluice_api::names;
+use sluice_api::revision::{FATE, Fate, ID_KEY, MANIFEST, Stored};
+
+use super::{Files, Key, Revision};
+use crate::json;
+use crate::source::Content;
+
+impl Revision {
+    /// The objects to store. They have no owner: a pod may need them after its set is gone.
+    pub fn to_objects(&self, set: &str, fate: &Fate) -> (ConfigMap, Option<Secret>) {
+        let metadata = ObjectMeta {
+            name: Some(self.id.object_name(set)),
+            labels: Some([(names::SET.into(), set.into())].into()),
+            ..ObjectMeta::default()
+        };
+        let mut config_map =
+            ConfigMap { metadata: metadata.clone(), immutable: Some(true), ..ConfigMap::default() };
+        config_map.metadata.annotations =
+            Some([(MANIFEST.into(), json(&self.manifest)), (FATE.into(), json(fate))].into());
+        let mut secret = Secret { metadata, immutable: Some(true), ..Secret::default() };
+        for (file, content) in self.files() {
+            let key = file.stored_key().into_owned();
+            let binary = match str::from_utf8(content) {
+                _ if file.is_secret() => &mut secret.data,
+                Err(_) => &mut config_map.binary_data,
+                Ok(text) => {
+                    config_map.data.get_or_insert_default().insert(key, text.into());
+                    continue;
+                }
+            };
+            binary.get_or_insert_default().insert(key, ByteString(content.to_vec()));
+        }
+        let secret = self.key.map(|key| {
+            secret.data.get_or_insert_default().insert(ID_KEY.into(), ByteString(key.0.into()));
+            secret
+        });
+        (config_map, secret)
+    }
+
+    /// The revision in these objects, if they hold exactly what their name promises.
+    pub fn from_objects(config_map: ConfigMap, secret: Option<Secret>) -> Option<Self> {
+        let Stored { id, manifest, .. } = Stored::read(&config_map.metadata)?;
+        let mut plain = Content::from(config_map).entries;
+        let mut secret = secret.map(|secret| Content::from(secret).entries).unwrap_or_default();
+        let key = match secret.remove(ID_KEY) {
+            Some(key) => Key(key[..].try_into().ok()?),
+            None => Key::default(),
+        };
+        let mut files = Files::new();
+        for file in manifest.files {
+            let content =
+                if file.is_secret() { &mut secret } else { &mut plain }.remove(&*file.stored_key())?;
+            files.insert(file.path.clone(), (file, content));
+        }
+        let revision = Self::new(manifest.custom_version, manifest.tracked, files, &key);
+        (revision.id == id && plain.is_empty() && secret.is_empty()).then_some(revision)
+    }
+}
