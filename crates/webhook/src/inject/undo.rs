@@ -34,13 +34,18 @@ pub fn layout_of(container: &Container) -> Option<&str> {
     container.env.iter().flatten().find(|variable| variable.name == layout::ENV)?.value.as_deref()
 }
 
+/// The variable alone could be the application's own.
+fn runs_the_agent(container: &Container) -> bool {
+    layout_of(container).is_some()
+        && container.volume_mounts.iter().flatten().any(|it| it.name == volumes::STATE)
+}
+
 /// `keep` is a container that runs the agent but was added by someone else.
 pub fn spec(pod: &mut Pod, patch: &mut Patch, keep: Option<&str>) {
     let started = started(pod);
     let is_revision = |source: Option<SourceRef>| source.is_some_and(|source| started.contains(&source.name));
     let spec = &mut *pod.spec;
-    let added =
-        |container: &Container| layout_of(container).is_some() && Some(container.name.as_str()) != keep;
+    let added = |container: &Container| runs_the_agent(container) && Some(container.name.as_str()) != keep;
     patch.remove("/spec/initContainers", spec.init_containers.as_mut(), added);
     patch.remove("/spec/containers", Some(&mut spec.containers), added);
     let views: Vec<_> =
@@ -49,6 +54,7 @@ pub fn spec(pod: &mut Pod, patch: &mut Patch, keep: Option<&str>) {
 
     let originals: Vec<_> = spec.volumes.iter().flatten().map(|volume| volume.name.clone()).collect();
     for (place, container) in patch::containers(spec) {
+        let completed = runs_the_agent(container);
         for (index, mount) in container.volume_mounts.iter_mut().flatten().enumerate() {
             if let Some(original) =
                 originals.iter().find(|original| volumes::stands_in_for(&mount.name, original))
@@ -67,7 +73,7 @@ pub fn spec(pod: &mut Pod, patch: &mut Patch, keep: Option<&str>) {
             is_revision(source_of_all(it))
         });
         patch.remove(format_args!("{place}/env"), container.env.as_mut(), |it| {
-            it.name == layout::ENV || is_revision(source_of_one(it))
+            (completed && it.name == layout::ENV) || is_revision(source_of_one(it))
         });
     }
 }

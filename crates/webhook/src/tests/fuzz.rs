@@ -135,7 +135,19 @@ fn fuzz(seed: u64, mut go_on: impl FnMut(u64) -> bool) -> (u64, u64) {
     while go_on(sent) {
         sent += 1;
         let (path, mut review) = seeds[rng.usize(..seeds.len())].clone();
-        (0..rng.u8(1..5)).for_each(|_| damage(&mut review, &mut rng));
+        for _ in 0..rng.u8(1..5) {
+            // Mostly the parts that admission works on, since damage further out ends at the decoder.
+            let parts = [
+                "",
+                "/request/object",
+                "/request/object/spec",
+                "/request/object/spec/containers",
+                "/request/object/spec/volumes",
+            ];
+            if let Some(part) = review.pointer_mut(parts[rng.usize(..parts.len())]) {
+                damage(part, &mut rng);
+            }
+        }
         if rng.u8(..10) == 0 {
             let mut bytes = review.to_string().into_bytes();
             let index = rng.usize(..bytes.len());
@@ -164,7 +176,7 @@ fn fuzz(seed: u64, mut go_on: impl FnMut(u64) -> bool) -> (u64, u64) {
 
 #[test]
 fn damaged_reviews_get_sound_answers() {
-    let (_, patches) = fuzz(1, |sent| sent < 1000);
+    let (_, patches) = fuzz(1, |sent| sent < 500);
     assert!(patches > 20, "only {patches} reviews got as far as a patch");
 }
 

@@ -64,6 +64,16 @@ fn listed_init_container_put_in_front_still_starts_after_the_seed() {
 }
 
 #[test]
+fn application_that_has_the_agents_variable_is_not_taken_for_the_agent() {
+    let fixture = Fixture::with(json!({}));
+    let first = fixture.admit(&pod(
+        json!({"containers": [{"name": "main", "env": [{"name": "SLUICE_LAYOUT", "value": "x"}]}]}),
+    ));
+    fixture.add("web", json!({}), LATER);
+    assert_eq!(fixture.admit(&first)["spec"]["containers"], first["spec"]["containers"]);
+}
+
+#[test]
 fn copied_metadata_alone_is_not_believed() {
     let fixture = Fixture::with(json!({}));
     let injected = fixture.admit(&pod(json!({})));
