@@ -1,6 +1,6 @@
 //! The time of one decision.
 
-use std::cell::Cell;
+use std::sync::{Mutex, PoisonError};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -9,12 +9,12 @@ use jiff::{SignedDuration, Timestamp};
 #[derive(Debug)]
 pub struct Clock {
     pub now: Timestamp,
-    next: Cell<Option<Timestamp>>,
+    next: Mutex<Option<Timestamp>>,
 }
 
 impl Clock {
     pub fn at(now: Timestamp) -> Self {
-        Self { now, next: Cell::new(None) }
+        Self { now, next: Mutex::new(None) }
     }
 
     /// Whether `seconds` have gone by since `start`. No time at all always has, whatever clock gave `start`.
@@ -24,14 +24,15 @@ impl Clock {
 
     pub fn passed(&self, moment: Timestamp) -> bool {
         if moment > self.now {
-            self.next.set(Some(self.next.get().map_or(moment, |next| next.min(moment))));
+            let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
+            *next = Some(next.map_or(moment, |next| next.min(moment)));
         }
         moment <= self.now
     }
 
     /// When to decide again if nothing else happens.
     pub fn next(&self) -> Option<Timestamp> {
-        self.next.get()
+        *self.next.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -284,3 +284,15 @@ pub fn events(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<Ev
     }
     events
 }
+
+/// The conditions of a set whose spec cannot even be decoded.
+pub fn undecodable(generation: Option<i64>, message: &str, clock: &Clock) -> [Condition; 3] {
+    [Kind::Ready, Kind::Reconciling, Kind::Stalled].map(|kind| Condition {
+        type_: kind.to_string(),
+        status: if kind == Kind::Stalled { "True" } else { "False" }.into(),
+        reason: Reason::InvalidSpec.to_string(),
+        message: message.into(),
+        observed_generation: generation,
+        last_transition_time: Time(clock.now),
+    })
+}

@@ -10,7 +10,10 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::revision::{Fate, Id, Stored};
+use sluice_api::pod_status::PodReport;
 use sluice_api::status::Promotion;
+
+use crate::pod::{Life, Pod};
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -115,4 +118,14 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
     (targets.into_iter().flatten())
         .chain(status.reservations.iter().map(|reservation| reservation.revision))
         .chain(status.replacements.iter().map(|replacement| replacement.revision))
+}
+
+/// The revisions of `set` that a pod is assigned, holds, or has the kubelet mount.
+pub fn used_by(pod: &Pod, set: &str, report: Option<&PodReport>) -> impl Iterator<Item = Id> + use<> {
+    let membership = pod.membership(set).filter(|_| pod.life != Life::Finished);
+    let used = membership.map(|membership| {
+        let (delivered, accepted) = report.map_or((None, None), |r| (r.delivered_revision, r.accepted_revision));
+        [Some(membership.revision), Some(membership.injected.start), delivered, accepted]
+    });
+    used.into_iter().flatten().flatten()
 }

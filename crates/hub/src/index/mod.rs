@@ -190,7 +190,7 @@ impl Index {
         Snapshot { history: history(&state, namespace, name), pods, uninjected, set }
     }
 
-    pub(crate) fn revision(&self, namespace: &str, set: &str, id: Id) -> Option<Arc<Stored>> {
+    pub fn revision(&self, namespace: &str, set: &str, id: Id) -> Option<Arc<Stored>> {
         self.state.read().revisions.get(namespace, &id.object_name(set)).cloned()
     }
 

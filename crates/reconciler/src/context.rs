@@ -1,0 +1,66 @@
+//! What a pass over a set works with: things that last as long as the process, and as long as one term
+//! as leader. Nothing that a term has learnt outlives it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use kube::Client;
+use sluice_hub::contents::Contents;
+use sluice_hub::index::Index;
+use sluice_runtime::lease::Leader;
+
+use crate::catalog::Catalog;
+use crate::metrics::Metrics;
+use crate::{Flags, prometheus, queue};
+
+pub struct Context {
+    pub flags: Flags,
+    pub pod_name: String,
+    pub client: Client,
+    /// For evictions, where 429 is an answer and not a reason to try again.
+    pub unretried: Client,
+    pub index: Arc<Index>,
+    pub contents: Contents,
+    pub leader: Leader,
+    pub metrics: Metrics,
+    pub prometheus: Option<prometheus::Client>,
+}
+
+pub struct Term {
+    context: Arc<Context>,
+    number: u64,
+    pub catalog: Catalog,
+    /// Held from reading to reserving by sets that share pods, so that each sees the others' moves.
+    pub shared_pods: tokio::sync::Mutex<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this replica no longer holds the lease")]
+pub struct Deposed;
+
+impl Term {
+    /// Reconciles until it is dropped.
+    pub async fn lead(context: Arc<Context>, number: u64) {
+        let catalog = Catalog::new(context.clone());
+        let term = Arc::new(Self { context, number, catalog, shared_pods: Default::default() });
+        let reconcile = async {
+            tokio::join!(term.catalog.listed(), term.index.refresh());
+            tracing::info!("reconciling");
+            queue::run(&term).await;
+        };
+        tokio::join!(term.catalog.follow(), reconcile);
+    }
+
+    /// The client for a write, if the lease is held at this moment.
+    pub fn writer(&self) -> Result<Client, Deposed> {
+        (self.leader.term() == Some(self.number)).then(|| self.client.clone()).ok_or(Deposed)
+    }
+}
+
+impl Deref for Term {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.context
+    }
+}

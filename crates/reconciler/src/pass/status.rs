@@ -1,0 +1,155 @@
+//! Writing a set's status and Events, and clearing away its lapsed commands.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event as KubeEvent;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::Resource;
+use kube::api::Patch;
+use kube::core::DeserializeGuard;
+use kube::core::error_boundary::InvalidObject;
+use serde_json::json;
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
+use sluice_rollout::conditions::{self, Event};
+use sluice_rollout::words;
+use sluice_runtime::trace;
+
+use super::{Pass, unless_stale};
+
+/// An Event's note holds 1 KiB.
+const NOTE_BYTES: usize = 1000;
+
+#[derive(Default)]
+pub struct Memory {
+    /// The trace that follows the present edit.
+    pub traceparent: Option<String>,
+    /// Events that are still to be sent.
+    pub events: Vec<Event>,
+    /// The generation that was reported as undecodable.
+    undecodable: Option<i64>,
+}
+
+impl Pass<'_> {
+    /// Whether `status` stands, so that its decision may be carried out.
+    pub(super) async fn write_status(
+        &self,
+        set: &ConfigMapSet,
+        status: &ConfigMapSetStatus,
+        memory: &mut Memory,
+    ) -> anyhow::Result<bool> {
+        let before = set.status.clone().unwrap_or_default();
+        // Reservations that their pods show do no harm, and leave with the write that the pods' reports bring.
+        let only_fulfilled = status.reservations.is_empty()
+            && status.updated_ready_replicas < status.expected_updated_replicas
+            && status.reason(sluice_api::condition::Kind::Ready)
+                == Some(sluice_api::condition::Reason::Progressing)
+            && *status == ConfigMapSetStatus { reservations: Vec::new(), ..before.clone() };
+        if *status == before || only_fulfilled {
+            return Ok(true);
+        }
+        if !self.replace_status(&set.metadata, json!(status)).await? {
+            return Ok(false);
+        }
+        let (namespace, set) = (&self.key.namespace, &self.key.name);
+        if let Some(revision) =
+            status.update_revision.filter(|_| status.update_revision != before.update_revision)
+        {
+            memory.traceparent =
+                tracing::info_span!("rollout", namespace, set, %revision).in_scope(trace::current);
+        }
+        if let Some(failure) = status.failure.as_ref().filter(|_| status.failure != before.failure) {
+            self.term.metrics.failures.get_or_create(&[("reason", failure.reason.as_str())]).inc();
+        }
+        memory.events.extend(conditions::events(&before, status));
+        Ok(true)
+    }
+
+    /// A set that does not decode gets nothing but conditions that say so. Its revisions are kept.
+    pub(super) async fn report_undecodable(
+        &self,
+        invalid: &InvalidObject,
+        memory: &mut Memory,
+    ) -> anyhow::Result<()> {
+        let generation = invalid.metadata.generation;
+        if memory.undecodable != generation {
+            let message = format!("the set cannot be read: {}", words::excerpt(&invalid.error, 300));
+            tracing::warn!(namespace = self.key.namespace, set = self.key.name, message);
+            let status = json!({"observedGeneration": generation, "conditions": conditions::undecodable(generation, &message, &self.clock)});
+            let api = self.writer::<DeserializeGuard<ConfigMapSet>>()?;
+            unless_stale(
+                api.patch_status(
+                    &self.key.name,
+                    &Default::default(),
+                    &Patch::Merge(json!({"status": status})),
+                )
+                .await,
+            )?;
+            memory.undecodable = generation;
+        }
+        Ok(())
+    }
+
+    /// Sends the status alone, as the spec may hold a megabyte.
+    async fn replace_status(&self, seen: &ObjectMeta, status: serde_json::Value) -> anyhow::Result<bool> {
+        let patch = Patch::<()>::Json(serde_json::from_value(json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version},
+            {"op": "add", "path": "/status", "value": status},
+        ]))?);
+        let written = unless_stale(
+            self.writer::<ConfigMapSet>()?.patch_status(&self.key.name, &Default::default(), &patch).await,
+        )?;
+        Ok(written.map(|set| self.term.index.wrote(DeserializeGuard(Ok(set)))).is_some())
+    }
+
+    pub(super) async fn remove_commands(&self, set: &ConfigMapSet, keys: &[&str]) -> anyhow::Result<()> {
+        // The status write has raised the version, and an operator may have given a new command since.
+        let latest = self.term.index.set(&self.key.namespace, &self.key.name);
+        let Some(latest) = latest
+            .filter(|latest| !keys.is_empty() && latest.metadata.annotations == set.metadata.annotations)
+        else {
+            return Ok(());
+        };
+        let removals: serde_json::Map<_, _> = keys.iter().map(|key| (key.to_string(), json!(null))).collect();
+        let patch = json!({"metadata": {"resourceVersion": latest.metadata.resource_version, "annotations": removals}});
+        unless_stale(
+            self.writer::<ConfigMapSet>()?
+                .patch(&self.key.name, &Default::default(), &Patch::Merge(patch))
+                .await,
+        )?;
+        Ok(())
+    }
+
+    pub(super) async fn announce(&self, set: &ConfigMapSet, memory: &mut Memory) -> anyhow::Result<()> {
+        for Event { warning, reason, message } in std::mem::take(&mut memory.events) {
+            self.publish(set.object_ref(&()), warning, reason.as_str(), &message).await?;
+        }
+        Ok(())
+    }
+
+    /// Logs an Event and sends it. One that the API server does not take is not worth another pass.
+    pub(super) async fn publish(
+        &self,
+        regarding: ObjectReference,
+        warning: bool,
+        reason: &str,
+        note: &str,
+    ) -> anyhow::Result<()> {
+        let (namespace, set) = (&self.key.namespace, &self.key.name);
+        tracing::info!(namespace, set, reason, "{note}");
+        let event = KubeEvent {
+            metadata: ObjectMeta { generate_name: Some(format!("{set}-")), ..ObjectMeta::default() },
+            action: Some("Reconcile".into()),
+            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            note: Some(note[..note.floor_char_boundary(NOTE_BYTES)].into()),
+            reason: Some(reason.into()),
+            regarding: Some(regarding),
+            reporting_controller: Some("sluice.dev/reconciler".into()),
+            reporting_instance: Some(self.term.pod_name.clone()),
+            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+            ..KubeEvent::default()
+        };
+        if let Err(error) = self.writer::<KubeEvent>()?.create(&Default::default(), &event).await {
+            tracing::debug!(%error, namespace, set, "an Event was not stored");
+        }
+        Ok(())
+    }
+}
