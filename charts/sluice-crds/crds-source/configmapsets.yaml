@@ -1153,7 +1153,7 @@ spec:
                     type: string
                   remaining:
                     default: 0
-                    description: The fewest pods that have been left to move since then.
+                    description: How many pods were left to move. Progress is a fall in this number.
                     format: int32
                     minimum: 0.0
                     type: integer
