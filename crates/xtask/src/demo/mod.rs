@@ -16,7 +16,7 @@ use crate::process::{Run, retry, step};
 use crate::registry::Registry;
 use crate::workspace::Workspace;
 
-const EXAMPLE: &str = "deploy/examples/nginx.yaml";
+const EXAMPLE: &str = "deploy/examples/nginx-signal.yaml";
 const NAME: &str = "web";
 const FILE: &str = "nginx.conf";
 const PODS: usize = 10;
@@ -50,7 +50,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let demo = Demo { stage: &stage };
 
     step(format_args!("Starting {PODS} nginx pods from {EXAMPLE}"));
-    demo.deploy(&fs::read_to_string(workspace.root.join(EXAMPLE))?)?;
+    demo.deploy(&fs::read_to_string(workspace.root.join(EXAMPLE)).context(EXAMPLE)?)?;
     let instances = demo.instances()?;
     let set = demo.get(&["configmapset", NAME])?;
     let v1 = set["spec"]["data"][FILE].as_str().context("the example has no nginx.conf")?;

@@ -112,7 +112,7 @@ impl Stage {
     }
 
     fn create_namespace(&mut self, name: &str) -> Result<()> {
-        let mut delete = self.kubectl()?;
+        let mut delete = self.command(self.tools.bin().join("kubectl"))?;
         delete.args(["delete", "namespace", name, "--timeout=180s"]);
         let created = self.kubectl()?.args(["create", "namespace", name]).read();
         created
