@@ -59,3 +59,20 @@ fn private_control_plane_shares_nothing_with_the_cluster() {
     drop((ns, plane));
     assert_eq!(api::get(&path).unwrap_err().code, 404);
 }
+
+#[test]
+fn rollouts_work_again_after_a_disruption() {
+    let disruption = Disruption::begin();
+    disruption.scale(Service::Reconciler, 0);
+    assert!(Service::Reconciler.pods().is_empty());
+    disruption.restart_kubelet();
+    disruption.restart_api_server();
+    drop(disruption);
+
+    let ns = Namespace::new("restored");
+    let set = ns.create_set("web", json!({}));
+    let pod = ns.deploy(&App::new("web", 1)).remove(0);
+    set.patch(json!({"data": {"config": "v2"}}));
+    set.wait_ready(1);
+    assert_eq!(pod.read("/etc/app/config").as_deref(), Some("v2"));
+}
