@@ -1,0 +1,304 @@
+use serde_json::json;
+use sluice_api::command::{Commands, Promote};
+use sluice_api::condition::{Kind, Reason};
+use sluice_api::spec::Effect;
+use sluice_rollout::analysis::Sample;
+use sluice_rollout::plan::DisruptionBudget;
+use sluice_rollout::pod::{Owner, State};
+
+use crate::world::World;
+
+/// A world whose set has just been edited to version `b`.
+fn edited(pods: u32, strategy: serde_json::Value) -> World {
+    let mut world = World::new(pods, strategy);
+    world.edit("b");
+    world
+}
+
+#[test]
+fn hundred_pods_with_a_budget_of_one_never_have_two_in_flight() {
+    let mut world = edited(100, json!({}));
+    for _ in 0..100 {
+        assert_eq!([world.reconcile(), world.reconcile()], [1, 0]);
+        world.run_agents();
+    }
+    world.reconcile();
+    assert_eq!((world.reason(), world.status().updated_replicas), (Reason::RolledOut, 100));
+}
+
+#[test]
+fn partition_and_budget_round_up() {
+    for (partition, updated) in [(json!("33%"), 6), (json!(15), 0), (json!("100%"), 0), (json!("1%"), 9)] {
+        let mut world = edited(10, json!({"partition": partition}));
+        world.settle();
+        let status = world.status();
+        assert_eq!(
+            (status.updated_replicas, status.expected_updated_replicas),
+            (updated, updated),
+            "{partition}"
+        );
+        assert_eq!(world.reason(), Reason::PartitionHeld);
+    }
+    assert_eq!(edited(10, json!({"maxUnavailable": "21%"})).reconcile(), 3);
+}
+
+#[test]
+fn the_first_pod_to_move() {
+    type Arrange = fn(&mut World);
+    let cases: [(&str, Arrange, &str); 9] = [
+        ("the first by name", |_| {}, "b a a"),
+        ("the oldest", |world| world.pod(1).pod.created = jiff::Timestamp::UNIX_EPOCH, "a b a"),
+        (
+            "the highest ordinal",
+            |world| {
+                (0..3).for_each(|n| {
+                    world.pod(n as usize).pod.owner = Some(Owner { uid: "s".into(), ordinal: Some(n) })
+                })
+            },
+            "a a b",
+        ),
+        (
+            "a broken one, for free",
+            |world| world.pod(2).set_health(State::Crashed, false, Default::default()),
+            "a a b",
+        ),
+        (
+            "none while one is starting",
+            |world| world.pod(2).set_health(State::Idle, false, Default::default()),
+            "a a a",
+        ),
+        ("not one that is cut off", |world| world.pod(0).connected = false, "a b a"),
+        ("not one that is pinned", |world| world.pod(0).pod.sets[0].pin = Some("a".into()), "a b a"),
+        (
+            "one that is named",
+            |world| world.set.spec.update_strategy.pod_names = vec!["pod-002".into()],
+            "a a b",
+        ),
+        (
+            "not the leader",
+            |world| {
+                world.set.spec.update_strategy.last =
+                    serde_json::from_value(json!({"matchLabels": {"role": "leader"}})).unwrap();
+                world.pod(0).pod.labels.insert("role".into(), "leader".into());
+            },
+            "a b a",
+        ),
+    ];
+    for (what, arrange, expected) in cases {
+        let mut world = edited(3, json!({}));
+        arrange(&mut world);
+        world.reconcile();
+        assert_eq!(world.versions(), expected, "{what}");
+    }
+}
+
+#[test]
+fn pods_on_an_abandoned_revision_move_before_stable_ones() {
+    let mut world = edited(3, json!({"podNames": ["pod-002"]}));
+    world.settle();
+    world.set.spec.update_strategy.pod_names.clear();
+    world.edit("c");
+    world.reconcile();
+    assert_eq!(world.versions(), "a a c");
+}
+
+#[test]
+fn newer_target_takes_over_a_move_in_flight() {
+    for (next, strategy, expected) in
+        [("a", json!({}), "a a"), ("c", json!({}), "c a"), ("c", json!({"paused": true}), "a a")]
+    {
+        let mut world = edited(2, json!({}));
+        world.reconcile();
+        world.set.spec.update_strategy = serde_json::from_value(strategy).unwrap();
+        world.edit(next);
+        world.reconcile();
+        assert_eq!((world.versions().as_str(), world.pod(0).membership().assignment.number), (expected, 2));
+    }
+}
+
+#[test]
+fn bad_revision_stops_at_one_pod_and_goes_back_only_with_auto_rollback() {
+    let cases = [
+        ("refused", true, Reason::Refused, "a a a"),
+        ("refused", false, Reason::Refused, "refused a a"),
+        ("crash", true, Reason::CrashLooping, "a a a"),
+        ("crash", false, Reason::CrashLooping, "crash a a"),
+    ];
+    for (version, auto_rollback, reason, expected) in cases {
+        let mut world = World::new(3, json!({"autoRollback": auto_rollback}));
+        world.edit(version);
+        world.settle();
+        assert_eq!((world.reason(), world.versions().as_str()), (reason, expected));
+        assert!(world.status().is(Kind::Stalled) && world.status().failed_revision.is_some());
+        assert_eq!(world.pod(1).membership().assignment.number, 0);
+
+        world.edit("fixed");
+        world.settle();
+        assert_eq!((world.reason(), world.status().failed_revision), (Reason::RolledOut, None));
+    }
+}
+
+#[test]
+fn unready_pod_is_blamed_only_if_the_revision_is_the_likely_cause() {
+    type Arrange = fn(&mut World);
+    let cases: [(Arrange, bool); 6] = [
+        (|_| {}, true),
+        (|world| world.pod(0).pod.disrupted = true, false),
+        (|world| world.pod(0).connected = false, false),
+        (|world| world.pod(0).pod.containers[0].ready = true, false),
+        (|world| world.pod(0).pod.containers[0].allowance = 60, false),
+        (|world| world.pod(0).pod.sets[0].assignment.healthy = false, false),
+    ];
+    for (index, (arrange, blamed)) in cases.into_iter().enumerate() {
+        let mut world = edited(2, json!({"partition": 1}));
+        world.settle();
+        let now = world.now;
+        world.pod(0).set_health(State::Running(now), false, now);
+        arrange(&mut world);
+        world.wait(29);
+        world.reconcile();
+        assert_eq!(world.status().failure, None);
+        world.wait(2);
+        world.reconcile();
+        assert_eq!(world.reason() == Reason::Unhealthy, blamed, "case {index}");
+    }
+}
+
+#[test]
+fn new_pods_start_on_the_update_only_once_it_is_for_all_and_proved() {
+    for (strategy, expected) in
+        [(json!({}), "b"), (json!({"partition": 1}), "a"), (json!({"steps": [{"pods": 2}]}), "a")]
+    {
+        let mut world = edited(3, strategy);
+        world.reconcile();
+        assert_eq!(world.version(world.status().start_revision.unwrap()), "a");
+        world.run_agents();
+        world.reconcile();
+        assert_eq!(world.version(world.status().start_revision.unwrap()), expected);
+    }
+}
+
+#[test]
+fn set_without_pods_takes_a_change_at_once_unless_it_is_held() {
+    for (strategy, expected) in
+        [(json!({}), "b"), (json!({"partition": 1}), "a"), (json!({"steps": [{"pods": 1}]}), "a")]
+    {
+        let mut world = edited(0, strategy);
+        world.reconcile();
+        assert_eq!(world.status().current_custom_version, expected);
+    }
+}
+
+#[test]
+fn steps_bake_wait_at_gates_and_stop_the_deadline() {
+    let steps = json!([{"pods": 1, "bakeSeconds": 60}, {"pods": "50%", "manual": true}, {"pods": "100%", "bakeSeconds": 5}]);
+    let mut world = edited(4, json!({"steps": steps, "progressDeadlineSeconds": 10}));
+    let mut after = |seconds, commands: Option<Commands>| {
+        commands.into_iter().for_each(|commands| world.command(commands));
+        world.wait(seconds);
+        world.settle();
+        (world.reason(), world.versions(), world.status().current_custom_version.clone())
+    };
+    let state = |reason, versions: &str, current: &str| (reason, versions.to_owned(), current.to_owned());
+    assert_eq!(after(0, None), state(Reason::Baking, "b a a a", "a"));
+    assert_eq!(after(59, None), state(Reason::Baking, "b a a a", "a"));
+    assert_eq!(after(1, None), state(Reason::AwaitingPromotion, "b b a a", "a"));
+    assert_eq!(after(9999, None), state(Reason::AwaitingPromotion, "b b a a", "a"));
+    let promote = Commands { promote: Some(Promote::Through(2)), ..Commands::default() };
+    assert_eq!(after(0, Some(promote)), state(Reason::Baking, "b b b b", "a"));
+    assert_eq!(after(5, None), state(Reason::RolledOut, "b b b b", "b"));
+}
+
+#[test]
+fn partition_below_a_step_does_not_let_its_gate_pass() {
+    let mut world = edited(4, json!({"partition": 3, "steps": [{"pods": 2}]}));
+    world.settle();
+    assert_eq!((world.reason(), world.status().step.as_ref().unwrap().number), (Reason::PartitionHeld, 1));
+}
+
+#[test]
+fn deadline_passes_only_without_progress() {
+    let mut world = edited(3, json!({"progressDeadlineSeconds": 10}));
+    world.reconcile();
+    world.wait(9);
+    world.run_agents();
+    world.reconcile();
+    world.wait(9);
+    world.reconcile();
+    assert_eq!(world.reason(), Reason::Progressing);
+    world.wait(1);
+    world.reconcile();
+    assert_eq!((world.reason(), world.status().failed_revision), (Reason::ProgressDeadlineExceeded, None));
+}
+
+#[test]
+fn analysis_holds_without_data_and_fails_past_its_limit() {
+    let analysis = json!([{"name": "errors", "prometheus": {"query": "e"}, "max": 1, "failureLimit": 1}]);
+    let mut world = edited(2, json!({"steps": [{"pods": 1}], "analysis": analysis}));
+    world.settle();
+    let cases = [
+        (vec![], Reason::AwaitingAnalysis, "b a"),
+        (vec![2.0], Reason::AwaitingAnalysis, "b a"),
+        (vec![0.5], Reason::AwaitingAnalysis, "b b"),
+        (vec![2.0], Reason::AnalysisFailed, "a a"),
+    ];
+    for (values, reason, versions) in cases {
+        world.wait(15);
+        world.samples = vec![Sample { name: "errors".into(), at: world.now, values: Ok(values) }];
+        world.settle();
+        assert_eq!((world.reason(), world.versions().as_str()), (reason, versions));
+    }
+}
+
+#[test]
+fn abort_retry_and_rollback_hold_for_their_revision_only() {
+    let mut world = edited(2, json!({"partition": 1, "autoRollback": false}));
+    world.settle();
+    let first = world.status().current_revision;
+    world.command(Commands { abort: true, ..Commands::default() });
+    world.settle();
+    assert_eq!((world.reason(), world.versions().as_str()), (Reason::Aborted, "a a"));
+
+    world.set.spec.update_strategy = Default::default();
+    world.command(Commands { attempt: 1, ..Commands::default() });
+    world.settle();
+    assert_eq!((world.reason(), world.versions().as_str()), (Reason::RolledOut, "b b"));
+
+    world.command(Commands { attempt: 1, rollback: first, ..Commands::default() });
+    world.settle();
+    assert_eq!((world.reason(), world.versions().as_str()), (Reason::RolledBack, "a a"));
+    assert_eq!(world.status().current_revision, first);
+
+    for version in ["c", "b"] {
+        world.edit(version);
+        world.settle();
+        assert_eq!(world.reason(), Reason::RolledOut);
+    }
+}
+
+#[test]
+fn status_lost_in_a_failed_rollout_is_rebuilt_from_the_revisions() {
+    let mut world = edited(2, json!({}));
+    world.settle();
+    world.edit("refused");
+    world.settle();
+    let before = world.set.status.take().unwrap();
+    world.pods.clear();
+    world.reconcile();
+    let after = world.status();
+    assert_eq!((after.start_revision, &after.failure), (before.current_revision, &before.failure));
+}
+
+#[test]
+fn disruption_budget_limits_restarts_even_before_its_status_follows() {
+    let mut world = edited(4, json!({"maxUnavailable": 4}));
+    (0..4).for_each(|index| world.pod(index).pod.sets[0].injected.effect = Effect::ReStart);
+    world.disruption_budgets =
+        vec![DisruptionBudget { name: "pdb".into(), selector: Default::default(), allowed: 0, slack: 2 }];
+    assert_eq!((world.reconcile(), world.reason()), (0, Reason::WaitingForDisruptionBudget));
+    world.disruption_budgets[0].allowed = 2;
+    assert_eq!([world.reconcile(), world.reconcile()], [2, 0]);
+    let now = world.now;
+    world.pod(0).set_health(State::Running(now), false, now);
+    assert_eq!(world.reconcile(), 0);
+}
