@@ -43,6 +43,7 @@ pub struct Webhook {
     hub: Option<Hub>,
     settings: Settings,
     checks: Arc<Semaphore>,
+    retries: set::Retries,
     metrics: Metrics,
 }
 
@@ -61,6 +62,7 @@ impl Webhook {
             hub,
             settings,
             checks: Arc::new(Semaphore::new(CONCURRENT_CHECKS)),
+            retries: set::Retries::default(),
             metrics: Metrics::new(registry),
         }
     }

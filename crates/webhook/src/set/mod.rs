@@ -3,12 +3,17 @@
 //! word, and adds conflicts, the author's rights and advice.
 
 mod advice;
+mod retries;
 mod rights;
+
+use std::time::Instant;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{StatusCause, StatusDetails};
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::{Api, ResourceExt};
+use retries::Edit;
+pub(crate) use retries::Retries;
 use serde_json::Value;
 use sluice_api::ConfigMapSet;
 use sluice_rollout::check::{self, Findings, Problem};
@@ -24,6 +29,9 @@ const SHOWN: usize = 100;
 
 impl Webhook {
     pub(crate) async fn precheck_set(&self, mut request: Request<Value>) -> Verdict {
+        if Edit::of(&request).is_some_and(|edit| self.retries.allowed(&edit, Instant::now()).is_some()) {
+            return Ok(Allowed::default());
+        }
         let Some((set, mut findings)) = self.check(&mut request).await? else {
             return Ok(Allowed::default());
         };
@@ -35,6 +43,10 @@ impl Webhook {
     }
 
     pub(crate) async fn validate_set(&self, mut request: Request<Value>) -> Verdict {
+        let edit = Edit::of(&request);
+        if let Some(warnings) = edit.as_ref().and_then(|edit| self.retries.allowed(edit, Instant::now())) {
+            return Ok(Allowed::warning(warnings));
+        }
         let Some((set, mut findings)) = self.check(&mut request).await? else {
             return Ok(Allowed::default());
         };
@@ -51,6 +63,9 @@ impl Webhook {
             return Err(Refusal::forbidden(message).with(details));
         }
         findings.warnings.extend(self.advise(namespace, set).await);
+        if let Some(edit) = edit {
+            self.retries.allow(edit, findings.warnings.clone(), Instant::now());
+        }
         Ok(Allowed::warning(findings.warnings))
     }
 
