@@ -1,5 +1,5 @@
 //! The commands that steer a rollout. Each is decided from the set's status and written as annotations
-//! under that `resourceVersion`, so it can only ever hit the revision and step that it was decided for.
+//! that name its revision, so it can only ever hit the revision and step that it was decided for.
 
 #[cfg(test)]
 mod tests;
@@ -21,8 +21,8 @@ use crate::cluster::Cluster;
 use crate::history::{self, describe};
 use crate::screen;
 
-/// How often to decide again when a busy rollout's status changes under the write.
-const ATTEMPTS: usize = 30;
+/// How often to decide again when another writer gets there first.
+const ATTEMPTS: usize = 5;
 const SPEC_PAUSED: &str = "spec.updateStrategy.paused is true, and only an edit of the spec undoes that";
 
 pub enum Order {
@@ -40,27 +40,45 @@ pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
         Order::Rollback { .. } => cluster.history(name).await?,
         _ => History::default(),
     };
-    let aim = target(&set, order);
-    for _ in 0..ATTEMPTS {
+    let (aim, mut attempts) = (target(&set, order), 1..ATTEMPTS);
+    loop {
         let (line, commands, outcome) = decide(&set, &history, order)?;
-        let annotations: std::collections::BTreeMap<_, _> = commands.annotations(line).into();
-        let patch =
-            json!({"metadata": {"resourceVersion": set.resource_version(), "annotations": annotations}});
         let params = PatchParams { field_manager: Some("sluice-plugin".into()), ..PatchParams::default() };
-        match cluster.api::<ConfigMapSet>().patch_metadata(name, &params, &Patch::Merge(patch)).await {
-            Err(kube::Error::Api(status)) if status.is_conflict() => set = observed(cluster, name).await?,
+        match cluster.api::<ConfigMapSet>().patch_metadata(name, &params, &patch(&set, line, commands)?).await
+        {
+            // The API server calls a failed test invalid.
+            Err(kube::Error::Api(status))
+                if matches!(status.code, 409 | 422) && attempts.next().is_some() => {}
             written => {
                 written?;
                 screen::print(&format!("{name}: {}\n", screen::text(&outcome)))?;
                 return Ok(!(matches!(order, Order::Resume) && set.spec.update_strategy.paused));
             }
         }
+        set = observed(cluster, name).await?;
         ensure!(
             target(&set, order) == aim,
             "the rollout has just moved on: look at kubectl sluice status {name} first"
         );
     }
-    bail!("the set kept changing while the command was being written: try again")
+}
+
+/// Tests what the decision rests on, and not the `resourceVersion`: a large rollout's status changes
+/// faster than a distant client can read and write, and that is when an abort must get through.
+fn patch(set: &ConfigMapSet, line: Id, commands: Commands) -> Result<Patch<()>> {
+    let mut annotations = set.annotations().clone();
+    for (key, value) in commands.annotations(line) {
+        match value {
+            Some(value) => annotations.insert(key.into(), value),
+            None => annotations.remove(key),
+        };
+    }
+    let object = json!(set);
+    let test = |path| json!({"op": "test", "path": path, "value": object.pointer(path)});
+    let tests = ["/metadata/uid", "/metadata/annotations", "/status/rollout/line", "/status/currentRevision"]
+        .map(test);
+    let write = json!({"op": "add", "path": "/metadata/annotations", "value": annotations});
+    Ok(Patch::Json(serde_json::from_value(tests.into_iter().chain([write]).collect())?))
 }
 
 /// The set, once its status describes its spec: an older status would name the wrong revision.

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -25,6 +25,7 @@ use crate::screen;
 /// How often the pods and the countdowns are drawn, and a source's edit is looked at again.
 const FRAME: Duration = Duration::from_millis(250);
 const SOURCE_CHECK: Duration = Duration::from_secs(1);
+const DELETED: &str = "the set was deleted";
 
 pub async fn run(
     cluster: &Cluster,
@@ -75,9 +76,11 @@ async fn follow(cluster: &Cluster, name: &str, view: &mut View) -> Result<bool> 
             _ = frames.tick() => {}
             Some(change) = changes.next() => match change {
                 Ok(watcher::Event::Apply(next) | watcher::Event::InitApply(next)) => (set, checked) = (next, None),
-                Ok(watcher::Event::Delete(_)) => bail!("the set was deleted"),
+                Ok(watcher::Event::Delete(_)) => bail!(DELETED),
                 // The set may have been deleted while the watch was broken.
-                Ok(watcher::Event::InitDone) => drop(cluster.set(name).await?),
+                Ok(watcher::Event::InitDone) => {
+                    ensure!(cluster.api::<ConfigMapSet>().get_metadata_opt(name).await?.is_some(), DELETED);
+                }
                 Ok(watcher::Event::Init) => {}
                 Err(error) => give_up_if_refused(error)?,
             },
