@@ -140,14 +140,24 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- with .token }}
+      {{- if or .token $values.extraVolumes }}
           volumeMounts:
+            {{- if .token }}
             - {name: token, mountPath: /var/run/secrets/sluice, readOnly: true}
+            {{- end }}
+            {{- with $values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
+        {{- with .token }}
         - name: token
           projected:
             sources:
               - serviceAccountToken: {path: token, audience: {{ . }}, expirationSeconds: 3600}
+        {{- end }}
+        {{- with $values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- end }}
 {{- end }}
 

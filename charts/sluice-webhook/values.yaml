@@ -59,6 +59,9 @@ tracing:
   protocol: http/protobuf
 # More environment variables, such as OTEL_TRACES_SAMPLER, in the form that a container takes.
 extraEnv: []
+# More volumes and mounts. The image holds no CAs, so an https:// address needs them mounted, and SSL_CERT_FILE set.
+extraVolumes: []
+extraVolumeMounts: []
 
 serviceMonitor:
   # Needs the Prometheus Operator's CRDs.

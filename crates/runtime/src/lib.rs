@@ -7,6 +7,7 @@ mod args;
 pub mod client;
 pub mod lease;
 pub mod metrics;
+mod otlp;
 mod process;
 pub mod ready;
 pub mod server;
