@@ -102,6 +102,8 @@ fn each_chart_installs_alone_with_every_option_and_uninstalls_cleanly() {
             "imagePullSecrets": [{"name": "login"}],
             "tracing": {"endpoint": "http://collector:4317", "protocol": "grpc"},
             "extraEnv": [{"name": "OTEL_TRACES_SAMPLER", "value": "always_on"}],
+            "extraVolumes": [{"name": "cas", "configMap": {"name": "cas"}}],
+            "extraVolumeMounts": [{"name": "cas", "mountPath": "/cas"}],
             "serviceMonitor": {"enabled": true, "labels": {"release": "prometheus"}},
             "podDisruptionBudget": {"maxUnavailable": "50%"},
             "networkPolicy": {"enabled": true, "metricsFrom": peers, "egress": [{"to": peers}]},

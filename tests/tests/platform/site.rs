@@ -15,6 +15,8 @@ pub const VALIDATING: &str =
 pub struct Site {
     /// Sluice's namespace, which enforces Pod Security `restricted`.
     pub home: Namespace,
+    /// `NAME=value` for the services that are started from now on.
+    pub environment: Vec<String>,
     plane: ControlPlane,
 }
 
@@ -30,6 +32,7 @@ impl Site {
         let plane = ControlPlane::start();
         Self {
             home: Namespace::labelled("ops", json!({"pod-security.kubernetes.io/enforce": "restricted"})),
+            environment: Vec::new(),
             plane,
         }
     }
@@ -90,8 +93,14 @@ impl Site {
             format!("--admin-address={admin}"),
         ];
         let own = own.iter().filter_map(Value::as_str);
-        let words: Vec<_> =
-            start.iter().map(String::as_str).chain(own).chain(flags.iter().copied()).collect();
+        let words: Vec<_> = self
+            .environment
+            .iter()
+            .chain(&start)
+            .map(String::as_str)
+            .chain(own)
+            .chain(flags.iter().copied())
+            .collect();
         Replica { daemon: Daemon::start("env", &words), admin, _kubeconfig: kubeconfig }
     }
 

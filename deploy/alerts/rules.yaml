@@ -1,0 +1,67 @@
+# Prometheus alerting rules. With the Prometheus Operator, this is the spec of a PrometheusRule.
+groups:
+  - name: sluice-services
+    rules:
+      - alert: SluiceWebhookDown
+        expr: absent(sluice_build_info{component="sluice-webhook"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No webhook is running, so pods cannot be created in namespaces that hold a ConfigMapSet.
+      - alert: SluiceReconcilerHasNoLeader
+        expr: absent(sluice_leader == 1 and on (job, instance) sluice_build_info{component="sluice-reconciler"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No reconciler leads, so no rollout moves or is rolled back.
+      - alert: SluiceSyncerHasNoLeader
+        expr: absent(sluice_leader == 1 and on (job, instance) sluice_build_info{component="sluice-syncer"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No syncer leads, so certificates are not renewed and new namespaces get no CA bundle.
+      - alert: SluiceAdmissionSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(sluice_admission_duration_seconds_bucket{hook="mutate-pod"}[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Admitting a pod takes over a second.
+      - alert: SluiceHubUnreachable
+        expr: sum(rate(sluice_admission_hub_fallbacks_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub does not answer the webhook, so the deletion guard lets busy pods go.
+      - alert: SluiceReconcilesFailing
+        expr: sum(rate(sluice_reconciles_total{result="error"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The reconciler keeps failing. Its log names the set and the cause.
+      - alert: SluiceSyncerFailing
+        expr: sum(rate(sluice_syncer_failures_total[5m])) > 0 or max(sluice_syncer_stale_bundles) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The syncer cannot write a certificate, CA bundle or webhook configuration. Its log says which.
+      - alert: SluiceCertificateExpiring
+        expr: min by (secret) (sluice_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate in Secret {{ $labels.secret }} expires within a week.
+
+  - name: sluice-rollouts
+    rules:
+      - alert: SluiceSetStalled
+        expr: sum by (reason) (sluice_sets{condition="Stalled"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A ConfigMapSet is stalled ({{ $labels.reason }}). `kubectl get cms -A` shows which.
+      - alert: SluicePodsOutOfReach
+        expr: sum by (reason) (sluice_sets{reason=~"AgentsDisconnected|PodsNotInjected"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some pods cannot receive changes ({{ $labels.reason }}). `kubectl sluice doctor` says why.
