@@ -147,6 +147,7 @@ impl Session {
                 match Box::pin(write).instrument(span).await {
                     Ok(true) => drop(recorded.insert(set, report)),
                     Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),
+                    Err(error) if crate::is_namespace_terminating(&error) => {}
                     Err(error) => {
                         tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a report was not stored");
                         failed = true;

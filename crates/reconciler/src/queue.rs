@@ -106,6 +106,7 @@ impl Queue {
             Ok(Next::At(time)) => {
                 Some(jiff::Timestamp::now().duration_until(time).try_into().unwrap_or_default())
             }
+            Err(error) if error.downcast_ref().is_some_and(sluice_hub::is_namespace_terminating) => None,
             Err(error) => {
                 tracing::warn!(
                     namespace = key.namespace,

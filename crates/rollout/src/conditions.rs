@@ -105,6 +105,11 @@ impl Situation<'_> {
                     Reason::WaitingForPods,
                     format!("revision {update} waits for a pod to try it"),
                 ),
+                _ if updated == all => {
+                    let message =
+                        format!("{tally}; it becomes current once partition and podNames hold no pod back");
+                    Summary(Kind::Ready, Reason::PartitionHeld, message)
+                }
                 _ => {
                     let message =
                         format!("{tally}, which is all that partition, podNames and pinned versions allow");

@@ -6,6 +6,7 @@ pub mod guard;
 pub mod syntax;
 
 pub mod analysis;
+mod attempt;
 mod clock;
 pub mod conditions;
 mod decide;

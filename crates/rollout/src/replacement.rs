@@ -60,8 +60,11 @@ impl Evictions<'_> {
 
 /// Points unclaimed records at `current` unless they are for `wanted`, so that no new pod starts on a
 /// revision that has failed or been superseded.
-pub fn redirect(records: &mut [Replacement], wanted: Option<Id>, current: Id) {
-    for record in records.iter_mut().filter(|record| !record.claimed && Some(record.revision) != wanted) {
-        record.revision = current;
-    }
+pub fn redirect(records: &[Replacement], wanted: Option<Id>, current: Id) -> Vec<Replacement> {
+    let redirected =
+        records.iter().cloned().map(|record| match record.claimed || Some(record.revision) == wanted {
+            true => record,
+            false => Replacement { revision: current, ..record },
+        });
+    redirected.collect()
 }

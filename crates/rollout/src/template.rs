@@ -3,6 +3,8 @@
 
 use sluice_api::revision::Id;
 
+use crate::member::Member;
+use crate::plan::Course;
 use crate::pod::Membership;
 
 #[derive(Debug, PartialEq)]
@@ -10,6 +12,24 @@ pub enum Edit {
     Name(Id),
     /// Going back to the template as it was keeps the pods that were made from it.
     Clear,
+}
+
+/// The revision that templates should name, unless they are to be left as they are.
+pub(crate) fn target(course: Course, current: Option<Id>, update: Id) -> Option<Id> {
+    match course {
+        Course::Forward { paused: false, .. } => Some(update),
+        Course::Back | Course::Retreat => current,
+        Course::Forward { paused: true, .. } | Course::Halt => None,
+    }
+}
+
+/// StatefulSets' pods that are broken on another revision. A StatefulSet would wait for them for ever.
+pub(crate) fn stranded(members: &[Member], target: Id) -> Vec<String> {
+    let stranded = members.iter().filter(|member| {
+        let ordered = member.seen.pod.owner.as_ref().is_some_and(|owner| owner.ordinal.is_some());
+        ordered && member.broken && member.seen.membership.pin.is_none() && member.revision != target
+    });
+    stranded.map(|member| member.name().into()).collect()
 }
 
 /// The edit that brings a workload to `target`, given what its template names and its pods.

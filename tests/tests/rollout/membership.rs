@@ -37,8 +37,9 @@ fn relabelled_deleted_and_uninjected_pods_are_counted_as_they_change() {
 fn pod_that_cannot_reach_the_hub_is_named_and_passed_over() {
     let ns = Namespace::new("cut-off");
     let set = ns.create_set("web", json!({}));
-    let lost =
-        App::new("web", 1).spec(json!({"dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}}));
+    let lost = App::new("web", 1).spec(
+        json!({"hostAliases": [{"ip": "127.0.0.1", "hostnames": [format!("sluice-hub.{SYSTEM}.svc")]}]}),
+    );
     ns.apply(lost.pod("a-lost"));
     ns.apply(App::new("web", 1).pod("b-connected"));
     let pods = ns.ready_pods("app=web", 2);

@@ -46,8 +46,9 @@ impl Pass<'_> {
         for (revision, fate) in
             memory.held.clone().into_values().filter(|(revision, _)| !self.is_stored(revision))
         {
-            tracing::info!(namespace = self.key.namespace, set = self.key.name, revision = %revision.id, "storing a deleted revision again");
-            self.create(&revision, &fate).await?.ok();
+            if self.create(&revision, &fate).await?.is_ok() {
+                tracing::info!(namespace = self.key.namespace, set = self.key.name, revision = %revision.id, "stored a deleted revision again");
+            }
         }
         let (no_status, history) = (ConfigMapSetStatus::default(), self.history());
         let status = set.status.as_ref().unwrap_or(&no_status);
@@ -246,6 +247,7 @@ impl Pass<'_> {
             Ok(()) if !adopted => return Ok(Ok(())),
             Ok(()) => {}
             Err(error) if is_status(&error, 409) => {}
+            Err(error) if sluice_hub::is_namespace_terminating(&error) => return Err(error.into()),
             // Admission policies can quote the object that they refuse.
             Err(kube::Error::Api(status)) if (400..500).contains(&status.code) => {
                 let quota = status.message.contains("exceeded quota") || !revision.manifest.has_secrets();

@@ -190,6 +190,20 @@ fn set_without_pods_takes_a_change_at_once_unless_it_is_held() {
 }
 
 #[test]
+fn losing_the_stable_pods_does_not_promote_a_held_canary() {
+    for strategy in [json!({"partition": "50%"}), json!({"partition": 1}), json!({"podNames": ["pod-000"]})] {
+        let mut world = edited(2, strategy);
+        world.settle();
+        world.pods.remove("pod-001");
+        world.settle();
+        assert_eq!(
+            (world.reason(), world.version(world.status().start_revision.unwrap())),
+            (Reason::PartitionHeld, "a")
+        );
+    }
+}
+
+#[test]
 fn steps_bake_wait_at_gates_and_stop_the_deadline() {
     let steps = json!([{"pods": 1, "bakeSeconds": 60}, {"pods": "50%", "manual": true}, {"pods": "100%", "bakeSeconds": 5}]);
     let mut world = edited(4, json!({"steps": steps, "progressDeadlineSeconds": 10}));

@@ -118,14 +118,21 @@ impl Run {
         self.backlog.drain(..seen);
         let view = self.backlog[0].clone();
         let before = self.world.status().reservations.clone();
+        let (start, current) = (self.world.status().start_revision, self.world.status().current_revision);
         let decision = self.world.decide(&view);
         self.reasons.insert(self.world.reason().as_str());
 
+        let update = decision.status.update_revision;
+        if decision.status.start_revision == update
+            && start != update
+            && self.world.set.spec.update_strategy.partition != Amount::Count(0)
+        {
+            assert_eq!(current, update, "P2: new pods start on a revision that the partition holds");
+        }
         let new: Vec<_> = decision.status.reservations.iter().filter(|new| !before.contains(new)).collect();
         for reservation in &new {
             self.check_move(&view, &view[&reservation.pod], reservation.revision);
         }
-        let update = decision.status.update_revision;
         let confirmed = |pod: &&ModelPod| {
             pod.phase() == Some(Phase::Accepted) && Some(pod.revision()) == update && pod.pod.ready
         };

@@ -1,0 +1,172 @@
+//! One attempt to make the update revision current: it is judged, climbs its steps, and ends in
+//! promotion or failure. A change of content, or a `retry`, starts the next.
+
+use jiff::Timestamp;
+use sluice_api::ConfigMapSetStatus;
+use sluice_api::command::{Commands, Promote};
+use sluice_api::condition::Reason;
+use sluice_api::revision::{Id, Stored};
+use sluice_api::status::{Failure, Measurement, Promotion, Rollout, Step};
+
+use crate::decide::Input;
+use crate::member::Member;
+use crate::plan::{Course, Group};
+use crate::steps::{self, Ladder, Standing};
+use crate::{Clock, analysis};
+
+pub struct Attempt<'a> {
+    input: &'a Input<'a>,
+    update: &'a Stored,
+    commands: Commands,
+    pub rollout: Rollout,
+    pub step: Option<Step>,
+    pub measurements: Vec<Measurement>,
+    pub failure: Option<Failure>,
+    pub current: Id,
+    pub promotion: Promotion,
+    pub standing: Standing,
+    /// The update revision is meant for every pod and one has proved it, so new pods may start on it.
+    pub open_to_new_pods: bool,
+}
+
+impl<'a> Attempt<'a> {
+    /// The attempt that `before` records, or a new one.
+    pub fn resume(
+        input: &'a Input<'a>,
+        before: &ConfigMapSetStatus,
+        update: &'a Stored,
+        commands: Commands,
+        now: Timestamp,
+    ) -> Self {
+        let line = update.manifest.line;
+        let same = before
+            .rollout
+            .as_ref()
+            .filter(|rollout| rollout.line == line && rollout.attempt >= commands.attempt);
+        let rollout = same.cloned().unwrap_or_else(|| {
+            // A revision older than its set comes from a backup, perhaps from the middle of a rollout.
+            let created =
+                input.set.metadata.creation_timestamp.as_ref().map_or(Timestamp::MIN, |time| time.0);
+            let is_restored =
+                |stored: &Stored| stored.manifest.line == line && stored.fate.targeted_at < created;
+            let needs_pods =
+                commands.attempt > 0 || (before.rollout.is_none() && input.history.iter().any(is_restored));
+            Rollout {
+                line,
+                attempt: commands.attempt,
+                started_at: now,
+                progressed_at: None,
+                remaining: 0,
+                needs_pods,
+            }
+        });
+        let recorded = update.fate.failure.clone().filter(|failure| failure.attempt >= rollout.attempt);
+        let (current, promotion) =
+            input.history.current(before).unwrap_or((update.id, Promotion { count: 0, at: now }));
+        Self {
+            step: same.and(before.step.clone()),
+            measurements: same.map(|_| before.analysis.clone()).unwrap_or_default(),
+            failure: same.and(before.failure.clone()).or(recorded),
+            standing: Standing::Climbing,
+            open_to_new_pods: false,
+            input,
+            update,
+            commands,
+            rollout,
+            current,
+            promotion,
+        }
+    }
+
+    /// Takes in what the pods, the analyses and the operators say, and tells where the pods are to go.
+    pub fn advance(&mut self, members: &[Member], groups: &[Group], clock: &Clock) -> Course<'a> {
+        let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
+        self.rollout.needs_pods |= !groups.is_empty();
+        let rollback = self.commands.rollback.and_then(|to| history.head(to));
+        let rollback = rollback.filter(|to| to.manifest.line != self.rollout.line);
+        if let Some(to) = rollback.filter(|to| to.manifest.line != history.line(self.current)) {
+            self.promote(to.id, clock.now);
+        }
+        if history.line(self.current) == self.rollout.line {
+            return self.conclude();
+        }
+        self.measurements = analysis::record(
+            &strategy.analysis,
+            &self.measurements,
+            self.input.samples,
+            self.rollout.started_at,
+        );
+        let order = match rollback {
+            Some(to) => Some((Reason::RolledBack, format!("an operator rolled back to {}", to.id))),
+            None => self.commands.abort.then(|| (Reason::Aborted, "an operator aborted it".into())),
+        };
+        if self.failure.is_none() {
+            let cause = order.clone().or_else(|| self.judge(members, clock));
+            self.failure = cause.map(|(reason, message)| Failure {
+                reason,
+                message,
+                at: clock.now,
+                attempt: self.rollout.attempt,
+            });
+        }
+        match self.failure.as_ref().map(|failure| failure.reason) {
+            None => self.climb(members, groups, clock),
+            Some(Reason::Aborted | Reason::RolledBack) => Course::Retreat,
+            Some(_) if strategy.auto_rollback || order.is_some() => Course::Retreat,
+            Some(_) => Course::Halt,
+        }
+    }
+
+    fn climb(&mut self, members: &[Member], groups: &[Group], clock: &Clock) -> Course<'a> {
+        let strategy = &self.input.set.spec.update_strategy;
+        let (update, promote) = (self.update.id, self.commands.promote);
+        let paused = strategy.paused || self.commands.pause;
+        let ladder = Ladder { strategy, groups, update, measurements: &self.measurements, promote, paused };
+        let (step, standing) = ladder.climb(self.step.as_ref(), clock);
+        let limit = steps::definition(strategy, &step).map(|step| &step.pods);
+        // While the spec holds pods back, "every pod is updated" may only mean that those are being replaced.
+        let for_every_pod = limit.is_none()
+            && strategy.partition.of(100) == Some(0)
+            && strategy.pod_names.is_empty()
+            && !paused;
+        let needs_no_pod = groups.is_empty() && (!self.rollout.needs_pods || promote == Some(Promote::Full));
+        if for_every_pod && (standing == Standing::Finished || needs_no_pod) {
+            self.promote(update, clock.now);
+            return self.conclude();
+        }
+        self.open_to_new_pods = for_every_pod
+            && members.iter().any(|member| member.available && member.is_updated_to(update))
+            && analysis::pending(&strategy.analysis, &self.measurements, self.rollout.started_at).is_none();
+        self.step = (!strategy.steps.is_empty() || !strategy.analysis.is_empty()).then_some(step);
+        self.standing = standing;
+        Course::Forward { step: limit, paused }
+    }
+
+    /// What the pods and analyses of this attempt hold against the update revision.
+    fn judge(&self, members: &[Member], clock: &Clock) -> Option<(Reason, String)> {
+        let strategy = &self.input.set.spec.update_strategy;
+        let Rollout { line, started_at, .. } = self.rollout;
+        // A pod's creation time has whole seconds only.
+        let in_attempt = |member: &Member| match member.number {
+            0 => member.assigned_at().as_second() >= started_at.as_second(),
+            _ => member.assigned_at() >= started_at,
+        };
+        let mut witnesses =
+            members.iter().filter(|m| self.input.history.line(m.revision) == line && in_attempt(m));
+        witnesses.find_map(|member| member.accusation(strategy, clock)).or_else(|| {
+            analysis::failure(&strategy.analysis, &self.measurements)
+                .map(|message| (Reason::AnalysisFailed, message))
+        })
+    }
+
+    fn promote(&mut self, revision: Id, now: Timestamp) {
+        self.current = revision;
+        self.promotion = Promotion { count: self.promotion.count.saturating_add(1), at: now };
+    }
+
+    /// The update revision is current, and can no longer fail.
+    fn conclude(&mut self) -> Course<'a> {
+        (self.step, self.failure, self.measurements) = (None, None, Vec::new());
+        Course::Back
+    }
+}
