@@ -74,7 +74,8 @@ pub fn decide(
     let seconds_left =
         u64::from(guard.max_hold_seconds).saturating_sub(held.as_secs().try_into().unwrap_or(0));
     let names = &spec.update_strategy.pod_names;
-    // Sluice records a replacement before it evicts, and that eviction is part of a rollout whatever status says.
+    // Sluice records a replacement before it evicts, and that eviction is part of a rollout whatever status
+    // says.
     let gated = guard.mode == GuardMode::OnlyDuringRollout
         && !status.replacements.iter().any(|due| due.uid == pod.uid);
     let cause = match &pod.work {
@@ -116,7 +117,13 @@ mod tests {
 
     fn spec(mode: &str, names: &[&str]) -> ConfigMapSetSpec {
         let guard = json!({"mode": mode, "maxHoldSeconds": 60, "busyProbe": {"httpGet": {"port": 80}}});
-        from_value(json!({"selector": {}, "containers": [], "deletionGuard": guard, "updateStrategy": {"podNames": names}})).unwrap()
+        from_value(json!({
+            "selector": {},
+            "containers": [],
+            "deletionGuard": guard,
+            "updateStrategy": {"podNames": names},
+        }))
+        .unwrap()
     }
 
     fn pod(work: Work, ready: bool, held: Option<i64>) -> Subject<'static> {

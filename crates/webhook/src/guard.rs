@@ -14,15 +14,16 @@ use sluice_proto::v1::probe_response::Answer;
 use sluice_proto::v1::{MarkDrainingRequest, ProbeRequest};
 use sluice_rollout::guard::{self, Subject, Work};
 use tokio::time::timeout;
+use tonic::Code;
 
 use crate::Webhook;
 use crate::hub::Hub;
 use crate::review::{Allowed, Refusal, Request, Verdict};
 use crate::sets::Set;
 
-/// The agent has 2 s to answer. The API server waits 5 s in all, and then lets the pod go.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-const STEP_TIMEOUT: Duration = Duration::from_millis(800);
+/// The hub gives up on an agent after 3 s. The API server waits 5 s in all, and then lets the pod go.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(3400);
+const STEP_TIMEOUT: Duration = Duration::from_millis(700);
 
 /// One set's objection.
 struct Objection {
@@ -98,18 +99,23 @@ impl Webhook {
         let uid = pod.uid().unwrap_or_default();
         let probe =
             ProbeRequest { namespace: namespace.to_owned(), pod_uid: uid.clone(), set: set.name.clone() };
-        let response = hub.probe(probe, PROBE_TIMEOUT).await.map_err(|status| {
-            tracing::warn!(
-                set = set.name,
-                error = status.message(),
-                "no answer from the hub; letting the pod go"
-            );
-            self.metrics.hub_was_silent("probe");
-            format!(
-                "the deletion guard of ConfigMapSet {} was passed over, as the hub did not answer",
-                set.name
-            )
-        })?;
+        let response = match hub.probe(probe, PROBE_TIMEOUT).await {
+            Ok(response) => response,
+            // The pod is too new for the hub's cache, or the set is gone.
+            Err(status) if status.code() == Code::NotFound => return Ok(None),
+            Err(status) => {
+                tracing::warn!(
+                    set = set.name,
+                    error = status.message(),
+                    "no answer from the hub; letting the pod go"
+                );
+                self.metrics.hub_was_silent("probe");
+                return Err(format!(
+                    "the deletion guard of ConfigMapSet {} was passed over, as the hub did not answer",
+                    set.name
+                ));
+            }
+        };
         let work = match response.answer {
             _ if !has_agent => Work::Jobs(0),
             Some(Answer::Jobs(jobs)) => Work::Jobs(jobs),

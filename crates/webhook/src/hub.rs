@@ -89,7 +89,8 @@ impl Hub {
         Ok(Self { dialer, client, token_file, token: Mutex::default() })
     }
 
-    /// Trusts the bundle in `namespace` for as long as the future runs. A bundle that goes missing stays trusted.
+    /// Trusts the bundle in `namespace` for as long as the future runs. A bundle that goes missing stays
+    /// trusted.
     pub fn follow_bundle(&self, client: kube::Client, namespace: &str) -> impl Future<Output = ()> + use<> {
         let tls = self.dialer.tls.clone();
         let mut bundles = watch::object(Api::<ConfigMap>::namespaced(client, namespace), names::CA_BUNDLE);

@@ -47,7 +47,12 @@ fn busy_pod_is_held_and_listed_until_its_work_ends() {
     let ns = Namespace::new("guard");
     ns.create_set("web", guarded(json!({"excludeListConfigMap": "draining"})));
     let pod = busy_pod(&ns);
-    let dry = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name()}, "deleteOptions": {"dryRun": ["All"]}});
+    let dry = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name()},
+        "deleteOptions": {"dryRun": ["All"]},
+    });
     let refusal = api::post(&format!("{}/eviction", ns.path::<Pod>(pod.name())), &dry).unwrap_err();
     assert_eq!(refusal.code, 429, "{refusal}");
     assert!(
@@ -93,7 +98,10 @@ fn namespace_with_a_busy_pod_can_be_deleted() {
 #[test]
 fn only_during_rollout_lets_only_named_pods_go_and_only_then() {
     let ns = Namespace::new("guard-rollout");
-    let spec = json!({"deletionGuard": {"mode": "OnlyDuringRollout"}, "updateStrategy": {"paused": true, "podNames": ["other"]}});
+    let spec = json!({
+        "deletionGuard": {"mode": "OnlyDuringRollout"},
+        "updateStrategy": {"paused": true, "podNames": ["other"]},
+    });
     let set = ns.create_set("web", spec);
     let pod = start(&ns, &App::new("web", 1).pod("web"));
     set.wait_ready(1);
@@ -135,6 +143,25 @@ fn restarts_in_place_and_by_eviction_wait_for_a_busy_pod() {
         );
         until("the exclude list is empty", || excluded(&ns).is_empty());
     }
+}
+
+#[test]
+fn busy_pod_is_held_whichever_hub_replica_has_its_stream() {
+    let disruption = Disruption::begin();
+    let ns = Namespace::new("guard-hubs");
+    let set = ns.create_set("web", guarded(json!({})));
+    disruption.scale(Service::Reconciler, 2);
+    // The Service picks a replica at random for each agent, and the webhook keeps to one.
+    let mut hubs = std::collections::BTreeSet::new();
+    for number in 0..20 {
+        let pod = start(&ns, &app().pod(&format!("web-{number}")));
+        hubs.insert(set.wait_report(pod.name(), "the agent is connected", |report| report.hub.is_some()).hub);
+        wait_held(&ns, &pod, "3 jobs are still running");
+        if hubs.len() == 2 {
+            return;
+        }
+    }
+    panic!("every agent connected to {hubs:?}");
 }
 
 /// Makes the node schedulable again, however the test ends.

@@ -6,7 +6,11 @@ use super::*;
 fn without_a_hub_pods_start_turn_ready_serve_and_can_be_deleted() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("no-hub");
-    let spec = json!({"customVersion": "1", "effectPolicy": {"type": "ReStart"}, "deletionGuard": {"mode": "OnlyDuringRollout"}});
+    let spec = json!({
+        "customVersion": "1",
+        "effectPolicy": {"type": "ReStart"},
+        "deletionGuard": {"mode": "OnlyDuringRollout"},
+    });
     let current = ns.create_set("web", spec).status().current_revision;
     disruption.scale(Service::Reconciler, 0);
 
@@ -18,7 +22,7 @@ fn without_a_hub_pods_start_turn_ready_serve_and_can_be_deleted() {
 }
 
 #[test]
-fn pod_with_no_network_gets_its_files_and_turns_ready() {
+fn pod_cut_off_from_dns_and_hub_gets_its_files_and_turns_ready() {
     let ns = Namespace::new("no-network");
     ns.create_set("web", json!({"effectPolicy": {"type": "ReStart"}}));
     // The pod's only resolver is itself, and so is the address that it has for the hub.

@@ -10,9 +10,17 @@ fn pod_of_another_user_passes_restricted_and_a_quota_and_reads_every_revision() 
     let ns = Namespace::labelled("restricted", json!({"pod-security.kubernetes.io/enforce": "restricted"}));
     let hard =
         json!({"requests.cpu": "1", "requests.memory": "1Gi", "limits.cpu": "8", "limits.memory": "1Gi"});
-    ns.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "all"}, "spec": {"hard": hard}}));
+    ns.apply(json!({
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "all"},
+        "spec": {"hard": hard},
+    }));
     ns.apply(secret("keys", json!({"password": "-secret"})));
-    let spec = json!({"dataFrom": [{"secretRef": {"name": "keys"}}], "effectPolicy": {"type": "ReStart", "restart": {"drainSeconds": 0}}});
+    let spec = json!({
+        "dataFrom": [{"secretRef": {"name": "keys"}}],
+        "effectPolicy": {"type": "ReStart", "restart": {"drainSeconds": 0}},
+    });
     let set = ns.create_set("web", spec);
     until("the quota is counted", || ns.get::<ResourceQuota>("all").and_then(|it| it.status?.used).is_some());
     let size = json!({"cpu": "10m", "memory": "32Mi"});
@@ -42,7 +50,8 @@ fn longest_names_work_and_init_containers_get_the_files() {
     let first =
         json!({"name": "first", "image": "localhost/busybox:1", "command": ["cat", "/etc/app/config"]});
     let app = App::new(&name, 1).spec(json!({"initContainers": [first], "hostname": "short"}));
-    let pod = start(&ns, &app.pod(&"p".repeat(253)));
+    // The kubelet's log directory is NAMESPACE_NAME_UID, so it cannot run a pod with a longer name.
+    let pod = start(&ns, &app.pod(&"p".repeat(255 - ns.name.len() - 38)));
     assert_eq!(ns.kubectl(&["logs", pod.name(), "-c", "first"]).succeeds(), "v1");
 
     set.patch(json!({"data": {"config": "v2"}}));
@@ -51,12 +60,35 @@ fn longest_names_work_and_init_containers_get_the_files() {
 }
 
 #[test]
+fn pod_name_of_253_characters_is_injected_and_gets_a_status_object() {
+    let ns = Namespace::new("longest-names");
+    let (name, pod) = ("s".repeat(63), "p".repeat(253));
+    let set = ns.create_set(&name, json!({"deletionGuard": {"mode": "OnlyDuringRollout"}}));
+    ns.apply(App::new(&name, 1).spec(json!({"nodeSelector": {"nowhere": "true"}})).pod(&pod));
+    let status = set.wait("the pod is counted", |status| status.replicas == 1);
+    assert_eq!(ns.pod(&pod).revision(&name), status.current_revision);
+    // With no agent, only a refused deletion has the hub write about the pod.
+    set.patch(json!({"updateStrategy": {"podNames": ["other"]}}));
+    let dry_delete = format!("{}?dryRun=All", ns.path::<Pod>(&pod));
+    until("the pod is held", || api::delete(&dry_delete).is_err_and(|it| it.message.contains("podNames")));
+    until("the pod is marked", || {
+        ns.try_delete::<Pod>(&pod).unwrap_err();
+        set.reports().iter().any(|report| report.pod_name == pod && report.draining_since.is_some())
+    });
+}
+
+#[test]
 fn job_reads_its_files_and_completes() {
     let ns = Namespace::new("job");
     let set = ns.create_set("web", json!({}));
     let app = App::new("web", 1).container(json!({"command": ["grep", "v1", "/etc/app/config"]}));
     let template = app.spec(json!({"restartPolicy": "Never"})).template();
-    ns.apply(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"}, "spec": {"template": template}}));
+    ns.apply(json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "once"},
+        "spec": {"template": template},
+    }));
     until("the Job has completed", || {
         ns.get::<Job>("once").and_then(|job| job.status?.completion_time).is_some()
     });

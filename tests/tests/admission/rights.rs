@@ -22,8 +22,8 @@ fn grant(ns: &Namespace, user: &str, rule: Value) {
     });
     let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
     until("the right is in force", || {
-        api::post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).unwrap().body["status"]["allowed"]
-            == true
+        let reply = api::post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).unwrap();
+        reply.body["status"]["allowed"] == true
     });
 }
 
@@ -37,7 +37,11 @@ fn each_power_of_a_set_needs_the_authors_own_right() {
     author(&ns, "ada");
     let sidecar =
         json!({"type": "custom", "config": {"configMapRef": {"name": "agent", "namespace": elsewhere.name}}});
-    let workloads = json!({"apiGroups": ["apps"], "resources": ["deployments", "statefulsets", "daemonsets"], "verbs": ["patch"]});
+    let workloads = json!({
+        "apiGroups": ["apps"],
+        "resources": ["deployments", "statefulsets", "daemonsets"],
+        "verbs": ["patch"],
+    });
     let cases = [
         (json!({}), "create pods", &ns, rule("", "pods", &["create", "patch"], &[])),
         (

@@ -27,7 +27,10 @@ fn each_kind_of_bad_input_is_refused_with_its_field() {
         (mount(json!({"subPath": "config"})), &["spec.containers[0].subPath", "ReStart", "RollingUpdate"]),
         (mount(json!({"envFrom": true})), &["spec.containers[0].envFrom", "RollingUpdate"]),
         (
-            json!({"data": {"config": "{\n  \"a\": ,\n}"}, "validation": [{"file": "config", "format": "json"}]}),
+            json!({
+                "data": {"config": "{\n  \"a\": ,\n}"},
+                "validation": [{"file": "config", "format": "json"}],
+            }),
             &["config", "line 2"],
         ),
     ];
@@ -57,7 +60,12 @@ fn kubectl_shows_every_error_at_once_even_those_that_the_schema_knows() {
 #[test]
 fn sets_that_collide_are_refused_at_the_set_or_else_at_the_pod() {
     let ns = Namespace::new("conflicts");
-    let other = |labels: Value, path: &str| json!({"selector": {"matchLabels": labels}, "containers": [{"name": "main", "mountPath": path}]});
+    let other = |labels: Value, path: &str| {
+        json!({
+            "selector": {"matchLabels": labels},
+            "containers": [{"name": "main", "mountPath": path}],
+        })
+    };
     ns.create_set("web", json!({}));
     let same_pods = json!({"other": null, "app": "web"});
     ns.refused(Set::manifest("other", other(same_pods.clone(), "/etc/app/more")))

@@ -24,7 +24,12 @@ fn k8s_type_names_and_sizes_the_agent() {
     let ns = Namespace::new("sidecar-k8s");
     let resources =
         json!({"requests": {"cpu": "1m", "memory": "9Mi"}, "limits": {"cpu": 1, "memory": "99Mi"}});
-    let config = json!({"name": "reload", "image": agent_image(), "command": ["/sluice-agent"], "resources": resources});
+    let config = json!({
+        "name": "reload",
+        "image": agent_image(),
+        "command": ["/sluice-agent"],
+        "resources": resources,
+    });
     let set = ns.create_set("web", json!({"reloadSidecarConfig": {"type": "k8s", "config": config}}));
     let spec = takes_an_update(&set, &App::new("web", 1).pod("web"));
     assert_eq!(names(&spec["initContainers"]), ["sluice-seed", "reload"]);

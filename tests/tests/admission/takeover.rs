@@ -10,13 +10,21 @@ fn adopt<'a>(ns: &'a Namespace, effect: Value, paths: &[&str]) -> Set<'a> {
     ns.apply(secret("keys", json!({"password": "one"})));
     let containers: Vec<_> = paths.iter().map(|path| json!({"name": "main", "mountPath": path})).collect();
     let sources = json!([{"configMapRef": {"name": "conf"}}, {"secretRef": {"name": "keys"}}]);
-    let spec = json!({"data": null, "dataFrom": sources, "settleSeconds": 0, "containers": containers, "effectPolicy": effect});
+    let spec = json!({
+        "data": null,
+        "dataFrom": sources,
+        "settleSeconds": 0,
+        "containers": containers,
+        "effectPolicy": effect,
+    });
     ns.create_set("web", spec)
 }
 
 /// Every file below `/mnt`, with its mode, group and content.
 fn listing(pod: &Pod) -> String {
-    let script = r#"for f in $(find -L /mnt -type f ! -path '*/..*' | sort); do echo $f $(stat -Lc '%a %g' $f) $(cat $f); done"#;
+    let script = "for f in $(find -L /mnt -type f ! -path '*/..*' | sort); do
+        echo $f $(stat -Lc '%a %g' $f) $(cat $f)
+    done";
     pod.exec("main", script).succeeds()
 }
 

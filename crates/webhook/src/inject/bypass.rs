@@ -31,7 +31,8 @@ pub fn in_pod(pod: &Pod, mounts: &Mounts) -> Vec<String> {
             let parts = volume.and_then(Original::read).into_iter().flat_map(|original| original.parts);
             warnings.extend(parts.filter(|part| set.reads(&part.source)).map(|part| {
                 format!(
-                    "container {name} mounts {} at {}, where edits arrive unpaced: list that path in spec.containers",
+                    "container {name} mounts {} at {}, where edits arrive unpaced: list that path in \
+                     spec.containers",
                     part.source, own.mount_path
                 )
             }));

@@ -39,7 +39,8 @@ impl Environment {
                     ..EnvVarSource::default()
                 }
             } else {
-                // Optional, because the kubelet does not find a key that is binary, and `envFrom` skips those too.
+                // Optional, because the kubelet does not find a key that is binary, and `envFrom` skips those
+                // too.
                 let selector = ConfigMapKeySelector { name, key, optional: Some(true) };
                 EnvVarSource { config_map_key_ref: Some(selector), ..EnvVarSource::default() }
             };

@@ -69,22 +69,25 @@ pub struct Inputs<'a> {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "in container {container}, ConfigMapSet {set} mounts {path} and {other} mounts {other_path}: the paths \
-         may not overlap, so move one of them (only a mount of the set's own sources at the same path is taken over)"
+        "in container {container}, ConfigMapSet {set} mounts {path} and {other} mounts {other_path}: the \
+         paths may not overlap, so move one of them (only a mount of the set's own sources at the same \
+         path is taken over)"
     )]
     Clash { set: String, container: String, path: String, other: String, other_path: String },
     #[error(
-        "container {container} mounts {path} by subPath, which changes only when the container restarts: give \
-         ConfigMapSet {set} the effect ReStart or RollingUpdate in place of {effect}, or mount the directory"
+        "container {container} mounts {path} by subPath, which changes only when the container restarts: \
+         give ConfigMapSet {set} the effect ReStart or RollingUpdate in place of {effect}, or mount the \
+         directory"
     )]
     SubPath { set: String, container: String, path: String, effect: Effect },
     #[error(
-        "the pod mounts the file {file:?} by name, but revision {revision} of ConfigMapSet {set} does not have it"
+        "the pod mounts the file {file:?} by name, but revision {revision} of ConfigMapSet {set} does not \
+         have it"
     )]
     MissingFile { set: String, revision: Id, file: String },
     #[error(
-        "the name {0} is that of one of the application's containers, which Sluice never replaces: rename it, \
-         or name the agent otherwise in reloadSidecarConfig"
+        "the name {0} is that of one of the application's containers, which Sluice never replaces: rename \
+         it, or name the agent otherwise in reloadSidecarConfig"
     )]
     NameTaken(String),
     #[error(
@@ -98,8 +101,8 @@ pub enum Error {
     )]
     UnknownUser { set: String, container: String },
     #[error(
-        "ConfigMapSets {first} and {second} signal processes of different users, and the pod's one agent runs \
-         as one: give either another effect"
+        "ConfigMapSets {first} and {second} signal processes of different users, and the pod's one agent \
+         runs as one: give either another effect"
     )]
     TwoUsers { first: String, second: String },
     #[error("the agent runs only on Linux: use the effect RollingUpdate for Windows pods")]

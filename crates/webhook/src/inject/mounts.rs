@@ -150,7 +150,8 @@ impl<'a> Mounts<'a> {
                 let mut needed = original.parts.iter().filter(|part| !part.optional);
                 if let Some(part) = needed.find(|part| standing(&part.source) == Standing::Upcoming) {
                     self.warn(format!(
-                        "{path} in container {} is not taken over, as the pod starts on a revision with no file of {}",
+                        "{path} in container {} is not taken over, as the pod starts on a revision with no \
+                         file of {}",
                         container.name, part.source
                     ));
                     return Ok(());

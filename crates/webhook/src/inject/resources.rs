@@ -4,7 +4,8 @@
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-/// The files in use, those being swapped in and the last accepted ones, at 2 MiB each, and their pages' slack.
+/// The files in use, those being swapped in and the last accepted ones, at 2 MiB each, and their pages'
+/// slack.
 const MIB_PER_DIRECTORY: u64 = 8;
 
 pub fn with_room_for(directories: usize, base: &ResourceRequirements) -> ResourceRequirements {

@@ -105,7 +105,8 @@ pub fn revision(name: String, choice: &Choice, view: &View, modes: &Modes) -> Vo
         };
         Some(shown.iter().map(item).collect())
     };
-    // A source without items shows all of its keys. That is never right for the Secret, which holds the set's key.
+    // A source without items shows all of its keys. That is never right for the Secret, which holds the set's
+    // key.
     let mut sources = Vec::new();
     if !plain.is_empty() {
         let whole = modes.files.is_empty()

@@ -182,8 +182,8 @@ fn no_revision(set: &Set, version: Option<&str>) -> String {
             why.map(|why| format!("; {why}")).unwrap_or_default()
         ),
         (None, Some(id)) => format!(
-            "ConfigMapSet {name} selects this pod, but the revision to start on is not stored (the current one is \
-             ConfigMap {}); the reconciler restores it if it can",
+            "ConfigMapSet {name} selects this pod, but the revision to start on is not stored (the current \
+             one is ConfigMap {}); the reconciler restores it if it can",
             id.object_name(name)
         ),
         (_, None) => format!(

@@ -40,8 +40,8 @@ impl Webhook {
         let Some((name, sidecar)) = shaping.next() else { return Ok(Template::Stock) };
         if let Some((other, _)) = shaping.find(|(_, other)| *other != sidecar) {
             return Err(Refusal::forbidden(format!(
-                "ConfigMapSets {name} and {other} differ in reloadSidecarConfig, and a pod has one agent: make \
-                 them equal, or keep it in one set"
+                "ConfigMapSets {name} and {other} differ in reloadSidecarConfig, and a pod has one agent: \
+                 make them equal, or keep it in one set"
             )));
         }
         Box::pin(self.read_template(namespace, sidecar)).await.map_err(|error| {

@@ -96,7 +96,9 @@ fn about(workload: &Workload, set: &Set) -> Vec<String> {
     let pods = workload.spec.replicas.or(workload.status.desired_number_scheduled);
     if set.spec.effect_policy.kind == Effect::ReStart && pods == Some(1) {
         warnings.push(
-            "ReStart restarts its only pod, so each change is a short outage: add a replica or choose another effect".into(),
+            "ReStart restarts its only pod, so each change is a short outage: add a replica or choose \
+             another effect"
+                .into(),
         );
     }
     warnings

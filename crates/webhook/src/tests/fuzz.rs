@@ -57,13 +57,20 @@ fn seeds(fixture: &Fixture) -> Vec<(&'static str, Value)> {
         "hostNetwork": false,
         "initContainers": [{"name": "first", "env": [{"name": "A", "value": "b"}]}],
         "containers": [{"name": "main", "volumeMounts": [mount], "ports": [{"containerPort": 80}]}],
-        "volumes": [{"name": "own", "projected": {"sources": [{"configMap": {"name": "conf", "items": items}}]}}],
+        "volumes": [{
+            "name": "own",
+            "projected": {"sources": [{"configMap": {"name": "conf", "items": items}}]},
+        }],
     }));
     let set = set(
         "new",
         &json!({
             "binaryData": {"b": "AA=="},
-            "validation": [{"file": "inline", "format": "yaml", "schema": {"type": "string", "pattern": "^t"}}],
+            "validation": [{
+                "file": "inline",
+                "format": "yaml",
+                "schema": {"type": "string", "pattern": "^t"},
+            }],
             "effectPolicy": {"type": "PostHook", "postHook": {"httpGet": {"port": 80, "path": "/reload"}}},
             "updateStrategy": {"partition": "10%", "steps": [{"pods": 1}], "matchLabelKeys": ["zone"]},
             "deletionGuard": {"busyProbe": {"httpGet": {"port": "http"}}},

@@ -36,7 +36,12 @@ fn unselected_opted_out_and_mirror_pods_are_untouched() {
     let changes = [
         json!({"metadata": {"labels": {"app": "db"}}}),
         json!({"metadata": {"labels": null}}),
-        json!({"metadata": {"labels": {"sluice.dev/inject": "false"}, "annotations": {"sluice.dev/require": "x"}}}),
+        json!({
+            "metadata": {
+                "labels": {"sluice.dev/inject": "false"},
+                "annotations": {"sluice.dev/require": "x"},
+            },
+        }),
         json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "hash"}}}),
         json!({"spec": {"containers": [{"name": "other"}]}}),
     ];
@@ -68,7 +73,11 @@ fn files_and_name_from_choose_what_each_container_sees() {
     assert_eq!(names(&spec["containers"][0]["volumeMounts"]), ["sluice-files-0", "sluice-files-1"]);
     assert_eq!(names(&spec["containers"][1]["volumeMounts"]), ["sluice-files-0"]);
     let sources = |volume| &named(&spec["volumes"], volume)["projected"]["sources"];
-    let only = |kind: &str, file| json!([{kind: {"name": format!("web-{ID}"), "items": [{"key": file, "path": file}]}}]);
+    let only = |kind: &str, file| {
+        json!([{
+            kind: {"name": format!("web-{ID}"), "items": [{"key": file, "path": file}]},
+        }])
+    };
     assert_eq!(*sources("sluice-seed-0"), only("configMap", "inline"));
     assert_eq!(*sources("sluice-seed-1"), only("secret", "password"));
 }

@@ -50,7 +50,12 @@ fn set(name: &str, spec: &Value) -> Value {
         "effectPolicy": {"type": "HotUpdate"},
     });
     let metadata = json!({"name": name, "namespace": "shop", "uid": name});
-    json!({"apiVersion": "sluice.dev/v1alpha1", "kind": "ConfigMapSet", "metadata": metadata, "spec": merged(base, spec)})
+    json!({
+        "apiVersion": "sluice.dev/v1alpha1",
+        "kind": "ConfigMapSet",
+        "metadata": metadata,
+        "spec": merged(base, spec),
+    })
 }
 
 fn review(object: &Value) -> Value {
@@ -91,7 +96,8 @@ impl Fixture {
         fixture
     }
 
-    /// The revision has the files `inline`, `app.yaml` and `log.yaml` from `conf`, and `password` from `keys`.
+    /// The revision has the files `inline`, `app.yaml` and `log.yaml` from `conf`, and `password` from
+    /// `keys`.
     fn add(&self, name: &str, spec: Value, id: &str) {
         let mut set = set(name, &spec);
         set["status"] = json!({"currentRevision": id, "updateRevision": id, "startRevision": id});

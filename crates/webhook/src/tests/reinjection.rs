@@ -1,7 +1,7 @@
 //! Pods that have been through the webhook before: in the same admission, or in an earlier life.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
@@ -26,7 +26,12 @@ fn unknown_fields_at_every_depth_are_kept() {
     let mount = json!({"name": "data", "mountPath": "/data", "novel": [1]});
     let mut sent = pod(json!({
         "novel": {"deep": {"er": true}},
-        "containers": [{"name": "main", "novel": 1, "volumeMounts": [mount], "securityContext": {"novel": 2}}],
+        "containers": [{
+            "name": "main",
+            "novel": 1,
+            "volumeMounts": [mount],
+            "securityContext": {"novel": 2},
+        }],
         "initContainers": [{"name": "first", "novel": null}],
         "volumes": [{"name": "data", "novelSource": {"a": "b"}}],
     }));
@@ -136,7 +141,7 @@ fn any_pod() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
     #[test]
     fn second_admission_changes_nothing(spec in any_spec(), pod in any_pod()) {
@@ -147,11 +152,13 @@ proptest! {
     }
 
     #[test]
-    fn copy_of_an_injected_pod_ends_as_a_new_pod_would(then in any_spec(), now in any_spec(), pod in any_pod()) {
+    fn injected_copy_ends_as_a_new_pod_would(then in any_spec(), now in any_spec(), pod in any_pod()) {
         if let Ok(copy) = Fixture::with(then).try_admit(&pod) {
             let fixture = Fixture::new();
             fixture.add("web", now, LATER);
-            let outcome = |pod| fixture.try_admit(pod).map(|mut pod| (pod["spec"].take(), pod["metadata"]["labels"].take()));
+            let outcome = |pod| {
+                fixture.try_admit(pod).map(|mut pod| (pod["spec"].take(), pod["metadata"]["labels"].take()))
+            };
             prop_assert_eq!(outcome(&copy), outcome(&pod));
         }
     }

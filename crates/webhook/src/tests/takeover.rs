@@ -6,9 +6,10 @@ use super::*;
 
 fn mounting(volume: Value, mount: Value) -> Value {
     let mount = merged(json!({"name": "own", "mountPath": "/etc/web"}), &mount);
-    pod(
-        json!({"containers": [{"name": "main", "volumeMounts": [mount]}], "volumes": [merged(json!({"name": "own"}), &volume)]}),
-    )
+    pod(json!({
+        "containers": [{"name": "main", "volumeMounts": [mount]}],
+        "volumes": [merged(json!({"name": "own"}), &volume)],
+    }))
 }
 
 fn modes(pod: &Value) -> (u32, Vec<u32>) {
@@ -77,7 +78,11 @@ fn sub_path_is_taken_over_only_by_an_effect_that_restarts() {
 
 #[test]
 fn missing_item_refuses_the_pod_unless_the_volume_is_optional() {
-    let volume = |optional| json!({"configMap": {"name": "conf", "optional": optional, "items": [{"key": "x", "path": "y"}]}});
+    let volume = |optional| {
+        json!({
+            "configMap": {"name": "conf", "optional": optional, "items": [{"key": "x", "path": "y"}]},
+        })
+    };
     let fixture = Fixture::with(json!({}));
     assert_mentions(&fixture.refusal(&mounting(volume(false), json!({}))), &["\"y\""]);
     let pod = fixture.admit(&mounting(volume(true), json!({})));
