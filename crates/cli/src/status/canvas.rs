@@ -42,7 +42,8 @@ impl Canvas {
         }
         let erase = match self.rows(&self.drawn) {
             0 => String::new(),
-            rows => format!("\r\x1b[{rows}A\x1b[J"),
+            // The first row is erased apart: tmux saves a screen that is erased from its top to the scrollback.
+            rows => format!("\r\x1b[{rows}A\x1b[2K\x1b[B\x1b[J\x1b[A"),
         };
         self.drawn = frame;
         screen::print(&(erase + &self.drawn))
