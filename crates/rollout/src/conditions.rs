@@ -223,7 +223,8 @@ fn conditions(input: &Input, summary: Summary, before: &ConfigMapSetStatus, cloc
             .then(|| (reason, format!("{} {what}: {}", words::pods(names.len()), words::list(names))))
     };
     let cut_off = input.pods.iter().filter(|seen| {
-        !seen.connected
+        seen.membership.injected.effect != Effect::RollingUpdate
+            && !seen.connected
             && seen.pod.agent_started.is_some_and(|started| clock.elapsed(started, CONNECT_SECONDS))
     });
     let cut_off = cut_off.map(|seen| seen.pod.name.as_str()).collect();

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_api::ConfigMapSetStatus;
-use sluice_api::revision::{Fate, Id, Stored};
 use sluice_api::pod_status::PodReport;
+use sluice_api::revision::{Fate, Id, Stored};
 use sluice_api::status::Promotion;
 
 use crate::pod::{Life, Pod};
@@ -124,7 +124,8 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
 pub fn used_by(pod: &Pod, set: &str, report: Option<&PodReport>) -> impl Iterator<Item = Id> + use<> {
     let membership = pod.membership(set).filter(|_| pod.life != Life::Finished);
     let used = membership.map(|membership| {
-        let (delivered, accepted) = report.map_or((None, None), |r| (r.delivered_revision, r.accepted_revision));
+        let (delivered, accepted) =
+            report.map_or((None, None), |r| (r.delivered_revision, r.accepted_revision));
         [Some(membership.revision), Some(membership.injected.start), delivered, accepted]
     });
     used.into_iter().flatten().flatten()

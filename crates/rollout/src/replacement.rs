@@ -35,7 +35,7 @@ impl Evictions<'_> {
         // A pod that still seems to be serving may have been evicted, and its place claimed, a moment ago.
         let pending = self.serving.iter().filter_map(|seen| {
             let record = before.iter().find(|record| record.uid == seen.pod.uid);
-            if let Some(record) = record.filter(|r| r.claimed || r.revision == seen.membership.revision) {
+            if let Some(record) = record.filter(|record| record.claimed) {
                 return Some(record.clone());
             }
             Some(Replacement {

@@ -48,3 +48,47 @@ pub fn edit<'a>(
         _ => Some(Edit::Name(target)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn template_is_edited_only_when_its_pods_would_be_wrong() {
+        let pod = |(revision, templated): (u64, bool)| {
+            let revision = Id::from(revision);
+            let injected = json!({"name": "web", "effect": "RollingUpdate", "shape": "", "start": revision, "containers": [], "views": []});
+            let injected = serde_json::from_value(injected).unwrap();
+            Membership {
+                injected,
+                revision,
+                assignment: Default::default(),
+                restart: None,
+                pin: None,
+                templated,
+            }
+        };
+        let name = || Some(Edit::Name(1.into()));
+        let cases = [
+            // what the template names, whether the target (1) is current, the pods
+            (None, true, vec![(1, false)], None),
+            (None, true, vec![(1, false), (2, true)], None),
+            (None, true, vec![(2, false)], name()),
+            (None, false, vec![], name()),
+            (Some(1), false, vec![(2, false)], None),
+            (Some(2), true, vec![(1, true), (2, true)], name()),
+            (Some(2), true, vec![(1, false), (2, true)], Some(Edit::Clear)),
+        ];
+        for (named, is_current, pods, expected) in cases {
+            let named = named.map(|id| Id::from(id).to_string());
+            let pods: Vec<_> = pods.into_iter().map(pod).collect();
+            assert_eq!(
+                edit(named.as_deref(), 1.into(), is_current, pods.iter()),
+                expected,
+                "{named:?} {pods:?}"
+            );
+        }
+    }
+}

@@ -48,7 +48,7 @@ fn bad_source_stalls_the_set_while_old_and_new_pods_stay_on_the_good_revision() 
     ns.apply(config_map("settings", json!({"app.yaml": good})));
     ns.apply(labelled("rival", json!({})));
     stalls(Reason::SourceAmbiguous, &["extras, rival"]);
-    ["extras", "rival"].into_iter().for_each(|name| ns.delete::<ConfigMap>(name));
+    ["rival", "extras"].into_iter().for_each(|name| ns.delete::<ConfigMap>(name));
     stalls(Reason::SourceMissing, &["provider=web"]);
     ns.apply(labelled("extras", json!({"extra": "x"})));
     assert_eq!(set.wait_ready(2).current_revision, first);

@@ -316,3 +316,47 @@ fn disruption_budget_limits_restarts_even_before_its_status_follows() {
     world.pod(0).set_health(State::Running(now), false, now);
     assert_eq!(world.reconcile(), 0);
 }
+
+/// A canary of one in three, whose pod is about to be evicted.
+fn evicting() -> World {
+    let mut world = edited(3, json!({"partition": 2}));
+    world.pod(0).pod.owner = Some(Owner { uid: "controller".into(), ordinal: None });
+    world.reconcile();
+    world.evictions = vec!["pod-000".into()];
+    world.reconcile();
+    world
+}
+
+#[test]
+fn evicted_pod_holds_its_place_until_its_replacement_comes_or_patience_ends() {
+    let mut world = evicting();
+    world.pods.remove("pod-000");
+    assert_eq!(world.reconcile(), 0);
+    assert_eq!(world.version(world.status().replacements[0].revision), "b");
+
+    let mut replaced = world.clone();
+    replaced.create_pod(world.status().replacements[0].revision);
+    replaced.pod(2).pod.sets[0].assignment =
+        sluice_api::pod::Assignment::replacing("pod-000".into(), world.now);
+    replaced.settle();
+    assert_eq!((replaced.versions().as_str(), replaced.reason()), ("a a b", Reason::PartitionHeld));
+
+    world.wait(61);
+    world.reconcile();
+    assert_eq!(world.status().replacements, []);
+}
+
+#[test]
+fn abort_reaches_a_replacement_that_is_not_there_yet_and_one_that_is_no_longer_needed() {
+    let mut world = evicting();
+    world.command(Commands { abort: true, ..Commands::default() });
+    let mut evicted = world.clone();
+    evicted.pods.remove("pod-000");
+    evicted.reconcile();
+    assert_eq!(evicted.version(evicted.status().replacements[0].revision), "a");
+
+    world.reconcile();
+    world.evictions.clear();
+    world.settle();
+    assert_eq!(world.status().replacements, []);
+}

@@ -26,6 +26,8 @@ pub struct World {
     pub pods: BTreeMap<String, ModelPod>,
     pub disruption_budgets: Vec<DisruptionBudget>,
     pub samples: Vec<Sample>,
+    /// Pods that are about to be evicted.
+    pub evictions: Vec<String>,
     pub created: u32,
 }
 
@@ -75,6 +77,7 @@ impl World {
             pods: BTreeMap::new(),
             disruption_budgets: Vec::new(),
             samples: Vec::new(),
+            evictions: Vec::new(),
             created: 0,
         };
         world.reconcile();
@@ -209,7 +212,7 @@ impl World {
             pods: &observed.collect::<Vec<_>>(),
             terminating: &[],
             uninjected: &[],
-            evictions: &[],
+            evictions: &self.evictions,
             disruption_budgets: &self.disruption_budgets,
             samples: &self.samples,
             flapping: None,
