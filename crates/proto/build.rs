@@ -11,6 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("hub.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure()
         .build_transport(false)
+        .codec_path("crate::codec::Codec")
         .bytes(".")
         .skip_debug([".sluice.hub.v1.Payload"])
         .compile_fds(descriptors)?;

@@ -7,6 +7,7 @@ pub mod contents;
 pub mod index;
 mod lookup;
 mod metrics;
+mod outbound;
 mod reports;
 mod service;
 mod session;

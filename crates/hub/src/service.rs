@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
@@ -16,16 +15,19 @@ use sluice_rollout::pod::{Life, Pod};
 use sluice_rollout::{Clock, draining, words};
 use sluice_runtime::shutdown::Shutdown;
 use sluice_runtime::{Runtime, trace};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tonic::body::Body;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
+use tower::util::MapResponse;
 use tracing::Instrument;
 
 use crate::auth::{Agent, Authenticator};
 use crate::contents::Contents;
 use crate::index::Index;
 use crate::metrics::Metrics;
+use crate::outbound::{self, Outbound};
 use crate::session::Session;
 use crate::{assignment, lookup, reports};
 
@@ -38,6 +40,9 @@ const RECONNECT: Duration = Duration::from_secs(3);
 /// The same, for the agents of this replica's previous process.
 const RECONNECT_AFTER_RESTART: Duration = Duration::from_secs(20);
 const PROBE_TIME: Duration = Duration::from_secs(3);
+
+/// The whole HTTP service.
+pub type Router = MapResponse<Routes, fn(http::Response<Body>) -> http::Response<Body>>;
 
 #[derive(Clone)]
 pub struct Hub(Arc<Shared>);
@@ -70,7 +75,7 @@ impl Hub {
         })))
     }
 
-    pub async fn routes(self) -> Result<Routes, tonic_reflection::server::Error> {
+    pub async fn routes(self) -> Result<Router, tonic_reflection::server::Error> {
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_serving::<RevisionHubServer<Self>>().await;
         let reflection = || {
@@ -82,7 +87,7 @@ impl Hub {
             .add_service(health_service.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_MESSAGE_BYTES));
-        Ok(routes.prepare())
+        Ok(MapResponse::new(routes.prepare(), outbound::install))
     }
 
     /// A container that restarts keeps its pod's name, and with it the claims of its previous process.
@@ -95,12 +100,7 @@ impl Hub {
 }
 
 impl Shared {
-    async fn serve(
-        self: Arc<Self>,
-        agent: Agent,
-        inbound: Streaming<v1::AgentMessage>,
-        outbound: crate::session::Outbound,
-    ) {
+    async fn serve(self: Arc<Self>, agent: Agent, inbound: Streaming<v1::AgentMessage>, outbound: Outbound) {
         let Agent { namespace, pod, uid } = &agent;
         let session = Arc::new(Session::new(agent.clone(), outbound.clone()));
         let (wake, woken) = watch::channel(());
@@ -120,7 +120,7 @@ impl Shared {
         });
         if let Some(status) = ending {
             tracing::debug!(namespace, pod, reason = status.message(), "a stream has ended");
-            outbound.try_send(Err(status)).ok();
+            outbound.fail(status);
         }
         drop((session, outbound));
         sleep(RECONNECT).await;
@@ -207,7 +207,7 @@ fn traced<T>(span: tracing::Span, request: &Request<T>) -> tracing::Span {
 
 #[tonic::async_trait]
 impl RevisionHub for Hub {
-    type AttachStream = BoxStream<'static, tonic::Result<v1::HubMessage>>;
+    type AttachStream = outbound::Placeholder;
 
     async fn attach(
         &self,
@@ -215,9 +215,9 @@ impl RevisionHub for Hub {
     ) -> tonic::Result<Response<Self::AttachStream>> {
         let (metadata, _, inbound) = request.into_parts();
         let agent = self.0.auth.agent(&metadata, &self.0.metrics).await?;
-        let (outbound, messages) = mpsc::channel(2);
+        let (outbound, response) = Outbound::open();
         tokio::spawn(self.0.clone().serve(agent, inbound, outbound));
-        Ok(Response::new(tokio_stream::wrappers::ReceiverStream::new(messages).boxed()))
+        Ok(response)
     }
 
     async fn lookup(

@@ -15,12 +15,13 @@ use sluice_proto::v1::{self, agent_message, hub_message};
 use sluice_rollout::pod::{Membership, Pod};
 use sluice_runtime::trace;
 use sluice_runtime::watch::Backoff;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
 use crate::auth::Agent;
+use crate::outbound::Outbound;
 use crate::service::Shared;
 use crate::{assignment, contents, reports};
 
@@ -30,13 +31,11 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const REPORT_BURST: u32 = 50;
 
-pub type Outbound = mpsc::Sender<tonic::Result<v1::HubMessage>>;
-
 pub struct Session {
     agent: Agent,
     outbound: Outbound,
     /// The latest report of each set.
-    said: watch::Sender<BTreeMap<String, v1::Report>>,
+    said: watch::Sender<BTreeMap<String, Arc<v1::Report>>>,
     questions: Mutex<Questions>,
 }
 
@@ -123,7 +122,7 @@ impl Session {
         if self.pod(hub)?.membership(&report.set).is_none() {
             return Err(Status::permission_denied("the report is about a set that this pod does not have"));
         }
-        self.said.send_modify(|said| drop(said.insert(report.set.clone(), report)));
+        self.said.send_modify(|said| drop(said.insert(report.set.clone(), report.into())));
         Ok(())
     }
 
@@ -185,7 +184,7 @@ impl Session {
     }
 
     async fn assign(&self, hub: &Shared, mut wake: watch::Receiver<()>) -> Ending {
-        let mut sent: HashMap<String, v1::Assignment> = HashMap::new();
+        let mut sent: HashMap<String, Box<v1::Assignment>> = HashMap::new();
         let mut backoff = Backoff::default();
         loop {
             let pod = self.pod(hub)?;
@@ -194,10 +193,15 @@ impl Session {
             for membership in pod.sets.iter().filter(|membership| served.contains(&membership.injected.name))
             {
                 let set = &membership.injected.name;
-                match Box::pin(self.next_assignment(hub, &pod, membership, sent.get(set))).await {
+                match Box::pin(self.next_assignment(hub, &pod, membership, sent.get(set).map(Box::as_ref)))
+                    .await
+                {
                     Ok(None) => {}
                     Ok(Some(assignment)) => {
-                        sent.insert(set.clone(), v1::Assignment { payload: None, ..assignment.clone() });
+                        sent.insert(
+                            set.clone(),
+                            v1::Assignment { payload: None, ..assignment.clone() }.into(),
+                        );
                         let span = match assignment.payload {
                             Some(_) => tracing::info_span!(
                                 "hub.deliver",
@@ -254,8 +258,8 @@ impl Session {
     }
 
     async fn send(&self, message: hub_message::Message) -> tonic::Result<()> {
-        let sent = self.outbound.send_timeout(Ok(v1::HubMessage { message: Some(message) }), PATIENCE).await;
-        sent.map_err(|_| Status::resource_exhausted("the agent is not reading its stream"))
+        // Boxed, like the other steps, so that an idle session's task is small.
+        Box::pin(self.outbound.send(message, PATIENCE)).await
     }
 }
 

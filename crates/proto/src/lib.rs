@@ -1,5 +1,6 @@
 //! What an agent shares with the services: the `RevisionHub` protocol, and the layout of its pod.
 
+mod codec;
 pub mod layout;
 mod payload;
 
