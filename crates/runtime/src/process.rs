@@ -5,6 +5,7 @@ use std::{panic::AssertUnwindSafe, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow};
 use futures::{FutureExt, future};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -56,6 +57,9 @@ where
 {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // Some container runtimes start a process with 1,024 descriptors, and each connection takes one.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     // Without a CPU limit a pod sees every core of its node, and a thread for each only costs memory.
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     let tokio = match tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
