@@ -47,8 +47,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// The pause after a pass. It lets the reports of a large set's pods share one status write.
-    pub fn rest(&self) -> Duration {
+    /// The least time from one pass to the next. It lets the reports of a large set's pods share one status write.
+    pub fn interval(&self) -> Duration {
         (Duration::from_micros(40) * self.pods.saturating_sub(100)).min(Duration::from_secs(1))
     }
 }
