@@ -1,0 +1,195 @@
+//! The rows with real pods, on the cluster's node. Files are read through `/proc`, as the container sees them.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use sluice_api::names;
+use sluice_tests::{App, Namespace, PodExt, Service, json, until, wait};
+
+use super::MIB;
+use crate::gauge::{self, seconds};
+use crate::options::{Options, Row};
+use crate::report::{self, Samples, Target, Unit};
+use crate::stage::edit::{Edit, SetName};
+
+const PODS: usize = 10;
+/// Between quick measurements, so that each finds the cluster idle.
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub fn measure(options: &Options) {
+    report::progress("measuring real pods");
+    let namespace = Namespace::new("bench");
+    thread::scope(|scope| {
+        // This baseline only waits, for a minute, so the others run meanwhile.
+        let unaided = options.wants(Row::Edit).then(|| {
+            let pods: Vec<_> =
+                (0..options.repeats).map(|n| mounting(&namespace, &format!("unaided-{n}"))).collect();
+            let namespace = &namespace;
+            let edit = |pod: Pod| scope.spawn(move || edit_config_map(namespace, &pod, false));
+            pods.into_iter().map(edit).collect::<Vec<_>>()
+        });
+        let edits = options.wants(Row::Edit).then(|| edits(&namespace, options.repeats * 7));
+        if options.wants(Row::Start) {
+            start(&namespace, options.repeats + 2);
+        }
+        if options.wants_any(&[Row::Rollout, Row::Memory]) {
+            ten_pods(&namespace, options);
+        }
+        if let Some(((sluice, annotated), unaided)) = edits.zip(unaided) {
+            let unaided = Samples::of(Unit::Seconds, unaided.into_iter().map(|edit| edit.join().unwrap()));
+            report::heading("edit: from an edit to the file in a real pod");
+            report::figure("inline data of a set", &sluice);
+            report::figure("a ConfigMap, then annotating the pod", &annotated);
+            report::figure("a ConfigMap alone", &unaided);
+            report::ratio("time, to annotating", &sluice, &annotated, Target::AtMost(0.5));
+            report::ratio("speed, to the ConfigMap alone", &unaided, &sluice, Target::AtLeast(500.0));
+        }
+    });
+    // Its pods would take processor time from the rows that follow.
+    namespace.remove();
+}
+
+/// A pod that mounts a ConfigMap of its own name, without Sluice.
+fn mounting(namespace: &Namespace, name: &str) -> Pod {
+    let data = json!({"config": Edit::new().content});
+    namespace
+        .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}));
+    let app = App::new(name, 1)
+        .spec(json!({"volumes": [{"name": "config", "configMap": {"name": name}}]}))
+        .container(json!({"volumeMounts": [{"name": "config", "mountPath": "/etc/app"}]}));
+    run(namespace, &app, name)
+}
+
+fn run(namespace: &Namespace, app: &App, name: &str) -> Pod {
+    namespace.apply(app.pod(name));
+    poll(Duration::from_millis(25), || Some(namespace.pod(name)).filter(Pod::is_ready))
+}
+
+fn edits(namespace: &Namespace, count: usize) -> (Samples, Samples) {
+    let set = namespace.create_set("single", Edit::new().spec());
+    let (ours, theirs) = (run(namespace, &App::new("single", 1), "single"), mounting(namespace, "annotated"));
+    let (mut sluice, mut annotated) = (Samples::new(Unit::Seconds), Samples::new(Unit::Seconds));
+    for _ in 0..count {
+        set.wait_ready(1);
+        thread::sleep(PAUSE);
+        let edit = Edit::new();
+        sluice.push(seconds(|| {
+            set.patch(edit.spec());
+            await_file(&ours, &edit, Duration::from_millis(1));
+        }));
+        // Annotating too soon after the last time would find the kubelet's worker still busy.
+        thread::sleep(PAUSE);
+        annotated.push(edit_config_map(namespace, &theirs, true));
+    }
+    (sluice, annotated)
+}
+
+fn edit_config_map(namespace: &Namespace, pod: &Pod, annotate: bool) -> f64 {
+    let edit = Edit::new();
+    seconds(|| {
+        namespace.patch::<ConfigMap>(pod.name(), json!({"data": {"config": edit.content}}));
+        if annotate {
+            let mark = json!({"metadata": {"annotations": {"edit": edit.content[..16]}}});
+            namespace.patch::<Pod>(pod.name(), mark);
+        }
+        await_file(pod, &edit, Duration::from_millis(if annotate { 1 } else { 100 }));
+    })
+}
+
+fn await_file(pod: &Pod, edit: &Edit, interval: Duration) {
+    poll(interval, || pod.read("/etc/app/config").filter(|content| *content == edit.content));
+}
+
+fn start(namespace: &Namespace, count: usize) {
+    namespace.create_set("injected", Edit::new().spec());
+    let main = App::new("plain", 1).template()["spec"]["containers"][0].take();
+    let seed = json!({"name": "seed", "image": main["image"], "command": ["true"]});
+    let second = json!({"name": "second", "image": main["image"], "command": main["command"]});
+    let mut sidecar = second.clone();
+    sidecar["restartPolicy"] = json!("Always");
+    let plain = |spec| App::new("plain", 1).spec(spec);
+    let mut shapes = [
+        ("an injected pod", App::new("injected", 1)),
+        ("a plain pod", plain(json!({}))),
+        ("busybox as init container and sidecar", plain(json!({"initContainers": [seed, sidecar]}))),
+        (
+            "busybox as init container and second container",
+            plain(json!({"initContainers": [seed], "containers": [main, second]})),
+        ),
+    ]
+    .map(|(label, app)| (label, app, Samples::new(Unit::Seconds)));
+    for round in 0..count {
+        for (shape, (_, app, samples)) in shapes.iter_mut().enumerate() {
+            // The kubelet looks at its containers once a second, and a round must not fall in step with that.
+            thread::sleep(Duration::from_secs(1).mul_f64(round as f64 / count as f64));
+            let name = format!("start-{shape}-{round}");
+            samples.push(seconds(|| drop(run(namespace, app, &name))));
+        }
+    }
+    report::heading("start: from a real pod's creation to Ready");
+    shapes.iter().for_each(|(label, _, samples)| report::figure(label, samples));
+    let delay = shapes[0].2.median() - shapes[1].2.median();
+    report::judge("longer than a plain pod", delay, Unit::Seconds, Target::AtMost(2.3));
+    let started = || namespace.list::<Pod>("app in (plain, injected)");
+    started().iter().for_each(|pod| namespace.delete::<Pod>(pod.name()));
+    until("the pods are gone", || started().is_empty());
+}
+
+fn ten_pods(namespace: &Namespace, options: &Options) {
+    let set = namespace.create_set("web", Edit::new().spec());
+    let pods = namespace.deploy(&App::new("web", PODS));
+    set.wait_ready(PODS as u32);
+    let rollout = |_| {
+        thread::sleep(PAUSE);
+        let edit = Edit::new();
+        let seconds = edit.roll_out(&[SetName::new(&namespace.name, "web")], PODS);
+        assert!(pods.iter().all(|pod| pod.read("/etc/app/config").as_ref() == Some(&edit.content)));
+        seconds
+    };
+    let sluice = Samples::of(Unit::Seconds, (0..options.repeats * 3).map(rollout));
+    if options.wants(Row::Memory) {
+        report::heading("memory: resident, in real pods, idle after rollouts");
+        memory("agent", &pods, Some(names::AGENT_CONTAINER), 5.0);
+        memory("webhook", &Service::Webhook.pods(), None, 20.0);
+        memory("syncer", &Service::Syncer.pods(), None, 20.0);
+    }
+    if options.wants(Row::Rollout) {
+        namespace.deploy(&App::new("restarted", PODS));
+        let restart = |_| {
+            until("the old pods are gone", || namespace.list::<Pod>("app=restarted").len() == PODS);
+            seconds(|| {
+                for verb in ["restart", "status"] {
+                    namespace.kubectl(&["rollout", verb, "deployment/restarted"]).succeeds();
+                }
+            })
+        };
+        let restart = Samples::of(Unit::Seconds, (0..options.repeats).map(restart));
+        report::heading("rollout: ten real pods, from the edit to Ready");
+        report::figure("HotUpdate, one at a time", &sluice);
+        report::figure("kubectl rollout restart, default strategy", &restart);
+        report::ratio("speed", &restart, &sluice, Target::AtLeast(10.0));
+    }
+}
+
+/// Of the named container, or else of each pod's first.
+fn memory(label: &str, pods: &[Pod], container: Option<&str>, mebibytes: f64) {
+    let resident = pods.iter().map(|pod| {
+        let container = container.unwrap_or(&pod.spec.as_ref().unwrap().containers[0].name);
+        gauge::resident(pod.pid(container).expect("the container is running"))
+    });
+    let resident = Samples::of(Unit::Bytes, resident);
+    report::judge(label, resident.median(), Unit::Bytes, Target::AtMost(mebibytes * MIB));
+}
+
+/// At a fixed interval: the harness's waits slow down, which would blur a time.
+fn poll<T>(interval: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < wait::LIMIT, "waited {:?} in vain", wait::LIMIT);
+        thread::sleep(interval);
+    }
+}

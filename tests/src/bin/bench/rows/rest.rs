@@ -1,0 +1,83 @@
+//! A settled fleet, first by itself and then among pods that no set selects. Memory is read from the running
+//! services, and from reconcilers that start afresh, since the first may have had room to spare.
+
+use std::thread;
+use std::time::Duration;
+
+use sluice_tests::client;
+
+use crate::gauge::Writes;
+use crate::options::Options;
+use crate::report::{self, Samples, Target, Unit};
+use crate::stage::bulk;
+use crate::stage::edit::SetName;
+use crate::stage::fleet::{Fleet, application};
+use crate::stage::site::{Reconciler, Site, create_namespace};
+
+const PODS: usize = 100;
+/// Longer than a watch lasts, so that it covers their renewal.
+const QUIET: Duration = Duration::from_secs(35);
+
+pub fn measure(options: &Options) {
+    report::progress("starting a control plane to watch it rest");
+    let mut site = Site::start();
+    let leader = site.lead();
+    let (mut fleet, set) = (Fleet::new(&site.ca), SetName::new("settled", "web"));
+    ["settled", "unrelated"].into_iter().for_each(create_namespace);
+    fleet.add_sets(std::slice::from_ref(&set));
+    fleet.add_pods(std::iter::repeat_n(&set, PODS));
+    fleet.connect(&leader.process);
+    let fresh_before = fresh(&mut site, options.repeats);
+    fleet.wait_settled();
+
+    report::progress(format_args!("creating {} unrelated pods", options.unrelated));
+    let running = |site: &Site, leader: &Reconciler| {
+        [&leader.process, &site.webhook, &site.syncer].map(|p| p.resident())
+    };
+    let (memory_before, writes) = (running(&site, &leader), Writes::so_far());
+    let client = client();
+    bulk::each(0..options.unrelated, async |number| {
+        let app = format!("unrelated-{}", number / 10);
+        let pod = application(&app).pod(&format!("{app}-7d9c6b5f48-{number:05}"));
+        bulk::create(&client, "/api/v1/namespaces/unrelated/pods", &pod).await;
+    });
+    let processor = leader.process.processor();
+    thread::sleep(QUIET);
+    let processor = leader.process.processor() - processor;
+    let (memory_after, writes) = (running(&site, &leader), writes.until_now());
+    let fresh_after = fresh(&mut site, options.repeats);
+
+    let each = |before: f64, after: f64| (after - before) / options.unrelated as f64;
+    report::heading(format_args!(
+        "rest: {PODS} pods connected, {} unrelated pods created, then {QUIET:?}",
+        options.unrelated
+    ));
+    report::figure("writes, but for leases", &writes);
+    report::figure("the reconciler's processor time at rest", Unit::Seconds.show(processor));
+    for (name, (before, after)) in
+        ["reconciler", "webhook", "syncer"].iter().zip(memory_before.into_iter().zip(memory_after))
+    {
+        report::figure(
+            format_args!("memory per unrelated pod, running {name}"),
+            Unit::Bytes.show(each(before, after)),
+        );
+    }
+    report::figure("a new reconciler's memory without them", &fresh_before);
+    report::figure("a new reconciler's memory with them", &fresh_after);
+    let ours = writes.total() - options.unrelated as f64;
+    report::judge("writes other than those pods", ours, Unit::Count, Target::AtMost(0.0));
+    let running = each(memory_before.iter().sum(), memory_after.iter().sum());
+    let worse = running.max(each(fresh_before.median(), fresh_after.median()));
+    report::judge("memory per unrelated pod, the worse reading", worse, Unit::Bytes, Target::AtMost(1024.0));
+}
+
+/// The memory of replicas that have just listed the cluster.
+fn fresh(site: &mut Site, repeats: usize) -> Samples {
+    let resident = |_| {
+        let replica = site.stand_by();
+        let resident = replica.process.resident();
+        replica.kill();
+        resident
+    };
+    Samples::of(Unit::Bytes, (0..repeats).map(resident))
+}
