@@ -53,7 +53,7 @@ pub async fn run(term: &Arc<Term>) {
                     .passes
                     .get_or_create(&[("result", if result.is_ok() { "ok" } else { "error" })])
                     .inc();
-                tokio::time::sleep_until(started + memory.interval()).await;
+                tokio::time::sleep_until(memory.rests_until(started)).await;
                 (key, memory, result)
             });
         }

@@ -24,9 +24,16 @@ use sluice_rollout::analysis::Sample;
 use sluice_rollout::member::Observed;
 use sluice_rollout::pod::Life;
 use sluice_rollout::{Clock, Decision, Input, Stall};
+use tokio::time::Instant;
 
 use crate::context::{Deposed, Term};
 use crate::metrics::Counted;
+
+/// The API server starts a user's patch of a set again, admission included, whenever the status is written
+/// meanwhile. This much quiet after each write lets an edit or an abort through.
+const EDIT_WINDOW: Duration = Duration::from_millis(40);
+/// A rollout to so few pods stops writing before anyone would notice.
+const FEW_PODS: u32 = 20;
 
 /// What the leader keeps about a set between passes. Losing it costs some work, and nothing else.
 #[derive(Default)]
@@ -47,9 +54,12 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// The least time from one pass to the next. It lets the reports of a large set's pods share one status write.
-    pub fn interval(&self) -> Duration {
-        (Duration::from_micros(40) * self.pods.saturating_sub(100)).min(Duration::from_secs(1))
+    /// When the next pass may begin. The wait lets the reports of a large set's pods share one status write.
+    pub fn rests_until(&self, started: Instant) -> Instant {
+        let interval =
+            (Duration::from_micros(40) * self.pods.saturating_sub(100)).min(Duration::from_secs(1));
+        let written = self.status.written.filter(|_| self.pods > FEW_PODS);
+        written.map_or(started, |written| written + EDIT_WINDOW).max(started + interval)
     }
 }
 

@@ -12,6 +12,7 @@ use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::conditions::{self, Event};
 use sluice_rollout::words;
 use sluice_runtime::trace;
+use tokio::time::Instant;
 
 use super::{Pass, unless_stale};
 
@@ -24,6 +25,8 @@ pub struct Memory {
     pub traceparent: Option<String>,
     /// Events that are still to be sent.
     pub events: Vec<Event>,
+    /// When the status was last written.
+    pub written: Option<Instant>,
     /// The generation that was reported as undecodable.
     undecodable: Option<i64>,
 }
@@ -49,6 +52,7 @@ impl Pass<'_> {
         if !self.replace_status(&set.metadata, json!(status)).await? {
             return Ok(false);
         }
+        memory.written = Some(Instant::now());
         let (namespace, set) = (&self.key.namespace, &self.key.name);
         if let Some(revision) =
             status.update_revision.filter(|_| status.update_revision != before.update_revision)
