@@ -82,9 +82,10 @@ fn nginx_restarts_behind_a_service_and_no_request_fails() {
         });
         let mut answers = BTreeSet::new();
         while !rollout.is_finished() {
-            answers.insert(
-                http::get(&address, "/").map_or_else(|error| format!("{error:#}"), |answer| answer.body),
-            );
+            answers.insert(http::get(&address, "/").map_or_else(
+                |error| format!("{:.0}: {error:#}", jiff::Timestamp::now()),
+                |answer| answer.body,
+            ));
             thread::sleep(Duration::from_millis(20));
         }
         answers
@@ -110,6 +111,8 @@ fn environment_rolls_out_by_replacing_pods_and_rollout_undo_does_not_take_it_bac
     until("the pods have greeted", || all_say("Hello at level info"));
     assert!(before.iter().all(|pod| pod.container("sluice-agent").is_none()));
 
+    set.patch(json!({"data": {"LOG_LEVEL": "warn"}}));
+    set.wait_ready(2);
     set.patch(json!({"data": {"LOG_LEVEL": "debug"}}));
     let status = set.wait_ready(2);
     until("the new pods have greeted", || all_say("Hello at level debug"));

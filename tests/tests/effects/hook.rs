@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
 use sluice_api::condition::Reason;
 
 use super::*;
@@ -95,7 +94,7 @@ fn process_killed_after_a_refusal_restarts_on_the_old_files() {
     let pod = ns.pod(pod.name());
     assert!(pod.is_ready() && pod.revision("web") == status.failed_revision);
 
-    kill_process(Pid::from_raw(pod.pid("main").unwrap() as i32).unwrap(), Signal::KILL).unwrap();
+    kill(&pod, "main");
     let pod = ns.wait_pod(pod.name(), "it has restarted", |pod| pod.restarts() == 1 && pod.is_ready());
     assert_eq!(
         eventually("it has read its file", || pod.read("/tmp/started-on").filter(|file| !file.is_empty())),

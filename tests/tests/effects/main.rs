@@ -12,6 +12,7 @@ mod rolling_update;
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Pod;
+use rustix::process::{Pid, Signal, kill_process};
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::condition::Kind;
 use sluice_api::pod_status::Phase;
@@ -52,6 +53,10 @@ fn deploy(set: &Set, app: &App) -> Vec<Pod> {
 /// What changes if a pod is replaced.
 fn identities(pods: &[Pod]) -> Vec<[&str; 3]> {
     pods.iter().map(|pod| [pod.name(), pod.uid(), pod.ip()]).collect()
+}
+
+fn kill(pod: &Pod, container: &str) {
+    kill_process(Pid::from_raw(pod.pid(container).unwrap() as i32).unwrap(), Signal::KILL).unwrap();
 }
 
 fn image(pod: &Pod) -> &str {

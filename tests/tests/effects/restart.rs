@@ -126,3 +126,31 @@ fn pod_on_the_hosts_network_is_drained_by_the_exec_probe() {
         ns.pod(pod.name()).read("/tmp/loaded").as_deref() == Some("v2")
     });
 }
+
+#[test]
+fn drain_outlives_the_agent_but_not_the_hub_and_the_restart_follows_once_it_is_back() {
+    let ns = Namespace::new("drain-expiry");
+    let set = ns.create_set("web", restarting(json!({"effectPolicy": {"restart": {"drainSeconds": 3600}}})));
+    let pod = deploy(&set, &reads_at_start("web", 1)).remove(0);
+    let network = format!("--net=/proc/{}/ns/net", pod.pid("main").unwrap());
+    let hub_rule = |verb| {
+        let rule = ["OUTPUT", "-p", "tcp", "--dport", "8443", "-j", "DROP"];
+        Program::new("nsenter").args(&[&network, "iptables", "--wait", verb]).args(&rule).succeeds()
+    };
+    edit(&set, "v2");
+    let pod = ns.wait_pod(pod.name(), "it is drained", |pod| !pod.is_ready());
+
+    hub_rule("--append");
+    kill(&pod, "sluice-agent");
+    let pod = ns.wait_pod(pod.name(), "it serves again, with a new agent", |pod| {
+        pod.is_ready() && pod.container("sluice-agent").unwrap().restart_count == 1
+    });
+    assert!(pod.logs("sluice-agent").contains("DrainExpired"));
+    assert_eq!((pod.restarts(), pod.read("/etc/app/config").as_deref()), (0, Some("v1")));
+
+    set.patch(json!({"effectPolicy": {"restart": {"drainSeconds": 0}}}));
+    hub_rule("--delete");
+    set.wait_ready(1);
+    let pod = ns.pod(pod.name());
+    assert_eq!((pod.restarts(), &*loaded(&pod)), (1, "v2"));
+}
