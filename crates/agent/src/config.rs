@@ -31,6 +31,8 @@ pub struct Patience {
     pub quiet: Duration,
     /// Between the attempts of a hook that has failed.
     pub retry: Duration,
+    /// A process must outlive its signal by this time. Later crashes show in the pod's status.
+    pub survival: Duration,
     /// A silent hub is pinged after this time, and given up after as long again.
     pub keepalive: Duration,
     /// A drain ends when the hub has been gone this long.
@@ -49,6 +51,7 @@ impl Default for Patience {
         Self {
             quiet: seconds(1),
             retry: seconds(1),
+            survival: Duration::from_millis(300),
             keepalive: seconds(15),
             hub: seconds(15),
             probe: seconds(5),

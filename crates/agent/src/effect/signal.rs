@@ -1,18 +1,13 @@
 //! `Signal`: signals the topmost process of a name. A program that is still starting has no handler yet and
 //! would die of the signal, so none is sent until the process is seen to expect it.
 
-use std::time::Duration;
-
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use sluice_proto::v1::assignment::Effect;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::process::{Disposition, Process};
 use super::{Cause, Context, POLL};
-
-/// How long the process must outlive the signal. Later crashes show in the pod's status.
-const SURVIVAL: Duration = Duration::from_millis(300);
 
 pub async fn run(set: &impl Context) -> Result<(), Cause> {
     let mut blocking = None;
@@ -21,9 +16,12 @@ pub async fn run(set: &impl Context) -> Result<(), Cause> {
         let (name, program) = (&settings.name, &settings.process);
         match send(name, program, &mut blocking) {
             Ok(process) => {
-                sleep(SURVIVAL).await;
-                if process.is_alive() {
-                    return Ok(());
+                let survived = Instant::now() + set.config().patience.survival;
+                while process.is_alive() {
+                    if Instant::now() >= survived {
+                        return Ok(());
+                    }
+                    sleep_until(survived.min(Instant::now() + POLL)).await;
                 }
                 return Err(Cause::new(
                     "ProcessExited",

@@ -16,10 +16,10 @@ fn reload(app: &App, number: u32, revision: &str) -> Assignment {
     assignment(number, revision, hook(vec![app.get("/reload")]))
 }
 
-pub fn verified(app: &App, assignment: Assignment) -> Assignment {
+pub fn verified(app: &App, timeout_seconds: u32, assignment: Assignment) -> Assignment {
     let body_contains = format!("on {}", assignment.revision);
     Assignment {
-        verify: Some(Verify { call: Some(app.get("/v")), body_contains, timeout_seconds: 1 }),
+        verify: Some(Verify { call: Some(app.get("/v")), body_contains, timeout_seconds }),
         ..assignment
     }
 }
@@ -43,7 +43,7 @@ async fn calls_run_in_order_on_the_new_files_and_cost_one_report() {
         Call { tls: true, ..secure.get("/third") },
     ];
     let mut stream = pod.connect().await;
-    stream.assign(&verified(&plain, assignment(1, "B", hook(calls))));
+    stream.assign(&verified(&plain, 600, assignment(1, "B", hook(calls))));
     let report = stream.report().await;
     assert_eq!((report.phase(), report.verified), (Phase::Accepted, true));
     assert_eq!(plain.seen(), ["GET /first?a=b B", "POST //example.invalid/second \"k\" B", "GET /v B"]);
@@ -163,7 +163,7 @@ async fn wrong_answers_refuse_and_the_restored_files_are_not_verified() {
     let mut app = App::closed(&pod);
     app.start(|path, _| ok(path, "A"));
     let mut stream = pod.connect().await;
-    stream.assign(&verified(&app, reload(&app, 1, "B")));
+    stream.assign(&verified(&app, 1, reload(&app, 1, "B")));
     let report = stream.report().await;
     assert_eq!((report.phase(), &*report.reason), (Phase::Refused, "VerifyFailed"));
     assert!(report.message.ends_with("lacks \"on B\"; it answered 200: on A"), "{}", report.message);
@@ -175,8 +175,8 @@ async fn accepted_revision_is_only_verified_and_a_closed_port_is_waited_for() {
     let mut pod = Pod::new().await;
     let mut app = App::closed(&pod);
     let mut stream = pod.connect().await;
-    stream.assign(&verified(&app, reload(&app, 0, "A")));
-    stream.assign(&verified(&app, reload(&app, 1, "A")));
+    stream.assign(&verified(&app, 600, reload(&app, 0, "A")));
+    stream.assign(&verified(&app, 600, reload(&app, 1, "A")));
     assert_eq!(stream.report().await.reason, "PortClosed");
     app.start(ok);
     assert!(stream.report().await.verified);

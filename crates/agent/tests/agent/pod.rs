@@ -43,6 +43,7 @@ impl Pod {
         let patience = Patience {
             quiet: NEVER,
             retry: SOON,
+            survival: SOON,
             keepalive: NEVER,
             hub: NEVER,
             probe: NEVER,

@@ -105,17 +105,17 @@ async fn failed_verify_restarts_once_on_the_restored_files_while_drained() {
     let mut app = App::closed(&pod);
     app.start(|_, _| (200, "on A".into()));
     let mut stream = pod.connect().await;
-    stream.assign(&verified(&app, restart(1, "B", &draining(0))));
+    stream.assign(&verified(&app, 1, restart(1, "B", &draining(0))));
     let first = stream.report().await;
-    stream.assign(&verified(&app, restart(1, "B", &completed(&first))));
+    stream.assign(&verified(&app, 1, restart(1, "B", &completed(&first))));
     let refusal = stream.report().await;
     assert_eq!((refusal.phase(), &*pod.file()), (Phase::Refused, "A"));
     assert!(!refusal.restart_request.is_empty() && refusal.restart_request != first.restart_request);
     assert!(!pod.is_ready().await);
 
-    stream.assign(&verified(&app, restart(2, "A", &completed(&first))));
+    stream.assign(&verified(&app, 600, restart(2, "A", &completed(&first))));
     assert_eq!(stream.report().await.restart_request, refusal.restart_request);
-    stream.assign(&verified(&app, restart(2, "A", &completed(&refusal))));
+    stream.assign(&verified(&app, 600, restart(2, "A", &completed(&refusal))));
     assert_eq!(stream.report().await.phase(), Phase::Accepted);
     assert!(pod.is_ready().await);
 }
@@ -126,11 +126,11 @@ async fn refusing_pod_is_ready_again_after_its_restart_without_a_rollback() {
     let mut app = App::closed(&pod);
     app.start(|_, _| (500, String::new()));
     let mut stream = pod.connect().await;
-    stream.assign(&verified(&app, restart(1, "B", &draining(0))));
+    stream.assign(&verified(&app, 1, restart(1, "B", &draining(0))));
     let first = stream.report().await;
-    stream.assign(&verified(&app, restart(1, "B", &completed(&first))));
+    stream.assign(&verified(&app, 1, restart(1, "B", &completed(&first))));
     let refusal = stream.phase(Phase::Refused).await;
-    stream.assign(&verified(&app, restart(1, "B", &completed(&refusal))));
+    stream.assign(&verified(&app, 1, restart(1, "B", &completed(&refusal))));
     pod.wait_ready().await;
     assert_eq!(pod.connect().await.hello[0], refusal);
 }

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use sluice_proto::v1::assignment::Effect;
 use sluice_proto::v1::{Assignment, Phase, Signal};
 
-use crate::pod::{Pod, assignment};
+use crate::pod::{NEVER, Pod, assignment};
 use crate::until;
 
 /// It ends when its input closes.
@@ -62,6 +62,7 @@ async fn signal_waits_for_the_process_and_its_handler_and_spares_its_children() 
 #[tokio::test]
 async fn process_that_exits_on_the_signal_refuses() {
     let (mut pod, name) = (Pod::new().await, unique());
+    pod.config.patience.survival = NEVER;
     let _shell = Shell::start(&pod, &name, &format!("trap 'exit 1' USR1; {IDLE}"));
     let mut stream = pod.connect().await;
     stream.assign(&signalling(&name));
