@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use sluice_api::pod::{Restart, original_images};
 use sluice_api::pod_status::Phase;
@@ -12,7 +13,7 @@ use sluice_api::spec::Effect;
 
 use crate::member::{Member, Observed, answer};
 use crate::pod::State;
-use crate::words;
+use crate::{Clock, words};
 
 /// What the leader has to do for a pod's restart.
 #[derive(Debug, PartialEq)]
@@ -43,6 +44,23 @@ pub fn due<'a>(seen: &Observed<'a>) -> Option<Due<'a>> {
             if let State::PullFailed(error) = &container.state { Some(Due::Restore { error }) } else { None }
         },
     )
+}
+
+/// Whether Services have had `drain_seconds` to drop a pod that the API server has shown as unready since
+/// `unready_since`. The agent counts from its probe, and cannot tell how long the kubelet took to pass that
+/// on. A pod that stays Ready, because something has replaced the probe, is not waited for without end.
+pub fn is_drained(
+    seen: &Observed,
+    drain_seconds: u32,
+    unready_since: Option<Timestamp>,
+    clock: &Clock,
+) -> bool {
+    const PATIENCE_SECONDS: u32 = 30;
+    let asked = seen.report.and_then(|report| report.since).unwrap_or_default();
+    drain_seconds == 0
+        || seen.pod.containers.iter().any(|container| !container.ready)
+        || unready_since.is_some_and(|since| clock.elapsed(since, drain_seconds))
+        || clock.elapsed(asked, drain_seconds.saturating_add(PATIENCE_SECONDS))
 }
 
 /// Why the rollout is halted, while a pod is down because of a pull error.

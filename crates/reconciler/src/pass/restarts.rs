@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Resource};
@@ -26,6 +27,8 @@ pub struct Memory {
     evictions: HashMap<String, String>,
     /// By UID, why a pod can be neither restarted nor evicted.
     obstacles: HashMap<String, String>,
+    /// By UID, when a pod was first seen to be unready.
+    unready: HashMap<String, Timestamp>,
     /// The generation, revision and attempt under which the obstacles were found.
     found_under: Option<(i64, Option<sluice_api::revision::Id>, u32)>,
 }
@@ -98,10 +101,20 @@ impl Pass<'_> {
         memory: &mut Memory,
     ) -> anyhow::Result<()> {
         let mut result = Ok(());
+        let drain_seconds = set.spec.effect_policy.restart.clone().unwrap_or_default().drain_seconds;
+        let unready = members.iter().filter(|seen| !seen.pod.ready).map(|seen| {
+            (seen.pod.uid.clone(), memory.unready.get(&seen.pod.uid).copied().unwrap_or(self.clock.now))
+        });
+        memory.unready = unready.collect();
         for seen in members {
             let uid = &seen.pod.uid;
             // A pod that is being reassigned would restart on files that are no longer wanted.
-            let due = self.observe(seen, None).as_ref().and_then(restart::due);
+            let Some(observed) = self.observe(seen, None) else { continue };
+            let is_drained = || {
+                restart::is_drained(&observed, drain_seconds, memory.unready.get(uid).copied(), &self.clock)
+            };
+            let due =
+                restart::due(&observed).filter(|due| matches!(due, Due::Restore { .. }) || is_drained());
             let due =
                 due.filter(|_| !decision.status.reservations.iter().any(|reserved| reserved.uid == *uid));
             let outcome = match due {

@@ -360,3 +360,30 @@ fn abort_reaches_a_replacement_that_is_not_there_yet_and_one_that_is_no_longer_n
     world.settle();
     assert_eq!(world.status().replacements, []);
 }
+
+#[test]
+fn restart_waits_until_the_pod_has_been_seen_unready_for_the_drain() {
+    let cases = [
+        // drainSeconds, seconds since the request, since the pod was seen unready, containers ready
+        (5, 6, None, true, false),
+        (5, 6, Some(4), true, false),
+        (5, 6, Some(5), true, true),
+        (5, 35, None, true, true),
+        (5, 0, None, false, true),
+        (0, 0, None, true, true),
+    ];
+    for (drain, asked, unready, serving, drained) in cases {
+        let mut world = World::new(1, json!({}));
+        let (now, pod) = (world.now, world.pod(0));
+        let ago = |seconds| now - jiff::SignedDuration::from_secs(seconds);
+        pod.report.as_mut().unwrap().since = Some(ago(asked));
+        pod.pod.containers[0].ready = serving;
+        let got = sluice_rollout::restart::is_drained(
+            &pod.observed(),
+            drain,
+            unready.map(ago),
+            &sluice_rollout::Clock::at(now),
+        );
+        assert_eq!(got, drained, "{drain} {asked} {unready:?} {serving}");
+    }
+}

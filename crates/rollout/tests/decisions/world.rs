@@ -43,6 +43,17 @@ impl ModelPod {
         &self.pod.sets[0]
     }
 
+    pub fn observed(&self) -> Observed<'_> {
+        Observed {
+            pod: &self.pod,
+            membership: self.membership(),
+            report: self.report.as_ref(),
+            connected: self.connected,
+            moving_elsewhere: false,
+            obstacle: None,
+        }
+    }
+
     pub fn revision(&self) -> Id {
         self.membership().revision
     }
@@ -197,14 +208,7 @@ impl World {
             revision.id,
             Stored { set: "web".into(), id: revision.id, manifest: revision.manifest, fate }.into(),
         );
-        let observed = pods.values().map(|pod| Observed {
-            pod: &pod.pod,
-            membership: pod.membership(),
-            report: pod.report.as_ref(),
-            connected: pod.connected,
-            moving_elsewhere: false,
-            obstacle: None,
-        });
+        let observed = pods.values().map(ModelPod::observed);
         let input = Input {
             set: &self.set,
             history: &self.history(),
