@@ -29,11 +29,11 @@ fn edit_and_admission_each_make_one_trace_across_services() {
     set.patch(json!({"data": {"config": "v2"}}));
     let revision = set.wait_ready(1).update_revision.unwrap().to_string();
 
-    let edit = eventually("the edit's trace has arrived", || {
-        collector.chain(&ns.name, &["rollout", "assign", "hub.deliver", "agent.report"])
-    });
+    let [delivery, edit] = ["hub.deliver", "agent.report"]
+        .map(|last| eventually(last, || collector.chain(&ns.name, &["rollout", "assign", last])));
+    assert_eq!(delivery[2].data.trace_id, edit[2].data.trace_id);
     assert_eq!(edit[0].attribute("revision"), Some(revision.as_str()));
-    assert_eq!(edit[3].attribute("pod"), Some(pods[0].name()));
+    assert_eq!(edit[2].attribute("pod"), Some(pods[0].name()));
 
     // A lookup that is slow is abandoned, so one admission may not be enough.
     let admission = eventually("an admission's trace has arrived", || {
