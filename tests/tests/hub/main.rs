@@ -1,0 +1,26 @@
+//! The installed hub, called with real tokens. Most pods here are never scheduled, so that the test is
+//! their only agent.
+
+mod bounds;
+mod client;
+mod rights;
+
+use k8s_openapi::api::core::v1::Pod;
+use sluice_tests::*;
+
+/// A pod that the set of the same name as `app` has injected, and that never runs.
+fn idle_pod(ns: &Namespace, app: &str, name: &str) -> Pod {
+    let gated = App::new(app, 1).spec(json!({"schedulingGates": [{"name": "sluice.dev/test"}]}));
+    ns.apply(gated.annotation(sluice_api::names::REQUIRE, app).pod(name));
+    ns.pod(name)
+}
+
+/// A set whose one file holds `content`.
+fn set_of<'a>(ns: &'a Namespace, name: &str, content: &str) -> Set<'a> {
+    let set = ns
+        .create_set(name, json!({"data": {"config": content}, "updateStrategy": {"maxUnavailable": "100%"}}));
+    let required = App::new(name, 1).annotation(sluice_api::names::REQUIRE, name).pod("probe");
+    let path = format!("{}?dryRun=All", ns.path::<Pod>(""));
+    until("the webhook knows the set", || api::post(&path, &required).is_ok());
+    set
+}
