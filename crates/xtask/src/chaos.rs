@@ -1,0 +1,43 @@
+//! Runs the chaos program of the tests crate inside the embedded cluster.
+
+use anyhow::{Result, ensure};
+
+use crate::cluster::{Cluster, Lifetime};
+use crate::install;
+use crate::process::{Run, step};
+use crate::workspace::Workspace;
+
+const PROGRAM: &str = "chaos";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Fixes the order of the faults and of the edits [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// How many faults to inflict
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    faults: u32,
+}
+
+impl Options {
+    /// For CI. A run begins with one fault of each kind, the quicker ones first.
+    pub const SHORT: Self = Self { seed: Some(1), faults: 10 };
+}
+
+pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    workspace.build_all()?;
+    let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
+    install::install(workspace, &cluster)?;
+    inside(workspace, &cluster, options)
+}
+
+/// Sluice must be installed in the cluster.
+pub fn inside(workspace: &Workspace, cluster: &Cluster, options: &Options) -> Result<()> {
+    workspace.build(&[PROGRAM])?;
+    step("Inflicting faults");
+    let mut command = cluster.command(workspace.binaries("dev").join(PROGRAM))?;
+    command.arg(format!("--faults={}", options.faults));
+    command.args(options.seed.map(|seed| format!("--seed={seed}")));
+    ensure!(command.finish()?.success(), "the chaos run failed");
+    Ok(())
+}
