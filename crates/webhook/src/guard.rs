@@ -13,6 +13,7 @@ use sluice_api::pod::Injection;
 use sluice_proto::v1::probe_response::Answer;
 use sluice_proto::v1::{MarkDrainingRequest, ProbeRequest};
 use sluice_rollout::guard::{self, Subject, Work};
+use sluice_rollout::pod::Life;
 use tokio::time::timeout;
 use tonic::Code;
 
@@ -59,7 +60,8 @@ impl Webhook {
     }
 
     async fn guard(&self, namespace: &str, pod: &Pod, dry_run: bool) -> Result<Allowed, String> {
-        let (Some(hub), Some(injection), true) = (&self.hub, Injection::read(&pod.metadata), is_live(pod))
+        let (Some(hub), Some(injection), true) =
+            (&self.hub, Injection::read(&pod.metadata), Life::of(pod) == Life::Serving)
         else {
             return Ok(Allowed::default());
         };
@@ -158,15 +160,6 @@ impl Webhook {
             timeout(STEP_TIMEOUT, Api::<Namespace>::all(self.client.clone()).get_metadata(namespace)).await;
         matches!(found, Ok(Ok(namespace)) if namespace.metadata.deletion_timestamp.is_some())
     }
-}
-
-/// Whether the pod is a server that has neither finished nor been told to.
-fn is_live(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    let policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
-    pod.metadata.deletion_timestamp.is_none()
-        && !matches!(phase, Some("Succeeded" | "Failed"))
-        && policy.is_none_or(|policy| policy == "Always")
 }
 
 /// The condition, and not the containers' statuses, which stay as they were when a node is lost.
