@@ -21,7 +21,7 @@ use tonic::body::Body;
 
 /// The stream ends well once every clone is dropped.
 #[derive(Clone)]
-pub struct Outbound(mpsc::Sender<Result<Bytes, Status>>);
+pub struct Outbound(mpsc::Sender<Result<Box<[u8]>, Status>>);
 
 pub type Placeholder = stream::Empty<tonic::Result<HubMessage>>;
 
@@ -33,7 +33,11 @@ impl Outbound {
     pub fn open() -> (Self, tonic::Response<Placeholder>) {
         let (sender, items) = mpsc::channel(2);
         let frames = ReceiverStream::new(items).chain(stream::once(async { Err(Status::ok("")) }));
-        let frames = frames.map(|item| Ok::<_, Infallible>(item.map_or_else(trailers, Frame::data)));
+        let frames = frames.map(|item| {
+            Ok::<_, Infallible>(
+                item.map_or_else(trailers, |frame: Box<[u8]>| Frame::data(Bytes::from(frame))),
+            )
+        });
         let mut response = tonic::Response::new(stream::empty());
         response.extensions_mut().insert(Parcel(Arc::new(Some(Body::new(StreamBody::new(frames))).into())));
         (Self(sender), response)
@@ -65,7 +69,7 @@ pub fn install(mut response: http::Response<Body>) -> http::Response<Body> {
 }
 
 /// gRPC's framing: a flag for compression, a length, and the message.
-fn frame(message: HubMessage) -> tonic::Result<Bytes> {
+fn frame(message: HubMessage) -> tonic::Result<Box<[u8]>> {
     let length = message.encoded_len();
     let mut frame = Vec::with_capacity(5 + length);
     frame.put_u8(0);

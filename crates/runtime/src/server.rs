@@ -116,9 +116,10 @@ impl Server {
                 accepted = self.listener.accept() => accepted,
                 () = &mut draining => return,
             };
-            let connection = terms.clone().converse(stream, service.clone());
+            // The connection's future is made inside the task, which would otherwise have room for it twice.
+            let (terms, service) = (terms.clone(), service.clone());
             tokio::spawn(shutdown.track(async move {
-                if let Err(error) = connection.await {
+                if let Err(error) = terms.converse(stream, service).await {
                     tracing::debug!(%error, "a connection failed");
                 }
                 drop(slot);
@@ -145,7 +146,9 @@ impl Terms {
     {
         stream.set_nodelay(true)?;
         // Boxed, so that the task of a long stream does not keep the handshake's space.
-        let stream = Box::pin(timeout(self.limits.handshake, self.tls.accept(stream))).await??;
+        let stream = Box::pin(timeout(self.limits.handshake, self.tls.accept(stream)))
+            .await
+            .map(|tls| tls.map(Box::new))??;
         let activity = Arc::new(Activity::default());
         let (requests, shutdown) = (activity.clone(), self.shutdown.clone());
         let service = service_fn(move |request: Request<Incoming>| {
