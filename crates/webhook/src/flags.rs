@@ -47,7 +47,7 @@ fn resources(text: &str) -> serde_json::Result<ResourceRequirements> {
 }
 
 impl Flags {
-    pub(crate) fn settings(&self, namespace: &str) -> Settings {
+    pub fn settings(&self, namespace: &str) -> Settings {
         Settings {
             hub: self.hub.clone().unwrap_or_else(|| format!("sluice-hub.{namespace}.svc:8443")),
             image: self.agent_image.clone(),

@@ -19,6 +19,7 @@ impl Unit {
     pub fn show(self, value: f64) -> String {
         const MIB: f64 = 1024.0 * 1024.0;
         let (value, suffix) = match self {
+            Self::Seconds if value.abs() < 0.001 => (value * 1e6, " µs"),
             Self::Seconds if value.abs() < 1.0 => (value * 1000.0, " ms"),
             Self::Seconds => (value, " s"),
             Self::Bytes if value.abs() < 1024.0 => (value, " B"),

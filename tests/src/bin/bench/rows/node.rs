@@ -16,6 +16,8 @@ use crate::stage::edit::{Edit, SetName};
 const PODS: usize = 10;
 /// Between quick measurements, so that each finds the cluster idle.
 const PAUSE: Duration = Duration::from_millis(250);
+/// The kubelet goes over a pod a few more times just after it has turned Ready.
+const SETTLE: Duration = Duration::from_secs(10);
 
 pub fn measure(options: &Options) {
     report::progress("measuring real pods");
@@ -26,7 +28,12 @@ pub fn measure(options: &Options) {
             let pods: Vec<_> =
                 (0..options.repeats).map(|n| mounting(&namespace, &format!("unaided-{n}"))).collect();
             let namespace = &namespace;
-            let edit = |pod: Pod| scope.spawn(move || edit_config_map(namespace, &pod, false));
+            let edit = |pod: Pod| {
+                scope.spawn(move || {
+                    thread::sleep(SETTLE);
+                    edit_config_map(namespace, &pod, false)
+                })
+            };
             pods.into_iter().map(edit).collect::<Vec<_>>()
         });
         let edits = options.wants(Row::Edit).then(|| edits(&namespace, options.repeats * 7));
@@ -78,7 +85,6 @@ fn edits(namespace: &Namespace, count: usize) -> (Samples, Samples) {
             set.patch(edit.spec());
             await_file(&ours, &edit, Duration::from_millis(1));
         }));
-        // Annotating too soon after the last time would find the kubelet's worker still busy.
         thread::sleep(PAUSE);
         annotated.push(edit_config_map(namespace, &theirs, true));
     }

@@ -47,12 +47,12 @@ pub fn measure(options: &Options) -> Vec<Chart> {
     report::figure("syncer's memory", Unit::Bytes.show(site.syncer.resident()));
 
     let exchange = Exchange::record(&site, &fleet.sets[0]);
-    let (_server, fixed) = site.fixed_reply(&exchange.reply);
+    let fixed = site.fixed_reply(&exchange.reply);
     if options.wants(Row::Webhook) {
         throughput::measure(&site, &reconciler.process, &fixed, &exchange, options);
     }
     if options.wants(Row::Admission) {
-        admission::measure(&site, &fixed, &fleet.sets[0], options.repeats);
+        admission::measure(&site, &fixed.1, &fleet.sets[0], options.repeats);
     }
     charts.into_iter().flatten().collect()
 }

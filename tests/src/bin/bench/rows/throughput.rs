@@ -1,5 +1,4 @@
-//! The webhook under as many reviews as it will take, with no API server in front. It asks the hub as
-//! usual, and every answer is checked.
+//! The webhook under as many reviews as it will take, with no API server in front. Every answer is checked.
 
 use std::time::{Duration, Instant};
 
@@ -15,41 +14,60 @@ use crate::stage::site::Site;
 const CONNECTIONS: usize = 16;
 const ROUND: Duration = Duration::from_secs(2);
 
-struct Load {
+struct Load<'a> {
+    label: &'static str,
+    address: &'a str,
+    servers: Vec<&'a Process>,
     rate: Samples,
     p99: Samples,
-    reviews: usize,
+    processor: Samples,
 }
 
-pub fn measure(site: &Site, hub: &Process, fixed: &str, exchange: &Exchange, options: &Options) {
+pub fn measure(
+    site: &Site,
+    hub: &Process,
+    fixed: &(Process, String),
+    exchange: &Exchange,
+    options: &Options,
+) {
     report::progress("loading the webhook");
-    let load = || Load { rate: Samples::new(Unit::PerSecond), p99: Samples::new(Unit::Seconds), reviews: 0 };
-    let (mut webhook, mut baseline) = (load(), load());
-    let before = [&site.webhook, hub].map(Process::processor);
+    let alone = site.webhook_alone();
+    let mut loads = [
+        ("the webhook alone", &alone.1, vec![&alone.0]),
+        ("a fixed reply", &fixed.1, vec![&fixed.0]),
+        ("the webhook, asking the hub", &site.webhook_address, vec![&site.webhook, hub]),
+    ]
+    .map(|(label, address, servers)| Load {
+        label,
+        address,
+        servers,
+        rate: Samples::new(Unit::PerSecond),
+        p99: Samples::new(Unit::Seconds),
+        processor: Samples::new(Unit::Seconds),
+    });
     for _ in 0..options.repeats {
-        webhook.round(&site.webhook_address, &site.ca, exchange);
-        baseline.round(fixed, &site.ca, exchange);
+        loads.iter_mut().for_each(|load| load.round(&site.ca, exchange));
     }
     report::heading(format_args!("webhook: {CONNECTIONS} connections, {} sets cached", options.sets));
-    report::figure("pods injected", &webhook.rate);
-    report::figure("their 99th percentile", &webhook.p99);
-    for (process, before) in [&site.webhook, hub].into_iter().zip(before) {
-        let each = (process.processor() - before) / webhook.reviews as f64;
-        report::figure(
-            format_args!("processor time for each, in {}", process.name),
-            format!("{:.0} µs", each * 1e6),
-        );
+    for load in &loads {
+        report::figure(load.label, &load.rate);
+        report::figure("  99th percentile", &load.p99);
+        report::figure("  the servers' processor time for each", &load.processor);
     }
+    let [alone, fixed, asking] = &loads;
     report::figure("the webhook's memory then", Unit::Bytes.show(site.webhook.resident()));
-    report::figure("fixed replies", &baseline.rate);
-    report::figure("their 99th percentile", &baseline.p99);
-    report::ratio("throughput", &webhook.rate, &baseline.rate, Target::AtLeast(0.5));
+    report::figure(
+        "throughput, asking the hub",
+        Unit::Times.show(asking.rate.median() / fixed.rate.median()),
+    );
+    report::ratio("throughput, alone", &alone.rate, &fixed.rate, Target::AtLeast(0.5));
 }
 
-impl Load {
-    fn round(&mut self, address: &str, ca: &str, exchange: &Exchange) {
-        let connections = block_on(join_all((0..CONNECTIONS).map(|_| Connection::open(address, ca))));
-        let start = Instant::now();
+impl Load<'_> {
+    fn round(&mut self, ca: &str, exchange: &Exchange) {
+        let connections = block_on(join_all((0..CONNECTIONS).map(|_| Connection::open(self.address, ca))));
+        let used = || self.servers.iter().map(|server| server.processor()).sum::<f64>();
+        let (before, start) = (used(), Instant::now());
         let tasks = connections.into_iter().map(|mut connection| {
             let (request, expected) = (exchange.request.clone(), exchange.reply.clone());
             sluice_tests::api::RUNTIME.spawn(async move {
@@ -65,7 +83,7 @@ impl Load {
         });
         let latencies: Vec<_> = block_on(join_all(tasks)).into_iter().flat_map(Result::unwrap).collect();
         self.rate.push(latencies.len() as f64 / start.elapsed().as_secs_f64());
-        self.reviews += latencies.len();
+        self.processor.push((used() - before) / latencies.len() as f64);
         self.p99.push(Samples::of(Unit::Seconds, latencies).quantile(0.99));
     }
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::process::Process;
 use super::route::Route;
-use crate::fixed_reply;
+use crate::servers;
 
 /// Namespaces whose pods the API server never sends to Sluice's webhook.
 pub const EXCLUDED: [&str; 2] = ["unhooked", "fixed-reply"];
@@ -114,17 +114,25 @@ impl Site {
 
     /// A server that gives every request this answer, and its address.
     pub fn fixed_reply(&self, reply: &str) -> (Process, String) {
+        self.stand_in("fixed-reply", &[format!("--reply={}", self.launcher.file("reply", reply).display())])
+    }
+
+    /// The webhook's code with the present sets and no hub, and its address.
+    pub fn webhook_alone(&self) -> (Process, String) {
+        self.stand_in("webhook-alone", &[])
+    }
+
+    fn stand_in(&self, name: &str, flags: &[String]) -> (Process, String) {
         let address = format!("127.0.0.1:{}", free_port());
-        let reply = self.launcher.file("reply", reply);
-        let arguments = [
-            fixed_reply::COMMAND.into(),
+        let first = [
+            servers::COMMAND.into(),
             format!("--address={address}"),
-            format!("--reply={}", reply.display()),
+            format!("--hub={}", self.hub.address()),
         ];
+        let arguments = [&first, flags, &chart_flags("sluice-webhook")].concat();
         // This path holds even if a build has replaced the file.
         let program = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
-        let kubeconfig = self.launcher.kubeconfig("sluice-webhook");
-        (Process::start("fixed-reply", &program, &kubeconfig, &arguments), address)
+        (Process::start(name, &program, &self.launcher.kubeconfig("sluice-webhook"), &arguments), address)
     }
 }
 
@@ -144,10 +152,7 @@ impl Launcher {
     }
 
     fn service(&self, service: &str, name: &str, flags: &[String]) -> Process {
-        let mut deployment =
-            api::get(&format!("/apis/apps/v1/namespaces/{SYSTEM}/deployments/{service}")).unwrap();
-        let own = deployment.body["spec"]["template"]["spec"]["containers"][0]["args"].take();
-        let arguments = [serde_json::from_value(own).unwrap(), flags.to_vec()].concat();
+        let arguments = [&chart_flags(service), flags].concat();
         let program = std::env::current_exe().unwrap().with_file_name(service);
         Process::start(name, &program, &self.kubeconfig(service), &arguments)
     }
@@ -169,6 +174,13 @@ pub fn create_namespace(name: &str) {
     api::post("/api/v1/namespaces", &json!({"metadata": {"name": name}})).unwrap();
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
     api::apply(None, name, &account).unwrap();
+}
+
+fn chart_flags(service: &str) -> Vec<String> {
+    let mut deployment =
+        api::get(&format!("/apis/apps/v1/namespaces/{SYSTEM}/deployments/{service}")).unwrap();
+    serde_json::from_value(deployment.body["spec"]["template"]["spec"]["containers"][0]["args"].take())
+        .unwrap()
 }
 
 fn replica_path(name: &str) -> String {
