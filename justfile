@@ -35,3 +35,7 @@ generate:
 # Make the images, the chart archives and the plugin
 dist *arguments:
     cargo xtask dist "$@"
+
+# Measure release builds beside what Kubernetes itself can do
+bench *arguments:
+    cargo xtask bench "$@"

@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use crate::cluster::{Cluster, Lifetime, init, keeper};
 use crate::process::{Run, catch_interrupts, exit_code, step};
 use crate::workspace::Workspace;
-use crate::{demo, dist, generate, install, test};
+use crate::{bench, chaos, demo, dist, generate, install, test};
 
 /// Builds, runs and tests Sluice.
 #[derive(Parser)]
@@ -31,6 +31,10 @@ pub enum Task {
     },
     /// Make the images, the chart archives and the plugin
     Dist(dist::Options),
+    /// Inflict faults on Sluice during rollouts, and check its promises throughout
+    Chaos(chaos::Options),
+    /// Measure release builds beside what Kubernetes itself can do
+    Bench(bench::Options),
 }
 
 #[derive(Subcommand)]
@@ -81,7 +85,9 @@ impl Task {
             Self::Demo(options) => demo::run(&Workspace::locate()?, &options)?,
             Self::Test => test::everything(&Workspace::locate()?)?,
             Self::Cluster(task) => return task.run(),
+            Self::Bench(options) => bench::run(&Workspace::locate()?, &options)?,
             Self::Dist(options) => dist::run(&Workspace::locate()?, &options)?,
+            Self::Chaos(options) => chaos::run(&Workspace::locate()?, &options)?,
             Self::Generate { check } => generate::run(&Workspace::locate()?, check)?,
         }
         Ok(ExitCode::SUCCESS)

@@ -11,7 +11,7 @@ use crate::image::catalog as images;
 use crate::process::{Run, step};
 use crate::registry::Registry;
 use crate::tools::{Tools, architecture, catalog};
-use crate::workspace::{AGENT, PLUGIN, SERVICES, VERSION, Workspace, files_below};
+use crate::workspace::{AGENT, Build, PLUGIN, SERVICES, VERSION, Workspace, files_below};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,10 +37,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if !options.no_build {
         build(workspace, options.debug)?;
     }
-    let binary = |name: &str| {
-        let profile = if name == AGENT { "agent" } else { "release" };
-        workspace.binaries(if options.debug { "dev" } else { profile }).join(name)
-    };
+    let binary = |name| workspace.binary(if options.debug { Build::Debug } else { Build::Release }, name);
     let output = options.output.clone().unwrap_or_else(|| workspace.root.join("dist"));
     fs::create_dir_all(&output).with_context(|| format!("cannot create {}", output.display()))?;
     step(format_args!("Writing packages to {}", output.display()));

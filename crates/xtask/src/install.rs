@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::cluster::{Cluster, NODE_ADDRESS};
 use crate::image::catalog;
 use crate::process::{Run, retry, step};
-use crate::workspace::{AGENT, SERVICES, Workspace, files_below};
+use crate::workspace::{AGENT, Build, SERVICES, Workspace, files_below};
 
 pub const NAMESPACE: &str = "sluice-system";
 
@@ -36,11 +36,15 @@ struct Release {
 
 /// Installs the debug binaries as they were last built.
 pub fn install(workspace: &Workspace, cluster: &Cluster) -> Result<()> {
+    install_build(workspace, cluster, Build::Debug)
+}
+
+pub fn install_build(workspace: &Workspace, cluster: &Cluster, build: Build) -> Result<()> {
     let crds = Release { name: "sluice-crds", chart: workspace.chart("sluice-crds"), values: json!({}) };
     let mut releases = vec![crds];
     // Without a node nothing could run the services.
     if cluster.has_node() {
-        releases.extend(services(workspace, cluster)?);
+        releases.extend(services(workspace, cluster, build)?);
     }
     let changed = |release: &Release| -> Result<bool> {
         Ok(fs::read_to_string(release.file(cluster, "installed")).ok() != Some(release.fingerprint()?))
@@ -60,10 +64,9 @@ pub fn install(workspace: &Workspace, cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-fn services(workspace: &Workspace, cluster: &Cluster) -> Result<Vec<Release>> {
-    let binaries = workspace.binaries("dev");
+fn services(workspace: &Workspace, cluster: &Cluster, build: Build) -> Result<Vec<Release>> {
     let image = |name: &str| -> Result<Value> {
-        let archive = cluster.load(&catalog::single_binary(name, &binaries.join(name)))?;
+        let archive = cluster.load(&catalog::single_binary(name, &workspace.binary(build, name)))?;
         Ok(json!({"registry": "localhost", "tag": archive.tag}))
     };
     let mut releases = Vec::new();

@@ -1,5 +1,7 @@
 //! The project's tasks: the embedded cluster, images, generated files, the demo, tests and packages.
 
+mod bench;
+mod chaos;
 mod cli;
 mod cluster;
 mod demo;

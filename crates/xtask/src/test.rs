@@ -8,7 +8,7 @@ use crate::cluster::{Cluster, Lifetime};
 use crate::process::{Run, step};
 use crate::tools::{Tools, catalog};
 use crate::workspace::{TestProgram, Workspace};
-use crate::{generate, install};
+use crate::{chaos, generate, install};
 
 /// Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 const THREADS: &str = "--test-threads=4";
@@ -40,6 +40,7 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
     install::install(workspace, &cluster)?;
     run_each(&suites, |program| inside(&cluster, program, &[]))?;
+    chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
     drop(cluster);
     let cluster = Cluster::bare(workspace)?;
     run_each(&bare, |program| inside(&cluster, program, &[]))?;

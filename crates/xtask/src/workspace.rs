@@ -16,6 +16,12 @@ pub const AGENT: &str = "sluice-agent";
 pub const PLUGIN: &str = "kubectl-sluice";
 pub const GENERATOR: &str = "generate";
 
+#[derive(Clone, Copy)]
+pub enum Build {
+    Debug,
+    Release,
+}
+
 pub struct Workspace {
     pub root: PathBuf,
     /// Cargo's target directory, which also holds the tools, the images and the cluster's state.
@@ -40,6 +46,16 @@ impl Workspace {
     /// The directory that a profile's binaries are built into.
     pub fn binaries(&self, profile: &str) -> PathBuf {
         self.profiles.join(if profile == "dev" { "debug" } else { profile })
+    }
+
+    /// Where a binary is once it has been built. The agent has a release profile of its own.
+    pub fn binary(&self, build: Build, name: &str) -> PathBuf {
+        let profile = match build {
+            Build::Debug => "dev",
+            Build::Release if name == AGENT => "agent",
+            Build::Release => "release",
+        };
+        self.binaries(profile).join(name)
     }
 
     pub fn chart(&self, name: &str) -> PathBuf {

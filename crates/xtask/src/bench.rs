@@ -1,0 +1,56 @@
+//! Runs the benchmarks, a program of the tests crate, in a cluster of their own with release builds installed.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::cluster::Cluster;
+use crate::install;
+use crate::process::{Run, step};
+use crate::workspace::{AGENT, Build, SERVICES, Workspace};
+
+const BENCH: &str = "bench";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Measure debug builds, which shows only that the benchmarks work
+    #[arg(long)]
+    debug: bool,
+    /// Measure the binaries that were last built
+    #[arg(long)]
+    no_build: bool,
+    /// Rows and sizes: `cargo xtask bench -- --help` lists them
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
+}
+
+pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    let build = if options.debug { Build::Debug } else { Build::Release };
+    if !options.no_build {
+        step("Building Sluice and the benchmarks");
+        let binaries = [&SERVICES[..], &[BENCH]].concat();
+        if options.debug {
+            workspace.build(&[&binaries[..], &[AGENT]].concat())?;
+        } else {
+            let selection = binaries.iter().flat_map(|name| ["--bin", name]);
+            workspace.cargo("build").args(["--release", "--workspace"]).args(selection).run()?;
+            workspace.cargo("build").args(["--profile=agent", "--package", AGENT]).run()?;
+        }
+    }
+    // A mistake, or a request for help, should not cost a cluster.
+    let program = workspace.binary(build, BENCH);
+    Command::new(&program).arg("--check").args(&options.arguments).run()?;
+    if options.arguments.iter().any(|argument| argument == "--help" || argument == "-h") {
+        return Ok(());
+    }
+    // Made here, so that it belongs to the user and not to root.
+    let plot = workspace.target.join("growth.svg");
+    fs::File::options().create(true).append(true).open(&plot)?;
+
+    let cluster = Cluster::bare(workspace)?;
+    install::install_build(workspace, &cluster, build)?;
+    // The private API servers get the setting that the cluster's own has.
+    let mut command = cluster.command("env")?;
+    command.arg("GOGC=200").arg(program).arg("--plot").arg(plot).args(&options.arguments).run()
+}
