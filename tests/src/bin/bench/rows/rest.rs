@@ -4,7 +4,8 @@
 use std::thread;
 use std::time::Duration;
 
-use sluice_tests::client;
+use k8s_openapi::api::core::v1::Event;
+use sluice_tests::{block_on, client};
 
 use crate::gauge::Writes;
 use crate::options::Options;
@@ -35,7 +36,7 @@ pub fn measure(options: &Options) {
         [&leader.process, &site.webhook, &site.syncer].map(|p| p.resident())
     };
     let (memory_before, writes) = (running(&site, &leader), Writes::so_far());
-    let client = client();
+    let (client, earlier) = (client(), events());
     bulk::each(0..options.unrelated, async |number| {
         let app = format!("unrelated-{}", number / 10);
         let pod = application(&app).pod(&format!("{app}-7d9c6b5f48-{number:05}"));
@@ -45,6 +46,7 @@ pub fn measure(options: &Options) {
     thread::sleep(QUIET);
     let processor = leader.process.processor() - processor;
     let (memory_after, writes) = (running(&site, &leader), writes.until_now());
+    let new_events: Vec<_> = events().into_iter().filter(|event| !earlier.contains(event)).collect();
     let fresh_after = fresh(&mut site, options.repeats);
 
     let each = |before: f64, after: f64| (after - before) / options.unrelated as f64;
@@ -53,6 +55,9 @@ pub fn measure(options: &Options) {
         options.unrelated
     ));
     report::figure("writes, but for leases", &writes);
+    for Event { reason, message, .. } in new_events {
+        report::figure(format_args!("an Event: {}", reason.unwrap_or_default()), message.unwrap_or_default());
+    }
     report::figure("the reconciler's processor time at rest", Unit::Seconds.show(processor));
     for (name, (before, after)) in
         ["reconciler", "webhook", "syncer"].iter().zip(memory_before.into_iter().zip(memory_after))
@@ -80,4 +85,8 @@ fn fresh(site: &mut Site, repeats: usize) -> Samples {
         resident
     };
     Samples::of(Unit::Bytes, (0..repeats).map(resident))
+}
+
+fn events() -> Vec<Event> {
+    block_on(kube::Api::all(client()).list(&Default::default())).unwrap().items
 }

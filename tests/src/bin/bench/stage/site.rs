@@ -59,6 +59,8 @@ impl Site {
         "sluice-reconciler": {"podDisruptionBudget": {"enabled": false}}});
         let install = ["install", "sluice", "charts/sluice", "--namespace", SYSTEM, "--values=-"];
         Program::new("helm").args(&install).stdin(values).succeeds();
+        // The route stands in for it, and its controller would keep complaining of replicas that have no node.
+        api::delete(&format!("/api/v1/namespaces/{SYSTEM}/services/sluice-hub")).unwrap();
         until("the CRDs are served", || api::get("/apis/sluice.dev/v1alpha1/configmapsets").is_ok());
 
         let syncer = launcher.service("sluice-syncer", "syncer", &[]);
