@@ -68,6 +68,24 @@ fn deleted_revision_in_use_is_stored_again() {
 }
 
 #[test]
+fn current_revision_deleted_in_the_middle_of_a_pass_stays_the_one_to_start_on() {
+    let ns = Namespace::new("mid-pass");
+    let set = ns.create_set("web", json!({"updateStrategy": {"partition": 1}}));
+    let first = set.status();
+    let recorder = ns.record();
+    for edit in 0..25 {
+        // The deletion lands while the leader stores the edit's revision.
+        set.patch(json!({"data": {"config": format!("edit {edit}")}}));
+        ns.delete::<ConfigMap>(&first.current_config_map);
+        until("it is back", || ns.get::<ConfigMap>(&first.current_config_map).is_some());
+        set.wait("the edit is seen", |_| true);
+    }
+    for moment in recorder.moments() {
+        assert_eq!(moment.sets["web"].status.as_ref().unwrap().start_revision, first.current_revision);
+    }
+}
+
+#[test]
 fn object_with_a_revisions_name_and_other_content_is_not_adopted() {
     let (elsewhere, ns) = (Namespace::new("model"), Namespace::new("squatter"));
     let model = elsewhere.create_set("web", json!({})).revisions().remove(0).metadata;

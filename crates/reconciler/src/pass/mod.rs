@@ -116,6 +116,10 @@ impl Pass<'_> {
         let Some(set) = snapshot.set.clone().and_then(Result::ok).filter(|now| same_spec(now)) else {
             return Ok(());
         };
+        // Taking the current revision for lost would start new pods on the unproven one.
+        if memory.revisions.is_ahead_of(&snapshot.history) {
+            return Ok(());
+        }
         let is_member = |seen: &&SeenPod| {
             seen.pod.life == Life::Serving && selector::matches(&set.spec.selector, &seen.pod.labels)
         };

@@ -33,6 +33,15 @@ pub struct Memory {
     new_key: Option<Key>,
     /// The lines that have the present values of their Secrets.
     rotated: BTreeSet<Id>,
+    /// The held revisions that this pass could not store again.
+    refused: BTreeSet<Id>,
+}
+
+impl Memory {
+    /// Whether a revision in use was deleted during this pass, so that the next will store it again.
+    pub fn is_ahead_of(&self, history: &History) -> bool {
+        self.held.keys().any(|id| history.get(*id).is_none() && !self.refused.contains(id))
+    }
 }
 
 impl Pass<'_> {
@@ -43,11 +52,14 @@ impl Pass<'_> {
         desired: &mut desired::Memory,
         memory: &mut Memory,
     ) -> anyhow::Result<Result<Id, Stall>> {
+        memory.refused.clear();
         for (revision, fate) in
             memory.held.clone().into_values().filter(|(revision, _)| !self.is_stored(revision))
         {
             if self.create(&revision, &fate).await?.is_ok() {
                 tracing::info!(namespace = self.key.namespace, set = self.key.name, revision = %revision.id, "stored a deleted revision again");
+            } else {
+                memory.refused.insert(revision.id);
             }
         }
         let (no_status, history) = (ConfigMapSetStatus::default(), self.history());
