@@ -39,36 +39,48 @@ pub fn keep_editing(run: &Run, role: Role, mut rng: Rng) -> Tally {
         let edit =
             |partition| until("the edit is stored", || role.edit(run.namespace, &stamp, partition).is_ok());
         edit(partition);
-        if !last && rng.u8(..4) == 0 {
-            sleep(Duration::from_millis(rng.u64(..3000)));
-            continue;
-        }
-        if partition > 0 && !bad {
-            await_end(run, role, &stamp, partition);
+        let patience = match rng.u8(..8) {
+            _ if last => None,
+            0 => None,
+            1 | 2 => Some(Duration::from_millis(rng.u64(..3000))),
+            _ => Some(Duration::from_secs(rng.u64(8..20))),
+        };
+        let mut ended = await_end(run, role, &stamp, partition, patience);
+        if ended && partition > 0 && !bad {
             sleep(Duration::from_millis(rng.u64(1000..4000)));
             edit(0);
+            ended = await_end(run, role, &stamp, 0, patience);
         }
-        if await_end(run, role, &stamp, if bad { partition } else { 0 }) {
+        if ended {
             *(if bad { &mut tally.rolled_back } else { &mut tally.rolled_out }) += 1;
         }
         if last {
             return tally;
         }
-        sleep(Duration::from_millis(rng.u64(2000..4000)));
+        if ended {
+            sleep(Duration::from_millis(rng.u64(2000..4000)));
+        }
     }
 }
 
-fn await_end(run: &Run, role: Role, stamp: &str, partition: u32) -> bool {
+/// Whether the rollout ended before the user's `patience` did.
+fn await_end(run: &Run, role: Role, stamp: &str, partition: u32, patience: Option<Duration>) -> bool {
     let started = Instant::now();
     loop {
         let world = run.observer.world();
         if has_ended(&world, role, stamp, partition) {
             return true;
         }
-        if started.elapsed() > ROLLOUT_LIMIT {
+        if patience.is_some_and(|patience| started.elapsed() > patience) {
+            return false;
+        }
+        let is_moving = world
+            .members(role.name)
+            .any(|(_, member)| member.target.number > 0 && world.now - member.targeted_at < ROLLOUT_LIMIT);
+        // While faults last they can hold a rollout up for long, but not keep it from moving.
+        if started.elapsed() > ROLLOUT_LIMIT * if is_moving { 3 } else { 1 } {
             let ready = world.sets[role.name].status.condition(Kind::Ready);
-            let stuck =
-                Promise::P4.broken(format!("the rollout of {stamp} has not ended in {ROLLOUT_LIMIT:?}"));
+            let stuck = Promise::P4.broken(format!("the rollout of {stamp} is stuck"));
             run.observer.report(stuck, ready.map_or("", |ready| &ready.message));
             return false;
         }

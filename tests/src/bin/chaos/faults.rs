@@ -8,7 +8,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use rustix::process::{Pid, Signal, kill_process};
@@ -29,10 +29,7 @@ const PAST_KEEPALIVE: Duration = Duration::from_secs(35);
 
 pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
     match fault {
-        Fault::KillLeader => {
-            kill(Service::Reconciler, &leader(Service::Reconciler));
-            leader(Service::Reconciler);
-        }
+        Fault::KillLeader => kill(Service::Reconciler, &leader(Service::Reconciler)),
         Fault::KillWebhook => {
             kill(Service::Webhook, &eventually("a webhook", || rng.choice(Service::Webhook.pods())));
             admissions::await_steady(run.namespace);
@@ -55,7 +52,6 @@ pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
         Fault::RestartApiServer => {
             run.disruption.restart_api_server();
             admissions::await_steady(run.namespace);
-            leader(Service::Reconciler);
         }
         Fault::Upgrade => {
             let template = json!({"metadata": {"annotations": {"upgrade": rng.u64(..).to_string()}}});
@@ -69,6 +65,9 @@ pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
             without(Service::Webhook, || admit_without_webhook(run));
             admissions::await_steady(run.namespace);
         }
+    }
+    if fault.may_change_the_leader() {
+        leader(Service::Reconciler);
     }
 }
 
@@ -171,13 +170,8 @@ fn cut_off(run: &Run, rng: &mut Rng) {
 }
 
 fn delete_revision(run: &Run, rng: &mut Rng) {
-    // A new leader needs a moment to read the revisions in use.
-    until("a leader has settled in", || {
-        let held = |lease: LeaseSpec| Some((lease.acquire_time?.0, lease.renew_time?.0));
-        lease(Service::Reconciler).and_then(held).is_some_and(|(acquired, renewed)| {
-            renewed.duration_since(acquired) > SignedDuration::from_secs(2)
-        })
-    });
+    // The fault before this one ended with a renewal. By the next, the leader has read the revisions in use.
+    leader(Service::Reconciler);
     let (id, path, uid) = eventually("a revision in use is marked", || {
         let world = run.observer.world();
         let id = rng.choice(world.in_use().into_keys())?;

@@ -27,19 +27,19 @@ pub enum Fault {
 
 /// How many of each there are in 200. The slow ones are few.
 const DECK: [(Fault, usize); 13] = [
-    (KillLeader, 8),
-    (KillWebhook, 10),
-    (KillSyncer, 18),
-    (KillAgent, 64),
-    (FreezeLeader, 4),
+    (KillLeader, 6),
+    (KillWebhook, 8),
+    (KillSyncer, 21),
+    (KillAgent, 72),
+    (FreezeLeader, 3),
     (RestartKubelet, 4),
-    (CutOffAgent, 48),
-    (DeleteRevision, 28),
+    (CutOffAgent, 52),
+    (DeleteRevision, 20),
     (RotateCa, 4),
     (RestartApiServer, 3),
     (Upgrade, 3),
-    (StopHubs, 3),
-    (StopWebhooks, 3),
+    (StopHubs, 2),
+    (StopWebhooks, 2),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +67,10 @@ impl Fault {
 
     fn excludes(self, other: Self) -> bool {
         self.lanes().iter().any(|lane| other.lanes().contains(lane))
+    }
+
+    pub fn may_change_the_leader(self) -> bool {
+        self != DeleteRevision && self.lanes().contains(&Leadership)
     }
 
     pub fn must_not_fail_admissions(self) -> bool {

@@ -75,7 +75,7 @@ impl Role {
                 "updateStrategy": {"maxUnavailable": 2, "steps": [{"pods": 1, "bakeSeconds": 2}]},
             }),
             Effect::ReStart => json!({"effectPolicy": {"restart": {"drainSeconds": 0}}}),
-            _ => json!({}),
+            _ => json!({"updateStrategy": {"maxUnavailable": "50%"}}),
         };
         api::merge(&mut manifest["spec"], particular);
         manifest
