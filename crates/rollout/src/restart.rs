@@ -35,7 +35,13 @@ pub fn due<'a>(seen: &Observed<'a>) -> Option<Due<'a>> {
             && !report.restart_request.is_empty()
             && done.is_none_or(|done| done.request != report.restart_request)
     });
-    if let Some(report) = asking.filter(|_| seen.connected) {
+    // The instance that an earlier edit is about to bring would pass for this one's, though it may have
+    // the earlier files, and the kubelet would restart it once the pod counted as updated.
+    let under_way = done.filter(|done| done.pull_error.is_none()).is_some_and(|done| {
+        let mut running = pod.containers.iter().filter(|container| container.started().is_some());
+        running.any(|old| old.id.is_some() && old.id.as_ref() == done.replaced.get(&old.name))
+    });
+    if let Some(report) = asking.filter(|_| seen.connected && !under_way) {
         return Some(Due::Restart { request: &report.restart_request });
     }
     let done = done.filter(|done| done.pull_error.is_none())?;

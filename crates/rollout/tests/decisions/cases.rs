@@ -387,3 +387,26 @@ fn restart_waits_until_the_pod_has_been_seen_unready_for_the_drain() {
         assert_eq!(got, drained, "{drain} {asked} {unready:?} {serving}");
     }
 }
+
+#[test]
+fn second_restart_waits_while_the_container_that_the_first_replaces_still_runs() {
+    let mut world = World::new(1, json!({}));
+    let running = State::Running(world.now);
+    let model = world.pod(0);
+    model.pod.sets[0].injected.effect = Effect::ReStart;
+    let report = model.report.as_mut().unwrap();
+    (report.phase, report.restart_request) = (sluice_api::pod_status::Phase::Restarting, "second".into());
+    for (id, state, pull_error, is_due) in [
+        ("old", running.clone(), None, false),
+        ("new", running.clone(), None, true),
+        ("old", State::Crashed, None, true),
+        ("old", running, Some("the registry is down".to_owned()), true),
+    ] {
+        let replaced = [("main".into(), "old".into())].into();
+        let first = sluice_api::pod::Restart { request: "first".into(), replaced, pull_error };
+        model.pod.sets[0].restart = Some(first);
+        (model.pod.containers[0].id, model.pod.containers[0].state) = (Some(id.into()), state);
+        let expected = is_due.then_some(sluice_rollout::restart::Due::Restart { request: "second" });
+        assert_eq!(sluice_rollout::restart::due(&model.observed()), expected, "{:?}", model.pod);
+    }
+}
