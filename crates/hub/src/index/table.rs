@@ -145,9 +145,9 @@ mod tests {
         ];
         for (steps, expected) in cases {
             let mut table = Table::default();
-            steps
-                .iter()
-                .for_each(|(via, version, value)| drop(table.put("ns", "key", *version, *value, *via)));
+            for (via, version, value) in steps {
+                table.put("ns", "key", *version, *value, *via);
+            }
             assert_eq!(table.get("ns", "key").copied(), expected, "{steps:?}");
         }
     }
