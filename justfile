@@ -39,3 +39,7 @@ dist *arguments:
 # Measure release builds beside what Kubernetes itself can do
 bench *arguments:
     cargo xtask bench "$@"
+
+# Inflict faults while an observer checks the promises
+chaos *arguments:
+    cargo xtask chaos "$@"
