@@ -1,6 +1,6 @@
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use sluice_api::condition::Reason;
-use sluice_api::revision::Id;
+use sluice_api::revision::{Id, Stored};
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus};
 use sluice_tests::*;
 
@@ -88,7 +88,11 @@ fn current_revision_deleted_in_the_middle_of_a_pass_stays_the_one_to_start_on() 
 #[test]
 fn object_with_a_revisions_name_and_other_content_is_not_adopted() {
     let (elsewhere, ns) = (Namespace::new("model"), Namespace::new("squatter"));
-    let model = elsewhere.create_set("web", json!({})).revisions().remove(0).metadata;
+    let genuine = elsewhere.create_set("web", json!({}));
+    let model = eventually("the revision records that it is current", || {
+        let model = genuine.revisions().remove(0).metadata;
+        Stored::read(&model)?.fate.promotion.map(|_| model)
+    });
     let metadata = json!({"name": model.name, "labels": model.labels, "annotations": model.annotations});
     ns.apply(
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config": "forged"}}),

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::{Api, Resource};
+use sluice_api::condition::Reason;
 use sluice_api::revision::Id;
 use sluice_api::spec::Effect;
 use sluice_api::{ConfigMapSet, selector};
@@ -23,7 +24,7 @@ use sluice_hub::index::{SeenPod, SetKey, Snapshot};
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::member::Observed;
 use sluice_rollout::pod::Life;
-use sluice_rollout::{Clock, Decision, Input, Stall};
+use sluice_rollout::{Clock, Decision, History, Input, Stall};
 use tokio::time::Instant;
 
 use crate::context::{Deposed, Term};
@@ -119,6 +120,12 @@ impl Pass<'_> {
         // Taking the current revision for lost would start new pods on the unproven one.
         if memory.revisions.is_ahead_of(&snapshot.history) {
             return Ok(());
+        }
+        // An object that only has a revision's name must not become the last good revision.
+        if matches!(&update, Err(stall) if stall.reason == Reason::RevisionNotStored)
+            && set.status.as_ref().is_none_or(|status| status.update_revision.is_none())
+        {
+            snapshot.history = History::default();
         }
         let is_member = |seen: &&SeenPod| {
             seen.pod.life == Life::Serving && selector::matches(&set.spec.selector, &seen.pod.labels)
