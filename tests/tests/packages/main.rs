@@ -44,8 +44,10 @@ fn packages_pushed_to_a_registry_install_with_nothing_from_the_checkout() {
     set.patch(json!({"customVersion": "second", "data": {"config": "v2"}}));
     set.wait_ready(1);
     assert_eq!(pod.read("/etc/app/config").as_deref(), Some("v2"));
-    let agent = pod.container(sluice_api::names::AGENT_CONTAINER).unwrap();
-    assert!(agent.image_id.starts_with(&format!("{home}/sluice-agent@")), "{}", agent.image_id);
+    // Not `imageID`: the other test pushes the same image, and the node names it by whichever came first.
+    let mut containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    let agent = containers.find(|container| container.name == sluice_api::names::AGENT_CONTAINER).unwrap();
+    assert!(agent.image.as_ref().unwrap().starts_with(&format!("{home}/sluice-agent")), "{:?}", agent.image);
 
     Program::new("sh").args(&["-c", r#"tar -C "$0" -xzf "$0"/kubectl-sluice-*.tar.gz"#, output]).succeeds();
     let plugin = Program::new(&format!("{output}/kubectl-sluice"));
