@@ -1135,6 +1135,11 @@ spec:
                     format: int32
                     minimum: 0.0
                     type: integer
+                  goingBack:
+                    description: How many pods have yet to go back from a failed revision.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
                   line:
                     description: "What commands and failures refer to: the update revision's id, leaving out Secrets tracked `Latest`."
                     pattern: ^[0-9a-f]{16}$

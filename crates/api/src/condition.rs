@@ -121,5 +121,10 @@ named! {
         PodsOutdated,
         /// SourcesSettled is false.
         SourceFlapping,
+
+        /// An Event only: a pod was evicted to restart it.
+        Evicted,
+        /// An Event only: the ConfigMap named as the exclude list is not Sluice's.
+        ExcludeListTaken,
     }
 }

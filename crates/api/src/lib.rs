@@ -8,6 +8,7 @@ pub mod limits;
 pub mod names;
 pub mod pod;
 pub mod pod_status;
+pub mod quantity;
 pub mod revision;
 pub mod selector;
 pub mod spec;

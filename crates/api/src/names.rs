@@ -26,6 +26,14 @@ pub const AGENT_CONTAINER: &str = "sluice-agent";
 pub const CA_BUNDLE: &str = "sluice-ca-bundle";
 /// The key of the bundle in [`CA_BUNDLE`].
 pub const CA_BUNDLE_KEY: &str = "ca.crt";
+/// Both webhook configurations. It sorts before service meshes' injectors, so that they see the agent.
+pub const WEBHOOK_CONFIGURATION: &str = "00-sluice";
+/// The Secret with the webhook's serving certificate.
+pub const WEBHOOK_TLS: &str = "sluice-webhook-tls";
+/// The Secret with the hub's serving certificate.
+pub const HUB_TLS: &str = "sluice-hub-tls";
+/// The reconciler's lease, and its pods' `app.kubernetes.io/name`.
+pub const RECONCILER: &str = "sluice-reconciler";
 /// The audience of tokens shown to the hub.
 pub const HUB_AUDIENCE: &str = "sluice.dev/hub";
 

@@ -100,7 +100,7 @@ impl Assignment {
 }
 
 /// The latest restart in place.
-#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Restart {
     /// The agent's request that this answers.
@@ -110,6 +110,11 @@ pub struct Restart {
     /// Why the original references were put back, if the new ones could not be pulled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_error: Option<String>,
+    /// How long the new containers have to run before the pod counts as available. It is set if one was
+    /// down at the edit: the kubelet may just have started that one again by itself, and will then
+    /// replace it once more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation_seconds: Option<u32>,
 }
 
 impl Restart {
@@ -139,4 +144,24 @@ pub fn requirements(meta: &ObjectMeta) -> impl Iterator<Item = Requirement<'_>> 
         Some((set, version)) => Requirement { set, version: Some(version) },
         None => Requirement { set: entry, version: None },
     })
+}
+
+/// The `customVersion` of `set` that a pod is pinned to.
+pub fn pin<'a>(meta: &'a ObjectMeta, set: &str) -> Option<&'a str> {
+    requirements(meta).filter(|required| required.set == set).find_map(|required| required.version)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_entry_with_a_version_pins_its_set() {
+        for (required, expected) in
+            [("web", None), ("api@1", None), ("api@1, web@2", Some("2")), ("web, web@2", Some("2"))]
+        {
+            let annotations = Some([(names::REQUIRE.into(), required.into())].into());
+            assert_eq!(pin(&ObjectMeta { annotations, ..Default::default() }, "web"), expected, "{required}");
+        }
+    }
 }

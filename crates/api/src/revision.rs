@@ -33,6 +33,9 @@ pub struct Id(u64);
 pub struct InvalidId;
 
 impl Id {
+    /// Stands for a revision that cannot be named.
+    pub const UNKNOWN: Self = Self(0);
+
     /// The name of the revision's ConfigMap and Secret.
     pub fn object_name(self, set: &str) -> String {
         format!("{set}-{self}")
@@ -192,6 +195,8 @@ pub struct Stored {
     pub id: Id,
     pub manifest: Manifest,
     pub fate: Fate,
+    /// When the ConfigMap was created. A copy from a backup is younger than its fate.
+    pub created: Timestamp,
 }
 
 impl Stored {
@@ -204,6 +209,7 @@ impl Stored {
             id,
             manifest: annotation(meta, MANIFEST)?,
             fate: annotation(meta, FATE)?,
+            created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
         })
     }
 }

@@ -178,10 +178,17 @@ pub struct Rollout {
     /// How many pods were left to move. Progress is a fall in this number.
     #[serde(default)]
     pub remaining: u32,
+    /// How many pods have yet to go back from a failed revision.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub going_back: u32,
     /// Whether the revision needs a pod's confirmation to become current. It does not if the set had
     /// no pods when its content changed.
     #[serde(default)]
     pub needs_pods: bool,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ pub mod index;
 mod lookup;
 mod metrics;
 mod outbound;
+mod register;
 mod reports;
 mod service;
 mod session;

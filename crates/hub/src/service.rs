@@ -1,4 +1,4 @@
-//! The `RevisionHub` gRPC service, with health and reflection, and the register of this replica's sessions.
+//! The `RevisionHub` gRPC service, with health and reflection.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,19 +11,18 @@ use sluice_api::ConfigMapSet;
 use sluice_api::pod_status::PodReport;
 use sluice_proto::v1::revision_hub_server::{RevisionHub, RevisionHubServer};
 use sluice_proto::v1::{self, busy_answer, probe_response::Answer};
-use sluice_rollout::pod::{Life, Pod};
+use sluice_rollout::pod::Pod;
 use sluice_rollout::{Clock, draining, words};
 use sluice_runtime::shutdown::Shutdown;
 use sluice_runtime::{Runtime, trace};
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::body::Body;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 use tower::util::MapResponse;
 use tracing::Instrument;
 
-use crate::auth::{Agent, Authenticator};
+use crate::auth::Authenticator;
 use crate::contents::Contents;
 use crate::index::Index;
 use crate::metrics::Metrics;
@@ -33,12 +32,6 @@ use crate::{assignment, lookup, reports};
 
 /// What a caller may send in one message. Reports are small.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
-/// Streams end after one to two of these, so that tokens are checked again and load evens out.
-const STREAM_LIFE: Duration = Duration::from_secs(3 * 3600);
-/// How long an agent has to come back before its status objects say that it is disconnected.
-const RECONNECT: Duration = Duration::from_secs(3);
-/// The same, for the agents of this replica's previous process.
-const RECONNECT_AFTER_RESTART: Duration = Duration::from_secs(20);
 const PROBE_TIME: Duration = Duration::from_secs(3);
 
 /// The whole HTTP service.
@@ -55,9 +48,9 @@ pub(crate) struct Shared {
     pub contents: Contents,
     pub metrics: Metrics,
     auth: Authenticator,
-    shutdown: Shutdown,
+    pub shutdown: Shutdown,
     /// One for each pod, by UID.
-    sessions: Mutex<HashMap<String, Arc<Session>>>,
+    pub sessions: Mutex<HashMap<String, Arc<Session>>>,
 }
 
 impl Hub {
@@ -90,73 +83,12 @@ impl Hub {
         Ok(MapResponse::new(routes.prepare(), outbound::install))
     }
 
-    /// A container that restarts keeps its pod's name, and with it the claims of its previous process.
     pub async fn release_old_claims(self) {
-        sleep(RECONNECT_AFTER_RESTART).await;
-        for (namespace, pod) in self.0.index.abandoned() {
-            self.0.release(&namespace, &pod).await;
-        }
+        self.0.release_old_claims().await;
     }
 }
 
 impl Shared {
-    async fn serve(self: Arc<Self>, agent: Agent, inbound: Streaming<v1::AgentMessage>, outbound: Outbound) {
-        let Agent { namespace, pod, uid } = &agent;
-        let session = Arc::new(Session::new(agent.clone(), outbound.clone()));
-        let (wake, woken) = watch::channel(());
-        self.register(&agent, |sessions| {
-            sessions.insert(uid.clone(), session.clone());
-            Some(Some(wake))
-        });
-        let ending = tokio::select! {
-            Err(status) = session.run(&self, inbound, woken) => Some(status),
-            () = outbound.closed() => None,
-            () = self.shutdown.draining() => None,
-            () = sleep(STREAM_LIFE.mul_f64(1.0 + fastrand::f64())) => None,
-        };
-        self.register(&agent, |sessions| {
-            sessions.get(uid).filter(|latest| Arc::ptr_eq(latest, &session))?;
-            sessions.remove(uid).map(|_| None)
-        });
-        if let Some(status) = ending {
-            tracing::debug!(namespace, pod, reason = status.message(), "a stream has ended");
-            outbound.fail(status);
-        }
-        drop((session, outbound));
-        sleep(RECONNECT).await;
-        if let Some(pod) = self.index.pod(namespace, pod, uid).filter(|_| !self.shutdown.is_signalled()) {
-            Box::pin(self.release(namespace, &pod)).await;
-        }
-    }
-
-    /// Changes the register and, under the same lock, the index's waker for the pod.
-    fn register(
-        &self,
-        agent: &Agent,
-        change: impl FnOnce(&mut HashMap<String, Arc<Session>>) -> Option<Option<watch::Sender<()>>>,
-    ) {
-        let mut sessions = self.sessions.lock();
-        if let Some(wake) = change(&mut sessions) {
-            self.index.set_session(&agent.namespace, &agent.pod, &agent.uid, wake);
-        }
-        self.metrics.streams.set(sessions.len().try_into().unwrap_or(i64::MAX));
-    }
-
-    /// Records that a pod is disconnected, unless it has come back here or elsewhere.
-    async fn release(&self, namespace: &str, pod: &Pod) {
-        for membership in pod.sets.iter().filter(|_| pod.life == Life::Serving) {
-            let released = self.status_object(namespace, pod, &membership.injected.name);
-            let released = released.update(|report| {
-                let is_over =
-                    |hub: &String| *hub == self.name && !self.sessions.lock().contains_key(&pod.uid);
-                PodReport { hub: report.hub.clone().filter(|hub| !is_over(hub)), ..report.clone() }
-            });
-            if let Err(error) = released.await {
-                tracing::warn!(%error, namespace, pod = pod.name, "a disconnection was not recorded");
-            }
-        }
-    }
-
     pub fn status_object<'a>(
         &'a self,
         namespace: &'a str,

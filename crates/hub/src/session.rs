@@ -73,6 +73,7 @@ impl Session {
         let Some(agent_message::Message::Hello(hello)) = first?.and_then(|first| first.message) else {
             return Err(Status::invalid_argument("the first message must be a Hello"));
         };
+        tracing::debug!(pod = self.agent.pod, version = hello.agent_version, "an agent has connected");
         hello.reports.into_iter().try_for_each(|report| self.hear(hub, report))?;
         tokio::select! {
             ending = self.listen(hub, inbound) => ending,

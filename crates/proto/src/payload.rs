@@ -24,7 +24,7 @@ impl Payload {
 
     /// SHA-256 over the contents and then the views. Every list and string is preceded by its length,
     /// and every number is 64 bits, big-endian.
-    pub fn compute_digest(&self) -> [u8; 32] {
+    fn compute_digest(&self) -> [u8; 32] {
         let number = |value: usize| (value as u64).to_be_bytes();
         let mut hash = Sha256::new();
         hash.update(number(self.contents.len()));

@@ -30,8 +30,14 @@ pub struct Catalog {
     context: Arc<Context>,
     state: RwLock<State>,
     contents: Mutex<HashMap<(String, SourceRef), Weak<Content>>>,
-    /// Whether each of the three kinds has been listed.
-    listed: watch::Sender<[bool; 3]>,
+    listed: watch::Sender<Listed>,
+}
+
+/// Which kinds have been listed, or need not be.
+struct Listed {
+    config_maps: bool,
+    secrets: bool,
+    disruption_budgets: bool,
 }
 
 struct State {
@@ -44,8 +50,11 @@ struct State {
 
 impl Catalog {
     pub fn new(context: Arc<Context>) -> Self {
-        let listed =
-            watch::Sender::new([!context.flags.watch_configmap, !context.flags.watch_secrets, false]);
+        let listed = watch::Sender::new(Listed {
+            config_maps: !context.flags.watch_configmap,
+            secrets: !context.flags.watch_secrets,
+            disruption_budgets: false,
+        });
         let state = State {
             context: context.clone(),
             config_maps: Table::default(),
@@ -57,25 +66,40 @@ impl Catalog {
 
     pub async fn follow(&self) {
         let Context { client, flags, .. } = &*self.context;
-        let listed = |kind: usize| move || self.listed.send_modify(|listed| listed[kind] = true);
+        let listed = |kind: fn(&mut Listed)| move || self.listed.send_modify(kind);
         let config_maps = async {
             if flags.watch_configmap {
                 let api = Api::<PartialObjectMeta<ConfigMap>>::all(client.clone());
-                feed::follow(&self.state, api, Config::default(), listed(0)).await;
+                feed::follow(&self.state, api, Config::default(), listed(|listed| listed.config_maps = true))
+                    .await;
             }
         };
         let secrets = async {
             if flags.watch_secrets {
                 let api = Api::<PartialObjectMeta<Secret>>::all(client.clone());
-                feed::follow(&self.state, api, Config::default(), listed(1)).await;
+                feed::follow(&self.state, api, Config::default(), listed(|listed| listed.secrets = true))
+                    .await;
             }
         };
         let budgets = Api::<PodDisruptionBudget>::all(client.clone());
-        tokio::join!(config_maps, secrets, feed::follow(&self.state, budgets, Config::default(), listed(2)));
+        tokio::join!(
+            config_maps,
+            secrets,
+            feed::follow(
+                &self.state,
+                budgets,
+                Config::default(),
+                listed(|listed| listed.disruption_budgets = true)
+            )
+        );
     }
 
     pub async fn listed(&self) {
-        self.listed.subscribe().wait_for(|listed| *listed == [true; 3]).await.ok();
+        self.listed
+            .subscribe()
+            .wait_for(|it| it.config_maps && it.secrets && it.disruption_budgets)
+            .await
+            .ok();
     }
 
     pub fn disruption_budgets(&self, namespace: &str) -> Vec<DisruptionBudget> {

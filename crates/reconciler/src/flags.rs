@@ -14,7 +14,7 @@ pub struct Flags {
     #[arg(long, default_value = "0.0.0.0:8443")]
     pub hub_address: SocketAddr,
     /// The Secret with the hub's certificate.
-    #[arg(long, default_value = "sluice-hub-tls")]
+    #[arg(long, default_value = sluice_api::names::HUB_TLS)]
     pub tls_secret: String,
     /// Watch ConfigMaps, so that sets can take files from them.
     #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]

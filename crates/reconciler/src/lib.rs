@@ -51,7 +51,7 @@ pub async fn run(runtime: Runtime, flags: Flags) -> anyhow::Result<()> {
 
     let context = Arc::new(Context {
         unretried: runtime.client(Options { retries: false, ..Options::PATIENT })?,
-        leader: Leader::elect(&runtime, "sluice-reconciler")?,
+        leader: Leader::elect(&runtime, sluice_api::names::RECONCILER)?,
         metrics: metrics::Metrics::new(&runtime.metrics),
         pod_name: runtime.pod_name.clone(),
         client,

@@ -8,11 +8,15 @@ use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::{Failure, Measurement, Promotion, Rollout, Step};
 
+use crate::clock::after;
 use crate::decide::Input;
 use crate::member::Member;
 use crate::plan::{Course, Group};
 use crate::steps::{self, Ladder, Standing};
 use crate::{Clock, analysis};
+
+/// How long after a backup's current revision the rest of its namespace may take to arrive.
+const RESTORE_SECONDS: u32 = 600;
 
 pub struct Attempt<'a> {
     input: &'a Input<'a>,
@@ -43,26 +47,19 @@ impl<'a> Attempt<'a> {
             .rollout
             .as_ref()
             .filter(|rollout| rollout.line == line && rollout.attempt >= commands.attempt);
-        let rollout = same.cloned().unwrap_or_else(|| {
-            // A revision older than its set comes from a backup, perhaps from the middle of a rollout.
-            let created =
-                input.set.metadata.creation_timestamp.as_ref().map_or(Timestamp::MIN, |time| time.0);
-            let is_restored =
-                |stored: &Stored| stored.manifest.line == line && stored.fate.targeted_at < created;
-            let needs_pods =
-                commands.attempt > 0 || (before.rollout.is_none() && input.history.iter().any(is_restored));
-            Rollout {
-                line,
-                attempt: commands.attempt,
-                started_at: now,
-                progressed_at: None,
-                remaining: 0,
-                needs_pods,
-            }
+        let mut rollout = same.cloned().unwrap_or(Rollout {
+            line,
+            attempt: commands.attempt,
+            started_at: now,
+            progressed_at: None,
+            remaining: 0,
+            going_back: 0,
+            needs_pods: commands.attempt > 0,
         });
         let recorded = update.fate.failure.clone().filter(|failure| failure.attempt >= rollout.attempt);
         let (current, promotion) =
             input.history.current(before).unwrap_or((update.id, Promotion { count: 0, at: now }));
+        rollout.needs_pods |= is_restoring(input, current, promotion, rollout.started_at);
         Self {
             step: same.and(before.step.clone()),
             measurements: same.map(|_| before.analysis.clone()).unwrap_or_default(),
@@ -169,4 +166,13 @@ impl<'a> Attempt<'a> {
         (self.step, self.failure, self.measurements) = (None, None, Vec::new());
         Course::Back
     }
+}
+
+/// Whether an attempt began while the set was being restored. Its objects come in any order, so having no
+/// pods and no record of a failure says nothing then.
+fn is_restoring(input: &Input, current: Id, promotion: Promotion, started_at: Timestamp) -> bool {
+    let set_created = input.set.metadata.creation_timestamp.as_ref().map_or(Timestamp::MIN, |time| time.0);
+    input.history.get(current).is_some_and(|stored| {
+        promotion.at < set_created.min(stored.created) && started_at < after(stored.created, RESTORE_SECONDS)
+    })
 }

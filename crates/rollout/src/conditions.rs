@@ -1,10 +1,10 @@
-//! Saying where a rollout stands: the conditions, the progress deadline, and the Events that follow
-//! from a change of status.
+//! Saying where a rollout stands: the conditions and the progress deadline.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::condition::{Kind, Reason};
+use sluice_api::revision::Id;
 use sluice_api::spec::Effect;
 
 use crate::decide::Input;
@@ -41,7 +41,9 @@ impl Situation<'_> {
             && status.step.as_ref().map(|step| step.number) == before.step.as_ref().map(|step| step.number);
         let behind = status.expected_updated_replicas.saturating_sub(status.updated_ready_replicas);
         let remaining = behind.max(count(0..self.plan.waiting));
+        let going_back = self.going_back(status);
         if let Some(rollout) = &mut status.rollout {
+            rollout.going_back = going_back;
             let since = rollout.progressed_at.filter(|_| same_goal && remaining >= rollout.remaining);
             rollout.progressed_at =
                 (waits_for_pods && status.replicas > 0).then(|| since.unwrap_or(clock.now));
@@ -52,7 +54,17 @@ impl Situation<'_> {
                 summary = Summary(Kind::Stalled, Reason::ProgressDeadlineExceeded, message);
             }
         }
+        if let Some(lost) = status.current_revision.filter(|id| self.input.history.get(*id).is_none()) {
+            summary.2 += &format!("; the current revision {lost} has been deleted");
+        }
         status.conditions = conditions(self.input, summary, before, clock);
+    }
+
+    fn going_back(&self, status: &ConfigMapSetStatus) -> u32 {
+        let is_away = |member: &&Member| {
+            Some(member.revision) == status.update_revision || member.progress == Progress::InFlight
+        };
+        if matches!(self.course, Course::Retreat) { count(self.members.iter().filter(is_away)) } else { 0 }
     }
 
     fn summarize(&self, status: &ConfigMapSetStatus) -> Summary {
@@ -62,16 +74,14 @@ impl Situation<'_> {
             return stalled(stall.reason, stall.message.clone());
         }
         let [current, update] =
-            [status.current_revision, status.update_revision].map(|id| id.unwrap_or(0.into()));
+            [status.current_revision, status.update_revision].map(|id| id.unwrap_or(Id::UNKNOWN));
         let moving = self.members.iter().filter(|member| member.progress == Progress::InFlight).count();
         let busy = moving + self.plan.moves.len() + self.plan.waiting + status.replacements.len() > 0;
         if let Some(failure) = &status.failure {
-            let left =
-                self.members.iter().filter(|m| m.revision == update || m.progress == Progress::InFlight);
-            let outcome = match (self.course, left.count()) {
+            let outcome = match (self.course, self.going_back(status)) {
                 (Course::Halt, _) => "the rollout is halted".into(),
                 (_, 0) => format!("the pods are back on {current}"),
-                (_, left) => format!("{} still to go back to {current}", words::pods(left)),
+                (_, left) => format!("{} still to go back to {current}", words::pods(left as usize)),
             };
             return stalled(
                 failure.reason,
@@ -170,7 +180,7 @@ impl Situation<'_> {
             ("to be Ready", |member| !member.seen.pod.ready),
             ("to connect", |member| !member.seen.connected),
             ("to finish another set's move", |member| member.seen.moving_elsewhere),
-            ("to stay Ready for minReadySeconds", |member| !member.available),
+            ("to stay Ready for long enough", |member| !member.available),
         ];
         let cause = causes.into_iter().find(|(_, applies)| self.members.iter().any(applies));
         cause.map_or("waiting for evicted or new pods to report".into(), |(what, applies)| {
@@ -257,38 +267,6 @@ fn conditions(input: &Input, summary: Summary, before: &ConfigMapSetStatus, cloc
             unless(Kind::SourcesSettled, flapping),
         ])
         .collect()
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Event {
-    pub warning: bool,
-    pub reason: Reason,
-    pub message: String,
-}
-
-/// The Events that a change of status is worth. Pods that merely come and go are worth none.
-pub fn events(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<Event> {
-    let mut events = Vec::new();
-    let mut normal = |reason, message| events.push(Event { warning: false, reason, message });
-    let goal =
-        |status: &ConfigMapSetStatus| status.update_revision.zip(status.rollout.as_ref().map(|r| r.attempt));
-    if let Some((update, _)) = goal(after).filter(|_| goal(after) != goal(before) && before.rollout.is_some())
-    {
-        normal(Reason::Progressing, format!("revision {update} is the target"));
-    }
-    if let Some(current) = after.current_revision.filter(|_| after.promotion != before.promotion) {
-        normal(Reason::RolledOut, format!("revision {current} is current"));
-    }
-    let Some(reason) = after.reason(Kind::Ready) else { return events };
-    let step = |status: &ConfigMapSetStatus| status.step.as_ref().map(|step| step.number);
-    let is_news = before.reason(Kind::Ready) != Some(reason)
-        || goal(after) != goal(before)
-        || step(after) != step(before);
-    if is_news && !matches!(reason, Reason::Progressing | Reason::WaitingForPods | Reason::RolledOut) {
-        let message = after.condition(Kind::Ready).map(|ready| ready.message.clone()).unwrap_or_default();
-        events.push(Event { warning: after.is(Kind::Stalled), reason, message });
-    }
-    events
 }
 
 /// The conditions of a set whose spec cannot even be decoded.

@@ -89,6 +89,7 @@ pub fn decide(input: &Input, clock: &Clock) -> Decision {
     let course = attempt.advance(&members, &groups, clock);
     let stored = history.head(attempt.current);
     let current = stored.map_or(attempt.current, |head| head.id);
+    let proven = stored.or_else(|| history.last_promoted()).map_or(current, |head| head.id);
 
     let by_workload = set.spec.effect_policy.kind == Effect::RollingUpdate;
     let pull_error = members.iter().find_map(crate::restart::pull_error);
@@ -107,7 +108,7 @@ pub fn decide(input: &Input, clock: &Clock) -> Decision {
         uninjected_replicas: count(input.uninjected.iter()),
         current_revision: Some(current),
         update_revision: Some(update.id),
-        start_revision: Some(stored.filter(|_| !attempt.open_to_new_pods).unwrap_or(update).id),
+        start_revision: Some(if attempt.open_to_new_pods { update.id } else { proven }),
         failed_revision: attempt.failure.as_ref().map(|_| update.id),
         current_custom_version: stored.map(|head| head.manifest.custom_version.clone()).unwrap_or_default(),
         update_custom_version: update.manifest.custom_version.clone(),

@@ -62,6 +62,16 @@ impl History {
         all.max_by_key(|(_, promotion)| (promotion.count, Reverse(promotion.at)))
     }
 
+    /// The stored revision that was most recently current, and has not failed since.
+    pub fn last_promoted(&self) -> Option<&Stored> {
+        let proven = self.heads().filter(|head| head.fate.promotion.is_some() && head.fate.failure.is_none());
+        proven.max_by_key(|head| head.fate.promotion.map(|promotion| promotion.count))
+    }
+
+    pub fn without(&self, id: Id) -> Self {
+        self.revisions.values().filter(|stored| stored.id != id).cloned().collect()
+    }
+
     /// The fate to store with revision `id` of `line` so that it is the line's head. With `anew`, a
     /// rollout to it is starting, and the line's earlier failure lapses.
     pub fn fate_as_head(&self, id: Id, line: Id, anew: bool, now: Timestamp) -> Fate {

@@ -10,7 +10,7 @@ use sluice_api::status::Reservation;
 
 use crate::clock::after;
 use crate::pod::{Container, Membership, Pod, State};
-use crate::{Clock, words};
+use crate::{Clock, restart, words};
 
 /// A pod of a set, as the caches show it.
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +106,10 @@ impl<'a> Member<'a> {
             number: reserved.map_or(membership.assignment.number, |reserved| reserved.number),
             reserved: reserved.is_some(),
             progress,
-            available: settled && pod.ready && clock.elapsed(ready_since, strategy.min_ready_seconds),
+            available: settled
+                && pod.ready
+                && clock.elapsed(ready_since, strategy.min_ready_seconds)
+                && !restart::is_on_probation(pod, clock),
             broken: progress == Progress::Refused,
         };
         if !pod.ready {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use sluice_api::pod::{Assignment, Injected, Injection, Restart, requirements};
+use sluice_api::pod::{Assignment, Injected, Injection, Restart, pin};
 use sluice_api::revision::Id;
 use sluice_api::{Labels, names};
 
@@ -223,12 +223,10 @@ impl Membership {
         let set = injected.name.as_str();
         let label = meta.labels.as_ref().and_then(|labels| labels.get(&names::revision(set)));
         Self {
-            revision: label.and_then(|id| id.parse().ok()).unwrap_or(Id::from(0)),
+            revision: label.and_then(|id| id.parse().ok()).unwrap_or(Id::UNKNOWN),
             assignment: Assignment::read(meta, set).unwrap_or_default(),
             restart: Restart::read(meta, set),
-            pin: requirements(meta)
-                .find(|required| required.set == set)
-                .and_then(|r| r.version.map(Into::into)),
+            pin: pin(meta, set).map(Into::into),
             templated: meta.annotations.as_ref().is_some_and(|all| all.contains_key(&names::revision(set))),
             injected,
         }

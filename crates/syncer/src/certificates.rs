@@ -17,7 +17,7 @@ use crate::{
 const CA: &str = "sluice-ca";
 /// Each serving Secret, and the Service that it is for.
 const SERVING: [(&str, &str); 2] =
-    [("sluice-webhook-tls", webhooks::SERVICE), ("sluice-hub-tls", "sluice-hub")];
+    [(sluice_api::names::WEBHOOK_TLS, webhooks::SERVICE), (sluice_api::names::HUB_TLS, "sluice-hub")];
 
 pub struct Certificates {
     pub api: Api<Secret>,

@@ -15,9 +15,7 @@ use crate::{
     writer::{Error, Object, Writer},
 };
 
-/// Mutating webhooks run in the order of their configurations' names, and a service mesh's injector has to
-/// see the agent's probe.
-pub const NAME: &str = "00-sluice";
+pub const NAME: &str = sluice_api::names::WEBHOOK_CONFIGURATION;
 const OWNER: &str = "sluice-syncer";
 
 pub struct Registration {

@@ -17,7 +17,7 @@ pub struct Flags {
     #[arg(long, default_value = "0.0.0.0:8443")]
     pub address: SocketAddr,
     /// The Secret, in Sluice's namespace, with the serving certificate.
-    #[arg(long, default_value = "sluice-webhook-tls")]
+    #[arg(long, default_value = sluice_api::names::WEBHOOK_TLS)]
     pub tls_secret: String,
     /// The hub, for the webhook and for agents [default: sluice-hub.NAMESPACE.svc:8443].
     #[arg(long, value_name = "HOST:PORT")]

@@ -10,7 +10,7 @@ use kube::core::DeserializeGuard;
 use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::RwLock;
 use sluice_api::pod::Injected;
-use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::revision::{Id, SourceKind, SourceRef};
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, ConfigMapSetStatus, Labels, selector};
 use sluice_runtime::watch::{self, Event};
 
@@ -29,7 +29,7 @@ pub struct Set {
 
 impl From<ConfigMapSet> for Set {
     fn from(set: ConfigMapSet) -> Self {
-        let record = Injected::new(&set, 0.into(), Vec::new(), Vec::new());
+        let record = Injected::new(&set, Id::UNKNOWN, Vec::new(), Vec::new());
         let ConfigMapSet { metadata, mut spec, status } = set;
         spec.data.clear();
         spec.binary_data.clear();
@@ -100,11 +100,24 @@ impl Index {
     fn put(&mut self, set: ConfigMapSet) {
         self.remove(&set.metadata);
         if set.metadata.deletion_timestamp.is_none() {
-            let namespace = self.0.entry(set.namespace().unwrap_or_default()).or_default();
-            let set = Arc::new(Set::from(set));
-            namespace.by_anchor.entry(set.anchor().to_owned()).or_default().push(set.clone());
-            namespace.by_name.insert(set.name.clone(), set);
+            self.file(set.namespace().unwrap_or_default(), Arc::new(set.into()));
         }
+    }
+
+    fn file(&mut self, namespace: String, set: Arc<Set>) {
+        let namespace = self.0.entry(namespace).or_default();
+        namespace.by_anchor.entry(set.anchor().to_owned()).or_default().push(set.clone());
+        namespace.by_name.insert(set.name.clone(), set);
+    }
+
+    /// [`Self::apply`] for a new list, which has the last readable forms from the `earlier` one.
+    fn list(&mut self, set: DeserializeGuard<ConfigMapSet>, earlier: &Self) {
+        let (namespace, name) = (set.namespace().unwrap_or_default(), set.name_any());
+        let readable = earlier.0.get(&namespace).and_then(|sets| sets.by_name.get(&name));
+        if let Some(readable) = readable.filter(|_| set.0.is_err()) {
+            self.file(namespace, readable.clone());
+        }
+        self.apply(set);
     }
 
     /// A set that no longer decodes keeps its last readable form, and with it its pods their files.
@@ -140,7 +153,7 @@ impl Sets {
         while let Some(event) = events.next().await {
             match event {
                 Event::Init => listing = Index::default(),
-                Event::InitApply(set) => listing.apply(set),
+                Event::InitApply(set) => listing.list(set, &self.index.read()),
                 Event::InitDone => {
                     *self.index.write() = std::mem::take(&mut listing);
                     self.changes.send_replace(true);
@@ -180,5 +193,25 @@ impl Sets {
         sets.sort_by(|a, b| a.name.cmp(&b.name));
         sets.dedup_by(|a, b| a.name == b.name);
         sets
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn set(containers: Value) -> DeserializeGuard<ConfigMapSet> {
+        let metadata = json!({"namespace": "shop", "name": "web"});
+        from_value(json!({"metadata": metadata, "spec": {"selector": {}, "containers": containers}})).unwrap()
+    }
+
+    #[test]
+    fn set_that_no_longer_decodes_outlives_a_new_list() {
+        let (mut earlier, mut listing) = (Index::default(), Index::default());
+        earlier.apply(set(json!([{"name": "main"}])));
+        listing.list(set(json!("unreadable")), &earlier);
+        assert_eq!(listing.0["shop"].by_name["web"].spec.containers.len(), 1);
     }
 }

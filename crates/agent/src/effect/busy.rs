@@ -7,7 +7,7 @@ use sluice_proto::v1::Call;
 
 use super::call::{self, Failure};
 
-/// The hub wants its answer within 2 seconds.
+/// The hub wants its answer within 3 seconds.
 const TIME: Duration = Duration::from_millis(1500);
 const ANSWER_BYTES: usize = 1024;
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 use sluice_proto::v1::assignment::Effect;
 use tokio::time::sleep;
 
-use super::call::{self, Failure};
-use super::{Cause, Context, POLL};
+use super::{Cause, Context, Miss, POLL, call};
 
 /// Failures of one call that make a refusal.
 const ATTEMPTS: u32 = 3;
@@ -28,20 +27,18 @@ pub async fn run(set: &impl Context) -> Result<(), Cause> {
                 (done, failures) = (done + 1, 0);
                 continue;
             }
-            Ok(answer) => Ok(format!("answered {}", answer.summary(assignment.confidential))),
-            Err(Failure::Unanswered(how)) => Ok(how),
-            Err(Failure::Closed) => Err(call::closed(call)),
-            Err(Failure::Unusable(cause)) => Err(cause),
+            Ok(answer) => Miss::Wrong(format!("answered {}", answer.summary(assignment.confidential))),
+            Err(failure) => Miss::of(call, failure),
         };
         match failure {
-            Ok(how) if failures + 1 == ATTEMPTS => {
+            Miss::Wrong(how) if failures + 1 == ATTEMPTS => {
                 return Err(Cause::new("HookFailed", format!("{} {how}", call::describe(call))));
             }
-            Ok(_) => {
+            Miss::Wrong(_) => {
                 failures += 1;
                 sleep(set.config().patience.retry).await;
             }
-            Err(cause) => {
+            Miss::Wait(cause) => {
                 set.wait(cause);
                 sleep(POLL).await;
             }

@@ -12,8 +12,9 @@ pub mod verify;
 
 use std::time::Duration;
 
-use sluice_proto::v1::Assignment;
+use sluice_proto::v1::{Assignment, Call};
 
+use self::call::Failure;
 use crate::Config;
 
 /// How often something that is waited for is looked at.
@@ -29,6 +30,23 @@ pub struct Cause {
 impl Cause {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
+    }
+}
+
+/// Why a call did not succeed.
+enum Miss {
+    /// What the application did, which counts against the revision.
+    Wrong(String),
+    Wait(Cause),
+}
+
+impl Miss {
+    fn of(call: &Call, failure: Failure) -> Self {
+        match failure {
+            Failure::Unanswered(how) => Self::Wrong(how),
+            Failure::Closed => Self::Wait(call::closed(call)),
+            Failure::Unusable(cause) => Self::Wait(cause),
+        }
     }
 }
 

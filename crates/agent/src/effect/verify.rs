@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::call::{self, Failure};
-use super::{Cause, Context, POLL};
+use super::{Cause, Context, Miss, POLL, call};
 
 /// How much of an answer is searched.
 const ANSWER_BYTES: usize = 1 << 20;
@@ -22,22 +21,21 @@ pub async fn run(set: &impl Context) -> Result<bool, Cause> {
         let text = &verify.body_contains;
         let wrong = match call::make(set.config().pod_ip, call, time, ANSWER_BYTES).await {
             Ok(answer) if !answer.status.is_success() => {
-                Ok(format!("answered {}", answer.summary(assignment.confidential)))
+                Miss::Wrong(format!("answered {}", answer.summary(assignment.confidential)))
             }
             Ok(answer) if String::from_utf8_lossy(&answer.body).contains(text) => return Ok(true),
-            Ok(answer) => {
-                Ok(format!("lacks {text:?}; it answered {}", answer.summary(assignment.confidential)))
-            }
-            Err(Failure::Unanswered(how)) => Ok(how),
-            Err(Failure::Closed) => Err(call::closed(call)),
-            Err(Failure::Unusable(cause)) => Err(cause),
+            Ok(answer) => Miss::Wrong(format!(
+                "lacks {text:?}; it answered {}",
+                answer.summary(assignment.confidential)
+            )),
+            Err(failure) => Miss::of(call, failure),
         };
         match wrong {
-            Ok(how) if wrong_since.get_or_insert(asked).elapsed() >= time => {
+            Miss::Wrong(how) if wrong_since.get_or_insert(asked).elapsed() >= time => {
                 return Err(Cause::new("VerifyFailed", format!("{} {how}", call::describe(call))));
             }
-            Ok(_) => {}
-            Err(cause) => {
+            Miss::Wrong(_) => {}
+            Miss::Wait(cause) => {
                 wrong_since = None;
                 set.wait(cause);
             }

@@ -150,6 +150,22 @@ pub struct FieldRef {
     pub field_path: String,
 }
 
+/// What a [`FieldRef`] points at, with its key.
+pub enum Field<'a> {
+    Label(&'a str),
+    Annotation(&'a str),
+}
+
+impl FieldRef {
+    pub fn field(&self) -> Option<Field<'_>> {
+        match self.field_path.strip_suffix("']")?.split_once("['")? {
+            ("metadata.labels", key) => Some(Field::Label(key)),
+            ("metadata.annotations", key) => Some(Field::Annotation(key)),
+            _ => None,
+        }
+    }
+}
+
 /// A check of one file.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct Validation {

@@ -108,6 +108,11 @@ impl ConfigMapSetSpec {
         self.data_from.iter().any(|source| source.secret_ref.is_some())
     }
 
+    /// `reloadSidecarConfig`, unless it is empty.
+    pub fn sidecar(&self) -> Option<&Sidecar> {
+        self.reload_sidecar_config.as_ref().filter(|sidecar| **sidecar != Sidecar::default())
+    }
+
     /// A digest of what a pod keeps for life: its mounts, the kind of effect and the agent's
     /// container. A pod injected with another shape has to be replaced to get this one.
     pub fn shape(&self) -> String {

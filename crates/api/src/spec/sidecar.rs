@@ -84,14 +84,8 @@ fn resources_schema(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-/// People write `cpu: 1`, but `Quantity` decodes only from text.
 fn resources<'de, D: Deserializer<'de>>(input: D) -> Result<Option<ResourceRequirements>, D::Error> {
     let mut value = serde_json::Value::deserialize(input)?;
-    let lists = value.as_object_mut().into_iter().flat_map(|lists| lists.values_mut());
-    for quantity in lists.filter_map(|list| list.as_object_mut()).flat_map(|list| list.values_mut()) {
-        if quantity.is_number() {
-            *quantity = quantity.to_string().into();
-        }
-    }
+    crate::quantity::spell_out(&mut value);
     serde_json::from_value(value).map_err(D::Error::custom)
 }

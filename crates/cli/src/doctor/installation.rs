@@ -13,12 +13,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::json;
+use sluice_api::names::WEBHOOK_CONFIGURATION as CONFIGURATION;
 use sluice_api::{ConfigMapSet, names, selector};
 
 use super::{Check, Verdict, certificates};
 use crate::cluster::{Cluster, allowed};
-
-const CONFIGURATION: &str = "00-sluice";
 
 /// `holding` are the namespaces, of those looked at, that have a set.
 pub async fn check(cluster: &Cluster, home: Option<&str>, holding: &BTreeSet<String>) -> Result<Vec<Check>> {
@@ -81,7 +80,7 @@ async fn service(system: &Cluster, name: &str, loss: &str) -> Result<Check> {
 }
 
 async fn leader(system: &Cluster) -> Result<Check> {
-    let Some(lease) = allowed(system.api::<Lease>().get_opt("sluice-reconciler").await)? else {
+    let Some(lease) = allowed(system.api::<Lease>().get_opt(sluice_api::names::RECONCILER).await)? else {
         return Ok(Verdict::Skipped.on("leader", format!("you may not read Leases in {}", system.namespace)));
     };
     let lease = lease.and_then(|lease| lease.spec).unwrap_or_default();

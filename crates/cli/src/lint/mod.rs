@@ -96,10 +96,7 @@ fn lint(input: &Input, default_namespace: &str) -> Outcome {
             object,
             found.errors.into_iter().chain(check::conflicts(&set, &earlier)),
         );
-        let warning = |text: &String| {
-            text.split_once(": ").map_or(Problem::new("", text), |(field, rest)| Problem::new(field, rest))
-        };
-        outcome.add(Severity::Warning, object, found.warnings.iter().map(warning));
+        outcome.add(Severity::Warning, object, found.warnings);
         earlier.push(set);
     }
     outcome

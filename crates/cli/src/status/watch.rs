@@ -91,8 +91,8 @@ async fn follow(cluster: &Cluster, name: &str, view: &mut View) -> Result<bool> 
 /// A rollback is followed to its end, but no longer than the progress deadline.
 fn is_over(report: &Report, set: &ConfigMapSet, now: Timestamp) -> bool {
     let deadline = i64::from(set.spec.update_strategy.progress_deadline_seconds);
-    let going_back =
-        report.message.rsplit("; ").next().is_some_and(|outcome| outcome.contains("still to go back"));
+    let rollout = set.status.as_ref().and_then(|status| status.rollout.as_ref());
+    let going_back = rollout.is_some_and(|rollout| rollout.going_back > 0);
     match (report.state, &report.failure) {
         (State::Stalled, Some(failure)) if going_back => now.duration_since(failure.at).as_secs() > deadline,
         (state, _) => matches!(state, State::Ready | State::Stalled),

@@ -28,6 +28,7 @@ fn history() -> History {
         });
         let manifest = json!({"customVersion": format!("v{line}"), "line": id(line), "files": []});
         Arc::new(Stored {
+            created: Default::default(),
             set: "web".into(),
             id: id(number),
             manifest: from_value(manifest).unwrap(),

@@ -199,7 +199,7 @@ impl Index {
     }
 
     pub(crate) fn pod_by_uid(&self, namespace: &str, uid: &str) -> Option<Arc<Pod>> {
-        self.state.read().injected(namespace).find(|(pod, _)| pod.uid == uid).map(|(pod, _)| pod.clone())
+        self.state.read().injected(namespace).find(|pod| pod.uid == uid).cloned()
     }
 
     pub(crate) fn pod_status(

@@ -17,7 +17,7 @@ use super::feed::Feed;
 use super::table::Table;
 
 /// The label that marks the reconciler's own pods.
-const REPLICA: (&str, &str) = ("app.kubernetes.io/name", "sluice-reconciler");
+const REPLICA: (&str, &str) = ("app.kubernetes.io/name", names::RECONCILER);
 
 #[derive(Default)]
 pub struct State {
@@ -81,9 +81,9 @@ impl State {
         if let PodEntry::Injected(pod) = self.pods.get(namespace, name)? { Some(pod) } else { None }
     }
 
-    pub(super) fn injected(&self, namespace: &str) -> impl Iterator<Item = (&Arc<Pod>, u64)> {
+    pub(super) fn injected(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.rows(namespace, "").filter_map(|(_, row)| match &row.value {
-            PodEntry::Injected(pod) => Some((pod, row.version)),
+            PodEntry::Injected(pod) => Some(pod),
             _ => None,
         })
     }
@@ -119,8 +119,8 @@ impl Feed<DeserializeGuard<ConfigMapSet>> for State {
             entry?.as_ref().ok().map(|set| (set.metadata.uid.clone(), set.metadata.generation))
         };
         if edition(before.as_ref()) != edition(self.sets.get(namespace, name)) {
-            let members = self.injected(namespace).filter(|(pod, _)| pod.membership(name).is_some());
-            members.for_each(|(pod, _)| self.wake(&pod.uid));
+            let members = self.injected(namespace).filter(|pod| pod.membership(name).is_some());
+            members.for_each(|pod| self.wake(&pod.uid));
         }
     }
 }

@@ -4,10 +4,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Resource;
 use kube::api::{ObjectMeta, Patch};
 use serde_json::json;
+use sluice_api::condition::Reason;
 use sluice_api::revision::SourceKind;
 use sluice_api::{ConfigMapSet, Labels, names};
 use sluice_hub::index::Snapshot;
 use sluice_rollout::draining;
+use sluice_rollout::events::Event;
 use sluice_rollout::pod::Life;
 
 use super::Pass;
@@ -54,12 +56,12 @@ impl Pass<'_> {
             }
             // P8: somebody else's ConfigMap is never edited.
             Some(list) if !is_ours(&list) => {
-                let note = format!(
+                let message = format!(
                     "spec.deletionGuard.excludeListConfigMap: ConfigMap {name} is not Sluice's; delete it, or label it {}={}",
                     names::EXCLUDE_LIST,
                     self.key.name
                 );
-                self.publish(set.object_ref(&()), true, "ExcludeListTaken", &note).await?;
+                self.publish(set, Event { warning: true, reason: Reason::ExcludeListTaken, message }).await?;
             }
             Some(list) if list.data.clone().unwrap_or_default() != pods => {
                 let patch = serde_json::from_value(json!([{"op": "add", "path": "/data", "value": pods}]))?;

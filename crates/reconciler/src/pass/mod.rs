@@ -3,12 +3,14 @@
 
 mod collect;
 mod desired;
+mod events;
 mod exclude_list;
 mod measure;
 mod pods;
 mod restarts;
 mod revisions;
 mod status;
+mod storage;
 mod workloads;
 
 use std::sync::Arc;
@@ -16,15 +18,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::{Api, Resource};
-use sluice_api::condition::Reason;
 use sluice_api::revision::Id;
 use sluice_api::spec::Effect;
-use sluice_api::{ConfigMapSet, selector};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, selector};
 use sluice_hub::index::{SeenPod, SetKey, Snapshot};
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::member::Observed;
 use sluice_rollout::pod::Life;
-use sluice_rollout::{Clock, Decision, History, Input, Stall};
+use sluice_rollout::{Clock, Decision, Input, Stall};
 use tokio::time::Instant;
 
 use crate::context::{Deposed, Term};
@@ -41,7 +42,6 @@ const FEW_PODS: u32 = 20;
 pub struct Memory {
     /// The set that this is about. A set of the same name may come after it.
     uid: Option<String>,
-    desired: desired::Memory,
     revisions: revisions::Memory,
     restarts: restarts::Memory,
     measure: measure::Memory,
@@ -103,7 +103,7 @@ pub async fn run(term: &Arc<Term>, key: &SetKey, memory: &mut Memory) -> anyhow:
 
 impl Pass<'_> {
     async fn reconcile(&self, set: &Arc<ConfigMapSet>, memory: &mut Memory) -> anyhow::Result<()> {
-        let update = self.store_revisions(set, &mut memory.desired, &mut memory.revisions).await?;
+        let update = self.store_revisions(set, &mut memory.revisions).await?;
         let mut snapshot = self.term.index.snapshot(self.key);
         let mut turn = None;
         if snapshot.pods.iter().any(|seen| seen.pod.sets.len() > 1) {
@@ -117,16 +117,14 @@ impl Pass<'_> {
         let Some(set) = snapshot.set.clone().and_then(Result::ok).filter(|now| same_spec(now)) else {
             return Ok(());
         };
-        // Taking the current revision for lost would start new pods on the unproven one.
-        if memory.revisions.is_ahead_of(&snapshot.history) {
+        // Taking the current revision for lost would start new pods on another.
+        if memory.revisions.storage.is_ahead_of(&snapshot.history) {
             return Ok(());
         }
-        // An object that only has a revision's name must not become the last good revision.
-        if matches!(&update, Err(stall) if stall.reason == Reason::RevisionNotStored)
-            && set.status.as_ref().is_none_or(|status| status.update_revision.is_none())
-        {
-            snapshot.history = History::default();
-        }
+        let no_status = ConfigMapSetStatus::default();
+        let before = set.status.as_ref().unwrap_or(&no_status);
+        snapshot.history =
+            self.without_forgeries(snapshot.history, before, &memory.revisions.storage).await?;
         let is_member = |seen: &&SeenPod| {
             seen.pod.life == Life::Serving && selector::matches(&set.spec.selector, &seen.pod.labels)
         };
@@ -153,10 +151,10 @@ impl Pass<'_> {
             self.record_fates(&decision.fates).await,
             self.retarget_workloads(&set, &decision, &snapshot, &members, &mut memory.template).await,
             self.publish_exclude_list(&set, &snapshot, &mut memory.exclude_list).await,
-            self.announce(&set, &mut memory.status).await,
+            self.announce(&set, &mut memory.status.events).await,
             self.remove_commands(&set, &decision.lapsed_commands).await,
             self.collect(&snapshot, Some((&set, &decision.status)), &mut memory.collect).await,
-            self.hold_revisions(&snapshot, &decision.status, &mut memory.revisions).await,
+            self.hold_revisions(&snapshot, &decision.status, &mut memory.revisions.storage).await,
         ];
         results.into_iter().collect()
     }
@@ -189,10 +187,10 @@ impl Pass<'_> {
             evictions: &memory.restarts.evictions(),
             disruption_budgets: &disruption_budgets,
             samples,
-            flapping: memory.desired.flapping.as_deref(),
+            flapping: memory.revisions.desired.flapping.as_deref(),
         };
         let mut decision = sluice_rollout::decide(&input, &self.clock);
-        decision.status.sources = memory.desired.seen_sources();
+        decision.status.sources = memory.revisions.desired.seen_sources();
         decision
     }
 

@@ -5,15 +5,18 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, Preconditions};
-use kube::{Api, Resource};
 use serde_json::json;
+use sluice_api::condition::Reason;
 use sluice_api::pod::Restart;
 use sluice_api::spec::{Effect, RestartMethod};
 use sluice_api::{ConfigMapSet, names};
 use sluice_hub::index::SeenPod;
 use sluice_hub::is_status;
-use sluice_rollout::restart::{self, Due, Edit};
+use sluice_rollout::events::Event;
+use sluice_rollout::image::{self, Edit};
+use sluice_rollout::restart::{self, Due};
 use sluice_rollout::{Decision, json, words};
 
 use super::{Pass, unless_stale};
@@ -145,8 +148,8 @@ impl Pass<'_> {
             // The status must hold the pod's place before the pod goes.
             let is_held = decision.status.replacements.iter().any(|record| record.uid == *uid);
             if is_held && self.evict(seen).await? {
-                let note = format!("evicted pod {} to restart it: {why}", seen.pod.name);
-                self.publish(set.object_ref(&()), false, "Evicted", &note).await?;
+                let message = format!("evicted pod {} to restart it: {why}", seen.pod.name);
+                self.publish(set, Event { warning: false, reason: Reason::Evicted, message }).await?;
             }
         } else if !memory.obstacles.contains_key(uid)
             && let Attempt::Impossible(why) = self.restart_in_place(set, seen, request, false).await?
@@ -180,7 +183,7 @@ impl Pass<'_> {
         else {
             return Ok(Attempt::Stale);
         };
-        let edit = match restart::in_place(&pod, &membership.injected.containers, request) {
+        let edit = match image::in_place(&pod, &membership.injected.containers, request) {
             Ok(edit) => edit,
             Err(why) => return Ok(Attempt::Impossible(why)),
         };
@@ -206,7 +209,7 @@ impl Pass<'_> {
     async fn restore_images(&self, seen: &SeenPod, error: &str) -> anyhow::Result<()> {
         let Some(pod) = self.fetch(seen).await? else { return Ok(()) };
         if let Some(done) = Restart::read(&pod.metadata, &self.key.name)
-            && let Some(pod) = self.edit_images(&pod, &restart::restore(&pod, &done, error), false).await??
+            && let Some(pod) = self.edit_images(&pod, &image::restore(&pod, &done, error), false).await??
         {
             self.term.index.wrote(pod);
         }

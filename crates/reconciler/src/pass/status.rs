@@ -1,23 +1,17 @@
-//! Writing a set's status and Events, and clearing away its lapsed commands.
+//! Writing a set's status, and clearing away its lapsed commands.
 
-use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::events::v1::Event as KubeEvent;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
-use kube::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::Patch;
 use kube::core::DeserializeGuard;
 use kube::core::error_boundary::InvalidObject;
 use serde_json::json;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
-use sluice_rollout::conditions::{self, Event};
-use sluice_rollout::words;
+use sluice_rollout::events::{self, Event};
+use sluice_rollout::{conditions, words};
 use sluice_runtime::trace;
 use tokio::time::Instant;
 
 use super::{Pass, unless_stale};
-
-/// An Event's note holds 1 KiB.
-const NOTE_BYTES: usize = 1000;
 
 #[derive(Default)]
 pub struct Memory {
@@ -63,7 +57,7 @@ impl Pass<'_> {
         if let Some(failure) = status.failure.as_ref().filter(|_| status.failure != before.failure) {
             self.term.metrics.failures.get_or_create(&[("reason", failure.reason.as_str())]).inc();
         }
-        memory.events.extend(conditions::events(&before, status));
+        memory.events.extend(events::between(&before, status));
         Ok(true)
     }
 
@@ -119,41 +113,6 @@ impl Pass<'_> {
                 .patch(&self.key.name, &Default::default(), &Patch::Merge(patch))
                 .await,
         )?;
-        Ok(())
-    }
-
-    pub(super) async fn announce(&self, set: &ConfigMapSet, memory: &mut Memory) -> anyhow::Result<()> {
-        for Event { warning, reason, message } in std::mem::take(&mut memory.events) {
-            self.publish(set.object_ref(&()), warning, reason.as_str(), &message).await?;
-        }
-        Ok(())
-    }
-
-    /// Logs an Event and sends it. One that the API server does not take is not worth another pass.
-    pub(super) async fn publish(
-        &self,
-        regarding: ObjectReference,
-        warning: bool,
-        reason: &str,
-        note: &str,
-    ) -> anyhow::Result<()> {
-        let (namespace, set) = (&self.key.namespace, &self.key.name);
-        tracing::info!(namespace, set, reason, "{note}");
-        let event = KubeEvent {
-            metadata: ObjectMeta { generate_name: Some(format!("{set}-")), ..ObjectMeta::default() },
-            action: Some("Reconcile".into()),
-            event_time: Some(MicroTime(jiff::Timestamp::now())),
-            note: Some(note[..note.floor_char_boundary(NOTE_BYTES)].into()),
-            reason: Some(reason.into()),
-            regarding: Some(regarding),
-            reporting_controller: Some("sluice.dev/reconciler".into()),
-            reporting_instance: Some(self.term.pod_name.clone()),
-            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
-            ..KubeEvent::default()
-        };
-        if let Err(error) = self.writer::<KubeEvent>()?.create(&Default::default(), &event).await {
-            tracing::debug!(%error, namespace, set, "an Event was not stored");
-        }
         Ok(())
     }
 }

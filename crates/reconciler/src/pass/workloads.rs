@@ -11,7 +11,7 @@ use kube::api::{ApiResource, ListParams, Patch};
 use kube::core::Object;
 use serde::Deserialize;
 use serde_json::json;
-use sluice_api::pod::requirements;
+use sluice_api::pod::pin;
 use sluice_api::revision::Id;
 use sluice_api::{ConfigMapSet, names, selector};
 use sluice_hub::index::{SeenPod, Snapshot};
@@ -77,12 +77,9 @@ impl Pass<'_> {
             for Workload { metadata, spec, .. } in self.list(self.workloads(&kind)).await? {
                 let pod = &spec.template.metadata;
                 let labels = pod.labels.clone().unwrap_or_default();
-                let pin = requirements(pod)
-                    .find(|required| required.set == name)
-                    .and_then(|required| required.version);
                 let follows = selector::matches(&set.spec.selector, &labels)
                     && labels.get(names::INJECT).is_none_or(|inject| inject != "false")
-                    && pin.is_none_or(|pin| pin == target.manifest.custom_version);
+                    && pin(pod, name).is_none_or(|pin| pin == target.manifest.custom_version);
                 let own = memberships().filter(|(labels, _)| selector::matches(&spec.selector, labels));
                 let value = match template::edit(
                     spec.template.named(name),

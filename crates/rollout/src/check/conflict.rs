@@ -46,7 +46,7 @@ fn on_one_pod(spec: &ConfigMapSetSpec, other: &ConfigMapSetSpec, whose: &str, pr
             format!("a pod's one agent cannot be both user {user} and user {theirs} of {whose}: use PostHook or ReStart for one of them"),
         ));
     }
-    if let (Some(sidecar), Some(theirs)) = (&spec.reload_sidecar_config, &other.reload_sidecar_config)
+    if let (Some(sidecar), Some(theirs)) = (spec.sidecar(), other.sidecar())
         && sidecar != theirs
     {
         problems.push(Problem::new(

@@ -16,7 +16,7 @@ mod tests;
 use std::fmt;
 
 pub use conflict::conflicts;
-pub use names::{BadPath, file_path};
+pub use names::{BadPath, file_path, object as object_name};
 use serde_json::Value;
 use shape::Fault;
 use sluice_api::{ConfigMapSet, limits};
@@ -45,7 +45,7 @@ impl fmt::Display for Problem {
 pub struct Findings {
     pub errors: Vec<Problem>,
     /// What is allowed, but probably not meant.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Problem>,
 }
 
 impl Findings {
@@ -54,7 +54,7 @@ impl Findings {
     }
 
     fn warn(&mut self, field: &str, message: impl fmt::Display) {
-        self.warnings.push(format!("{field}: {message}"));
+        self.warnings.push(Problem::new(field, message.to_string()));
     }
 
     fn require(&mut self, field: impl Into<String>, check: Result<(), impl fmt::Display>) {

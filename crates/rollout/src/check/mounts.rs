@@ -1,7 +1,7 @@
 //! Where the files appear, and which effects can serve each kind of mount.
 
 use sluice_api::ConfigMapSetSpec;
-use sluice_api::spec::{Effect, FieldRef, Mount};
+use sluice_api::spec::{Effect, Field, FieldRef, Mount};
 use sluice_api::view::is_within;
 
 use super::{Findings, files, names, quoted};
@@ -61,9 +61,8 @@ fn field_ref(reference: &FieldRef, field: &str, found: &mut Findings) {
         found.error(format!("{field}.apiVersion"), "must be v1");
     }
     let path = &reference.field_path;
-    let key = path.strip_prefix("metadata.labels['").or_else(|| path.strip_prefix("metadata.annotations['"));
-    let check = match key.and_then(|key| key.strip_suffix("']")) {
-        Some(key) => names::label_key(key),
+    let check = match reference.field() {
+        Some(Field::Label(key) | Field::Annotation(key)) => names::label_key(key),
         None => Err(format!(
             "must be metadata.labels['KEY'] or metadata.annotations['KEY'], not {}",
             quoted(path)

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use sluice_api::ConfigMapSetSpec;
+use sluice_api::quantity;
 use sluice_api::spec::{Effect, SidecarConfig, SidecarKind};
 
 use super::{Findings, entry, names, quoted};
@@ -99,27 +100,16 @@ fn resources(resources: &ResourceRequirements, found: &mut Findings) {
             let limit = resources.limits.as_ref().and_then(|limits| limits.get(name));
             if !["cpu", "memory", "ephemeral-storage"].contains(&name.as_str()) && !name.contains('/') {
                 found.error(field, "is not a resource: use cpu, memory or ephemeral-storage");
-            } else if quantity(&amount.0).is_none() {
+            } else if quantity::parse(&amount.0).is_none() {
                 found.error(
                     field,
                     format!("{} is not a quantity: write it like 10m or 16Mi", quoted(&amount.0)),
                 );
             } else if let Some(limit) =
-                limit.filter(|l| quantity(&l.0).is_some_and(|l| quantity(&amount.0) > Some(l)))
+                limit.filter(|l| quantity::parse(&l.0).is_some_and(|l| quantity::parse(&amount.0) > Some(l)))
             {
                 found.error(field, format!("{} is more than the limit of {}: lower it", amount.0, limit.0));
             }
         }
     }
-}
-
-fn quantity(text: &str) -> Option<f64> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let suffix = &text[number.len()..];
-    let power =
-        |suffixes: &[&str]| (0..).zip(suffixes).find(|(_, known)| **known == suffix).map(|(at, _)| at);
-    let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|at| 1000_f64.powi(at - 3));
-    let binary = power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|at| 1024_f64.powi(at + 1));
-    // Rounded to billionths, as Kubernetes does, so that 0.1 and 100m are equal.
-    Some((number.parse::<f64>().ok().filter(|number| *number >= 0.0)? * decimal.or(binary)? * 1e9).round())
 }

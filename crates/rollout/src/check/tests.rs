@@ -167,7 +167,7 @@ fn unknown_fields_decode_but_are_named() {
 #[test]
 fn settings_of_another_effect_draw_a_warning() {
     let found = set(&decode(&manifest("web", "effectPolicy: {signal: {process: nginx}}")).unwrap());
-    assert!(found.errors.is_empty() && found.warnings[0].contains("set type to Signal"), "{found:?}");
+    assert!(found.errors.is_empty() && found.warnings[0].message.contains("set type to Signal"), "{found:?}");
 }
 
 fn conflicting_fields(a: &str, b: &str) -> Vec<String> {

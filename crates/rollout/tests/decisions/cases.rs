@@ -1,6 +1,8 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::{Kind, Reason};
+use sluice_api::revision::Stored;
 use sluice_api::spec::Effect;
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::plan::DisruptionBudget;
@@ -303,6 +305,96 @@ fn status_lost_in_a_failed_rollout_is_rebuilt_from_the_revisions() {
     assert_eq!((after.start_revision, &after.failure), (before.current_revision, &before.failure));
 }
 
+/// The revisions of a set that has had `a`, then `b`, and has failed on `refused`, with the set itself
+/// restored a minute later and nothing else.
+fn backup() -> (World, Vec<Stored>) {
+    let mut world = edited(1, json!({}));
+    world.settle();
+    world.edit("refused");
+    world.settle();
+    world.wait(60);
+    world.pods.clear();
+    world.set.status = None;
+    world.set.metadata.creation_timestamp = Some(Time(world.now));
+    let copies = std::mem::take(&mut world.revisions).into_values();
+    let copies = copies.map(|stored| Stored { created: world.now, ..(*stored).clone() }).collect();
+    (world, copies)
+}
+
+#[test]
+fn restore_ends_on_the_good_revision_in_whatever_order_the_revisions_follow_their_set() {
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let (mut world, copies) = backup();
+        world.settle();
+        for index in order {
+            world.revisions.insert(copies[index].id, copies[index].clone().into());
+            world.settle();
+        }
+        let start = world.version(world.status().start_revision.unwrap());
+        assert_eq!((start, world.reason()), ("b", Reason::Refused), "{order:?}");
+    }
+}
+
+#[test]
+fn restored_set_without_pods_takes_a_change_at_once_only_after_the_restore() {
+    for (seconds, expected) in [(1, "b"), (601, "c")] {
+        let (mut world, copies) = backup();
+        world.revisions = copies.into_iter().map(|copy| (copy.id, copy.into())).collect();
+        world.settle();
+        world.wait(seconds);
+        world.edit("c");
+        world.settle();
+        assert_eq!(world.status().current_custom_version, expected);
+    }
+}
+
+#[test]
+fn new_pods_never_get_the_canary_because_the_current_revision_is_lost() {
+    let mut world = edited(2, json!({}));
+    world.settle();
+    world.set.spec.update_strategy.partition = serde_json::from_value(json!(1)).unwrap();
+    world.edit("c");
+    world.settle();
+    let lost = world.status().current_revision.unwrap();
+    world.revisions.remove(&lost);
+    world.reconcile();
+    let earlier = world.status().start_revision.unwrap();
+    assert_eq!(world.version(earlier), "a");
+    assert!(world.status().condition(Kind::Ready).unwrap().message.ends_with("has been deleted"));
+
+    world.revisions.remove(&earlier);
+    world.reconcile();
+    assert_eq!(world.status().start_revision, Some(lost));
+}
+
+#[test]
+fn repaired_pod_uses_up_the_budget_until_the_kubelet_cannot_be_about_to_restart_it() {
+    let mut world = edited(2, json!({}));
+    world.reconcile();
+    world.run_agents();
+    let (now, replaced) = (world.now, [("main".into(), "crashed".into())].into());
+    world.pod(0).pod.containers[0].state = State::Running(now);
+    world.pod(0).pod.sets[0].restart =
+        Some(sluice_api::pod::Restart { replaced, probation_seconds: Some(35), ..Default::default() });
+    world.wait(34);
+    assert_eq!(world.reconcile(), 0);
+    world.wait(1);
+    assert_eq!(world.reconcile(), 1);
+}
+
+#[test]
+fn status_counts_the_pods_that_have_yet_to_go_back() {
+    let going_back = |world: &World| world.status().rollout.as_ref().unwrap().going_back;
+    let mut world = edited(3, json!({"partition": 1}));
+    world.settle();
+    assert_eq!(going_back(&world), 0);
+    world.command(Commands { abort: true, ..Commands::default() });
+    world.reconcile();
+    assert_eq!(going_back(&world), 2);
+    world.settle();
+    assert_eq!(going_back(&world), 0);
+}
+
 #[test]
 fn disruption_budget_limits_restarts_even_before_its_status_follows() {
     let mut world = edited(4, json!({"maxUnavailable": 4}));
@@ -403,7 +495,8 @@ fn second_restart_waits_while_the_container_that_the_first_replaces_still_runs()
         ("old", running, Some("the registry is down".to_owned()), true),
     ] {
         let replaced = [("main".into(), "old".into())].into();
-        let first = sluice_api::pod::Restart { request: "first".into(), replaced, pull_error };
+        let first =
+            sluice_api::pod::Restart { request: "first".into(), replaced, pull_error, ..Default::default() };
         model.pod.sets[0].restart = Some(first);
         (model.pod.containers[0].id, model.pod.containers[0].state) = (Some(id.into()), state);
         let expected = is_due.then_some(sluice_rollout::restart::Due::Restart { request: "second" });

@@ -204,10 +204,10 @@ impl World {
         let rollout = self.set.status.as_ref().and_then(|status| status.rollout.as_ref());
         let anew = rollout.is_some_and(|rollout| rollout.line != revision.id);
         let fate = self.history().fate_as_head(revision.id, revision.id, anew, self.now);
-        self.revisions.insert(
-            revision.id,
-            Stored { set: "web".into(), id: revision.id, manifest: revision.manifest, fate }.into(),
-        );
+        let created = self.revisions.get(&revision.id).map_or(self.now, |stored| stored.created);
+        let stored =
+            Stored { set: "web".into(), id: revision.id, manifest: revision.manifest, fate, created };
+        self.revisions.insert(revision.id, stored.into());
         let observed = pods.values().map(ModelPod::observed);
         let input = Input {
             set: &self.set,

@@ -9,6 +9,7 @@ use sluice_api::names;
 use sluice_api::pod::{Injected, Injection};
 use sluice_api::revision::SourceRef;
 use sluice_proto::layout::{self, Modes};
+use sluice_rollout::json;
 
 use super::environment::Environment;
 use super::mounts::{Mounts, Standing, same_path};
@@ -208,10 +209,6 @@ fn standing(choice: &Choice, source: &SourceRef) -> Standing {
     } else {
         Standing::Upcoming
     }
-}
-
-fn json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).expect("annotations have only text keys")
 }
 
 fn attach(pod: &mut Pod, patch: &mut Patch, container: &str, mount: VolumeMount) {

@@ -26,12 +26,7 @@ pub fn with_room_for(directories: usize, base: &ResourceRequirements) -> Resourc
 
 /// Rounded up.
 fn mebibytes(quantity: &str) -> Option<u64> {
-    const MIB: f64 = 1_048_576.0;
-    let units =
-        [("Ki", 1024.0), ("Mi", MIB), ("Gi", 1024.0 * MIB), ("k", 1e3), ("M", 1e6), ("G", 1e9), ("", 1.0)];
-    let (number, unit) =
-        units.into_iter().find_map(|(suffix, unit)| Some((quantity.strip_suffix(suffix)?, unit)))?;
-    Some((number.parse::<f64>().ok()? * unit / MIB).ceil() as u64)
+    Some((sluice_api::quantity::parse(quantity)? / 1_048_576.0).ceil() as u64)
 }
 
 #[cfg(test)]
@@ -47,7 +42,7 @@ mod tests {
             (["0.5Gi", "0.5Gi"], ["528Mi", "528Mi"]),
             (["1M", "100M"], ["1M", "112Mi"]),
             (["1M", "1e8"], ["1M", "112Mi"]),
-            (["1M", "1Ti"], ["1M", "1Ti"]),
+            (["1M", "1Ti"], ["1M", "1048592Mi"]),
         ];
         let resources = |[request, limit]: [&str; 2]| -> ResourceRequirements {
             from_value(json!({"requests": {"memory": request}, "limits": {"memory": limit}})).unwrap()

@@ -13,6 +13,7 @@ use kube::Api;
 use kube::core::DeserializeGuard;
 use sluice_api::pod::requirements;
 use sluice_api::{ConfigMapSet, limits, names};
+use sluice_rollout::check;
 
 use self::model::Pod;
 use crate::Webhook;
@@ -113,7 +114,8 @@ impl Webhook {
 
     /// A set that may be too new for the cache.
     async fn fetch_set(&self, namespace: &str, name: &str) -> Result<Option<Arc<Set>>, Refusal> {
-        if !is_name(name) {
+        // The name is a user's text, and goes into a URL's path.
+        if check::object_name(name).is_err() {
             return Ok(None);
         }
         let api = Api::<DeserializeGuard<ConfigMapSet>>::namespaced(self.client.clone(), namespace);
@@ -123,10 +125,4 @@ impl Webhook {
             found.map(|set| set.0.map_err(|error| Refusal::forbidden(unreadable(&error)))).transpose()?;
         Ok(set.filter(|set| set.metadata.deletion_timestamp.is_none()).map(|set| Arc::new(set.into())))
     }
-}
-
-/// Whether a user's text could be an object's name, and so may go into a URL's path.
-fn is_name(text: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.len() <= 253 && text.starts_with(allowed) && text.chars().all(|c| allowed(c) || c == '-' || c == '.')
 }

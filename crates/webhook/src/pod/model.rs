@@ -4,7 +4,7 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::{Deserialize, Deserializer};
-use sluice_api::spec::Mount;
+use sluice_api::spec::{Field, Mount};
 use sluice_api::{Labels, names};
 
 /// Marks the API's copy of a static pod, which the kubelet runs whatever admission does to it.
@@ -51,18 +51,11 @@ impl Pod {
 
     /// The container that an entry of `spec.containers` means.
     pub fn listed(&self, mount: &Mount) -> Option<&Container> {
-        self.container(
-            mount.name.as_deref().or_else(|| self.field(&mount.name_from.as_ref()?.field_ref.field_path))?,
-        )
-    }
-
-    fn field(&self, path: &str) -> Option<&str> {
-        let (map, key) = path.strip_suffix("']")?.split_once("['")?;
-        match map {
-            "metadata.labels" => self.label(key),
-            "metadata.annotations" => self.annotation(key),
-            _ => None,
-        }
+        let named_by_field = || match mount.name_from.as_ref()?.field_ref.field()? {
+            Field::Label(key) => self.label(key),
+            Field::Annotation(key) => self.annotation(key),
+        };
+        self.container(mount.name.as_deref().or_else(named_by_field)?)
     }
 
     pub fn is_exempt(&self) -> bool {

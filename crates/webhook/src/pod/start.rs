@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_api::condition::Kind;
-use sluice_api::pod::{Assignment, requirements};
+use sluice_api::pod::{Assignment, pin};
 use sluice_api::revision::{Id, Manifest};
 use sluice_api::spec::Effect;
 use sluice_api::{ConfigMapSetStatus, names};
@@ -49,7 +49,7 @@ impl Webhook {
         dry_run: bool,
     ) -> Result<Choice, Refusal> {
         let deadline = Instant::now() + PATIENCE;
-        let pinned = requirements(&pod.metadata).filter(|it| it.set == set.name).find_map(|it| it.version);
+        let pinned = pin(&pod.metadata, &set.name);
         loop {
             if let Some(choice) =
                 self.choose(&Question { namespace, pod, set: &set, version: pinned, dry_run }).await?

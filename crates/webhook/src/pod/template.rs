@@ -6,8 +6,8 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::Value;
 use sluice_api::spec::{Sidecar, SidecarConfig, SidecarConfigMap, SidecarKind, SidecarSetRef};
+use sluice_rollout::check::object_name;
 
-use super::is_name;
 use crate::Webhook;
 use crate::inject::Template;
 use crate::review::Refusal;
@@ -33,10 +33,7 @@ pub enum Error {
 
 impl Webhook {
     pub(super) async fn template(&self, namespace: &str, sets: &[&Set]) -> Result<Template, Refusal> {
-        let mut shaping = sets.iter().filter_map(|set| {
-            let sidecar = set.spec.reload_sidecar_config.as_ref();
-            Some((&set.name, sidecar.filter(|sidecar| **sidecar != Sidecar::default())?))
-        });
+        let mut shaping = sets.iter().filter_map(|set| Some((&set.name, set.spec.sidecar()?)));
         let Some((name, sidecar)) = shaping.next() else { return Ok(Template::Stock) };
         if let Some((other, _)) = shaping.find(|(_, other)| *other != sidecar) {
             return Err(Refusal::forbidden(format!(
@@ -66,7 +63,7 @@ impl Webhook {
 
     async fn custom(&self, namespace: &str, from: &SidecarConfigMap) -> Result<Template, Error> {
         let namespace = if from.namespace.is_empty() { namespace } else { &from.namespace };
-        if !is_name(namespace) || !is_name(&from.name) {
+        if object_name(namespace).is_err() || object_name(&from.name).is_err() {
             return Err(Error::Unnamed("configMapRef"));
         }
         let what = || format!("ConfigMap {namespace}/{}", from.name);
@@ -80,7 +77,7 @@ impl Webhook {
 
     /// The SidecarSet must declare the container, so that a set cannot claim one of the application's.
     async fn sidecar_set(&self, from: &SidecarSetRef) -> Result<Template, Error> {
-        if !is_name(&from.name) {
+        if object_name(&from.name).is_err() {
             return Err(Error::Unnamed("sidecarSetRef"));
         }
         let what = || format!("SidecarSet {}", from.name);
@@ -112,13 +109,7 @@ fn parse(text: &str) -> Result<Container, String> {
     let first_line =
         |error: serde_saphyr::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
     let mut value: Value = serde_saphyr::from_str(text).map_err(first_line)?;
-    // People write `cpu: 1`, but a quantity decodes only from text.
-    let lists = value.get_mut("resources").and_then(Value::as_object_mut).into_iter().flatten();
-    for (_, quantity) in lists.filter_map(|(_, list)| list.as_object_mut()).flatten() {
-        if quantity.is_number() {
-            *quantity = quantity.to_string().into();
-        }
-    }
+    value.get_mut("resources").into_iter().for_each(sluice_api::quantity::spell_out);
     let container: Container = serde_path_to_error::deserialize(&value).map_err(|error| error.to_string())?;
     let known = serde_json::to_value(&container).map_err(|error| error.to_string())?;
     match value

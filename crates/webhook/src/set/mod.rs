@@ -62,11 +62,12 @@ impl Webhook {
             let (message, details) = describe(&set.name_any(), "FieldValueForbidden", lacking);
             return Err(Refusal::forbidden(message).with(details));
         }
-        findings.warnings.extend(self.advise(namespace, set).await);
+        let mut warnings: Vec<_> = findings.warnings.iter().map(Problem::to_string).collect();
+        warnings.extend(self.advise(namespace, set).await);
         if let Some(edit) = edit {
-            self.retries.allow(edit, findings.warnings.clone(), Instant::now());
+            self.retries.allow(edit, warnings.clone(), Instant::now());
         }
-        Ok(Allowed::warning(findings.warnings))
+        Ok(Allowed::warning(warnings))
     }
 
     /// The checks that need no cluster. `None` if the spec is as it was, as when a command is given.
@@ -93,13 +94,10 @@ impl Webhook {
         let api = Api::<DeserializeGuard<ConfigMapSet>>::namespaced(self.client.clone(), namespace);
         let listed =
             if cached.len() <= LISTED_AFRESH { api.list(&ListParams::default()).await.ok() } else { None };
-        let mut others: Vec<_> = match listed {
+        let others: Vec<_> = match listed {
             Some(list) => list.items.into_iter().filter_map(|other| other.0.ok()).collect(),
             None => cached.iter().map(|other| other.resource(namespace)).collect(),
         };
-        others.retain(|other| {
-            other.metadata.name != set.metadata.name && other.metadata.deletion_timestamp.is_none()
-        });
         check::conflicts(set, &others)
     }
 }
@@ -115,8 +113,7 @@ fn describe(name: &str, reason: &str, mut problems: Vec<Problem>) -> (String, St
         let message = format!("and {} more errors", problems.len() - SHOWN);
         problems.splice(SHOWN.., [Problem { field: "spec".into(), message }]);
     }
-    let lines: Vec<_> =
-        problems.iter().map(|problem| format!("{}: {}", problem.field, problem.message)).collect();
+    let lines: Vec<_> = problems.iter().map(Problem::to_string).collect();
     let cause = |Problem { field, message }| StatusCause {
         field: Some(field),
         message: Some(message),

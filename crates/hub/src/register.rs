@@ -1,0 +1,96 @@
+//! The beginning and end of this replica's sessions. A pod has one at most: a new stream takes the place
+//! of the old. The register and the index's waker for the pod change under one lock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sluice_api::pod_status::PodReport;
+use sluice_proto::v1;
+use sluice_rollout::pod::{Life, Pod};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tonic::Streaming;
+
+use crate::auth::Agent;
+use crate::outbound::Outbound;
+use crate::service::Shared;
+use crate::session::Session;
+
+/// Streams end after one to two of these, so that tokens are checked again and load evens out.
+const STREAM_LIFE: Duration = Duration::from_secs(3 * 3600);
+/// How long an agent has to come back before its status objects say that it is disconnected.
+const RECONNECT: Duration = Duration::from_secs(3);
+/// The same, for the agents of this replica's previous process.
+const RECONNECT_AFTER_RESTART: Duration = Duration::from_secs(20);
+
+impl Shared {
+    pub async fn serve(
+        self: Arc<Self>,
+        agent: Agent,
+        inbound: Streaming<v1::AgentMessage>,
+        outbound: Outbound,
+    ) {
+        let Agent { namespace, pod, uid } = &agent;
+        let session = Arc::new(Session::new(agent.clone(), outbound.clone()));
+        let woken = self.open(&agent, session.clone());
+        let ending = tokio::select! {
+            Err(status) = session.run(&self, inbound, woken) => Some(status),
+            () = outbound.closed() => None,
+            () = self.shutdown.draining() => None,
+            () = sleep(STREAM_LIFE.mul_f64(1.0 + fastrand::f64())) => None,
+        };
+        self.close(&agent, &session);
+        if let Some(status) = ending {
+            tracing::debug!(namespace, pod, reason = status.message(), "a stream has ended");
+            outbound.fail(status);
+        }
+        drop((session, outbound));
+        sleep(RECONNECT).await;
+        if let Some(pod) = self.index.pod(namespace, pod, uid).filter(|_| !self.shutdown.is_signalled()) {
+            Box::pin(self.release(namespace, &pod)).await;
+        }
+    }
+
+    /// A container that restarts keeps its pod's name, and with it the claims of its previous process.
+    pub async fn release_old_claims(&self) {
+        sleep(RECONNECT_AFTER_RESTART).await;
+        for (namespace, pod) in self.index.abandoned() {
+            self.release(&namespace, &pod).await;
+        }
+    }
+
+    /// Returns the channel on which the index says that it has news for the pod.
+    fn open(&self, agent: &Agent, session: Arc<Session>) -> watch::Receiver<()> {
+        let (wake, woken) = watch::channel(());
+        let mut sessions = self.sessions.lock();
+        if sessions.insert(agent.uid.clone(), session).is_none() {
+            self.metrics.streams.inc();
+        }
+        self.index.set_session(&agent.namespace, &agent.pod, &agent.uid, Some(wake));
+        woken
+    }
+
+    fn close(&self, agent: &Agent, session: &Arc<Session>) {
+        let mut sessions = self.sessions.lock();
+        if sessions.get(&agent.uid).is_some_and(|latest| Arc::ptr_eq(latest, session)) {
+            sessions.remove(&agent.uid);
+            self.metrics.streams.dec();
+            self.index.set_session(&agent.namespace, &agent.pod, &agent.uid, None);
+        }
+    }
+
+    /// Records that a pod is disconnected, unless it has come back here or elsewhere.
+    async fn release(&self, namespace: &str, pod: &Pod) {
+        for membership in pod.sets.iter().filter(|_| pod.life == Life::Serving) {
+            let released = self.status_object(namespace, pod, &membership.injected.name);
+            let released = released.update(|report| {
+                let is_over =
+                    |hub: &String| *hub == self.name && !self.sessions.lock().contains_key(&pod.uid);
+                PodReport { hub: report.hub.clone().filter(|hub| !is_over(hub)), ..report.clone() }
+            });
+            if let Err(error) = released.await {
+                tracing::warn!(%error, namespace, pod = pod.name, "a disconnection was not recorded");
+            }
+        }
+    }
+}
