@@ -5,6 +5,7 @@
 pub mod api;
 mod app;
 mod control_plane;
+pub mod credentials;
 mod disruption;
 pub mod http;
 mod lock;
@@ -12,6 +13,7 @@ mod namespace;
 mod pod;
 pub mod program;
 mod recorder;
+mod replica;
 mod report;
 mod server;
 mod set;
@@ -27,9 +29,10 @@ pub use namespace::{Applied, Namespace};
 pub use pod::PodExt;
 pub use program::{Output, Program};
 pub use recorder::{Moment, Recorder};
+pub use replica::{Launch, Replica};
 pub use serde_json::{Value, json};
 pub use server::{Daemon, Prometheus, Registry, free_port};
-pub use set::Set;
+pub use set::{Set, config_map, holding, message};
 pub use wait::{eventually, until};
 
 /// The namespace that Sluice is installed in.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::api::{self, Refusal};
 use crate::lock::{self, Hold};
-use crate::{App, PodExt, Program, Recorder, Set, eventually, report, until};
+use crate::{App, PodExt, Program, Recorder, Set, control_plane, eventually, report, until};
 
 /// A namespaced kind of object.
 pub trait Kind: Resource<DynamicType = (), Scope = NamespaceResourceScope> + DeserializeOwned {}
@@ -20,7 +20,7 @@ impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Deserialize
 
 pub struct Namespace {
     pub name: String,
-    _hold: Arc<Hold>,
+    _hold: Option<Arc<Hold>>,
 }
 
 /// What the API server stored, and what it warned of.
@@ -38,7 +38,7 @@ impl Namespace {
 
     pub fn labelled(prefix: &str, labels: Value) -> Self {
         let name = format!("{prefix}-{:05x}", fastrand::u32(..1 << 20));
-        let namespace = Self { name, _hold: lock::shared() };
+        let namespace = Self { name, _hold: control_plane::entered().is_none().then(lock::shared) };
         namespace.create(labels);
         namespace
     }
@@ -151,12 +151,12 @@ impl Namespace {
         Set { namespace: self, name: name.to_owned() }
     }
 
-    /// Creates a set from [`Set::manifest`], and waits until it has a current revision.
+    /// Creates a set from [`Set::manifest`], and waits until it is in force.
     #[track_caller]
     pub fn create_set(&self, name: &str, spec: Value) -> Set<'_> {
         self.apply(Set::manifest(name, spec));
         let set = self.set(name);
-        set.wait("the first revision is stored", |status| status.current_revision.is_some());
+        set.wait_in_force();
         set
     }
 

@@ -1,12 +1,12 @@
 //! A handle on one ConfigMapSet. Waits ignore a status that describes an older spec.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use serde_json::{Value, json};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::pod_status::PodReport;
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names};
 
-use crate::{Namespace, api, eventually};
+use crate::{App, Namespace, PodExt, api, eventually, until};
 
 pub struct Set<'a> {
     pub namespace: &'a Namespace,
@@ -14,6 +14,25 @@ pub struct Set<'a> {
 }
 
 impl Set<'_> {
+    /// Waits until the set has a current revision, and no pod that it selects can be admitted without it.
+    #[track_caller]
+    pub fn wait_in_force(&self) {
+        self.wait("the first revision is stored", |status| status.current_revision.is_some());
+        until("the namespace's pods wait for the webhook", || {
+            let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/00-sluice";
+            api::get(path)
+                .is_ok_and(|reply| reply.body["webhooks"].to_string().contains(&self.namespace.name))
+        });
+        let mut probe = App::new(&self.name, 1).container(json!({"name": "unlisted"})).pod("probe");
+        probe["metadata"]["labels"] = json!(self.get().spec.selector.match_labels);
+        let path = format!("{}?dryRun=All", self.namespace.path::<Pod>(""));
+        let warning = format!("ConfigMapSet {} lists none", self.name);
+        // A namespace's own policies may refuse the probe, and then nothing can be learnt from it.
+        until("the webhook knows the set", || {
+            api::post(&path, &probe).ok().is_none_or(|reply| reply.warnings.concat().contains(&warning))
+        });
+    }
+
     /// A `HotUpdate` set that gives the pods of the [`crate::App`] of the same name the file
     /// `/etc/app/config`, holding `v1`. `spec` is merged over that; `null` removes a field.
     pub fn manifest(name: &str, spec: Value) -> Value {
@@ -99,4 +118,19 @@ impl Set<'_> {
     fn selector(&self) -> String {
         format!("{}={}", names::SET, self.name)
     }
+}
+
+/// The manifest of a ConfigMap, as a source of files.
+pub fn config_map(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+/// How many of the pods have this content in a file of [`Set::manifest`]'s directory.
+pub fn holding(pods: &[Pod], file: &str, content: &str) -> usize {
+    pods.iter().filter(|pod| pod.read(&format!("/etc/app/{file}")).as_deref() == Some(content)).count()
+}
+
+/// What the `Ready` condition says.
+pub fn message(status: &ConfigMapSetStatus) -> &str {
+    &status.condition(Kind::Ready).unwrap().message
 }

@@ -20,8 +20,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// For CI. A run begins with one fault of each kind, the quicker ones first.
-    pub const SHORT: Self = Self { seed: Some(1), faults: 10 };
+    /// For CI: one fault of each kind, which is how every run begins.
+    pub const SHORT: Self = Self { seed: Some(1), faults: 13 };
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Everything that CI checks, cheapest first. Test programs are built outside the cluster, where cargo
 //! has its network and its user, and those of `tests/tests` run inside.
 
-use anyhow::{Result, ensure};
 use std::process::Command;
+use std::{fs, thread};
+
+use anyhow::{Result, ensure};
 
 use crate::cluster::{Cluster, Lifetime};
 use crate::process::{Run, step};
@@ -15,6 +17,13 @@ const THREADS: &str = "--test-threads=4";
 
 /// The suite that installs Sluice itself, and so gets a cluster without it.
 const BARE_SUITE: &str = "packages";
+
+/// The suite whose tests have control planes of their own.
+const PRIVATE_SUITE: &str = "platform";
+/// A suite that does little but wait.
+const QUIET_SUITE: &str = "hub";
+/// What the names of tests that need the cluster to themselves have in them.
+const ALONE: &str = "::alone_";
 
 pub fn everything(workspace: &Workspace) -> Result<()> {
     step("Checking formatting and lints");
@@ -39,7 +48,7 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
     let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
     install::install(workspace, &cluster)?;
-    run_each(&suites, |program| inside(&cluster, program, &[]))?;
+    run_suites(&cluster, &suites)?;
     chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
     drop(cluster);
     let cluster = Cluster::bare(workspace)?;
@@ -55,6 +64,41 @@ pub fn suite(workspace: &Workspace, name: &str, arguments: &[String]) -> Result<
     run_each(&programs, |program| inside(&cluster, program, arguments))
 }
 
+/// A test that needs the cluster to itself would have all others wait, so those come last, beside the suite
+/// that does not use the cluster.
+fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
+    let named = |name: &'static str| suites.iter().filter(move |suite| suite.name == name);
+    let others = suites.iter().filter(|suite| ![PRIVATE_SUITE, QUIET_SUITE].contains(&suite.name.as_str()));
+    let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
+    let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
+    let first = beside(named(QUIET_SUITE), shared, || run_each(others, shared));
+    let second = beside(named(PRIVATE_SUITE), shared, || run_each(suites, alone));
+    first.and(second)
+}
+
+/// Runs `programs` during `work`, and prints their output after it.
+fn beside<'a>(
+    programs: impl Iterator<Item = &'a TestProgram> + Send,
+    command: impl Fn(&TestProgram) -> Result<Command> + Send,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let log = tempfile::NamedTempFile::new()?;
+    let output = log.as_file();
+    let quietly = move |program: &TestProgram| {
+        let mut command = command(program)?;
+        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
+        Ok(command)
+    };
+    thread::scope(|scope| {
+        let background = scope.spawn(|| run_each(programs, quietly));
+        let foreground = work();
+        let background = background.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        step("Meanwhile");
+        print!("{}", String::from_utf8_lossy(&fs::read(&log)?));
+        foreground.and(background)
+    })
+}
+
 fn inside(cluster: &Cluster, program: &TestProgram, arguments: &[String]) -> Result<Command> {
     let mut command = cluster.command_in(&program.package, &program.path)?;
     if !arguments.iter().any(|argument| argument.starts_with("--test-threads")) {
@@ -65,7 +109,10 @@ fn inside(cluster: &Cluster, program: &TestProgram, arguments: &[String]) -> Res
 }
 
 /// Runs all the programs, even after one has failed.
-fn run_each(programs: &[TestProgram], command: impl Fn(&TestProgram) -> Result<Command>) -> Result<()> {
+fn run_each<'a>(
+    programs: impl IntoIterator<Item = &'a TestProgram>,
+    command: impl Fn(&TestProgram) -> Result<Command>,
+) -> Result<()> {
     let mut failed = Vec::new();
     for program in programs {
         step(format_args!("Testing {}", program.name));

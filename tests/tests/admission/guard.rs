@@ -60,8 +60,9 @@ fn busy_pod_is_held_and_listed_until_its_work_ends() {
         "dry runs mark nothing"
     );
 
-    let output = ns.kubectl(&["delete", "pod", pod.name()]).fails();
-    assert!(output.contains("3 jobs are still running"), "{output}");
+    until("kubectl says why", || {
+        ns.kubectl(&["delete", "pod", pod.name()]).fails().contains("3 jobs are still running")
+    });
     until("the pod is on the exclude list", || excluded(&ns) == [pod.name()]);
 
     set_jobs(&pod, "many");
@@ -91,7 +92,9 @@ fn namespace_with_a_busy_pod_can_be_deleted() {
     let pod = busy_pod(&ns);
     // The namespace controller may delete the set first, which would leave no guard to pass.
     api::delete(&format!("/api/v1/namespaces/{}", ns.name)).unwrap();
-    ns.try_delete::<Pod>(pod.name()).unwrap();
+    until("the pod may go", || {
+        ns.try_delete::<Pod>(pod.name()).err().is_none_or(|refusal| refusal.code == 404)
+    });
     until("the pod is gone", || ns.get::<Pod>(pod.name()).is_none());
 }
 
@@ -146,7 +149,7 @@ fn restarts_in_place_and_by_eviction_wait_for_a_busy_pod() {
 }
 
 #[test]
-fn busy_pod_is_held_whichever_hub_replica_has_its_stream() {
+fn alone_busy_pod_is_held_whichever_hub_replica_has_its_stream() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("guard-hubs");
     let set = ns.create_set("web", guarded(json!({})));
@@ -174,7 +177,7 @@ impl Drop for Cordoned {
 }
 
 #[test]
-fn drain_waits_for_a_busy_pod_and_says_why() {
+fn alone_drain_waits_for_a_busy_pod_and_says_why() {
     let _alone = Disruption::begin();
     let ns = Namespace::new("guard-drain");
     ns.create_set("web", guarded(json!({})));

@@ -24,10 +24,6 @@ fn start(ns: &Namespace, pod: &Value) -> Pod {
     ns.wait_pod(created["metadata"]["name"].as_str().unwrap(), "the pod is Ready", Pod::is_ready)
 }
 
-fn config_map(name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
-}
-
 fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn without_a_hub_pods_start_turn_ready_serve_and_can_be_deleted() {
+fn alone_without_a_hub_pods_start_turn_ready_serve_and_can_be_deleted() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("no-hub");
     let spec = json!({

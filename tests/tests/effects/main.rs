@@ -13,8 +13,6 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Pod;
 use rustix::process::{Pid, Signal, kill_process};
-use sluice_api::ConfigMapSetStatus;
-use sluice_api::condition::Kind;
 use sluice_api::pod_status::Phase;
 use sluice_api::revision::Id;
 use sluice_tests::*;
@@ -61,10 +59,6 @@ fn kill(pod: &Pod, container: &str) {
 
 fn image(pod: &Pod) -> &str {
     pod.spec.as_ref().unwrap().containers[0].image.as_deref().unwrap()
-}
-
-fn message(status: &ConfigMapSetStatus) -> &str {
-    &status.condition(Kind::Ready).unwrap().message
 }
 
 /// The pods that were ever assigned a revision.

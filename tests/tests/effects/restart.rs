@@ -67,11 +67,11 @@ fn failed_verify_restarts_on_the_old_files_and_the_pod_never_serves_the_new_ones
 fn disruption_budget_holds_the_restart_until_it_allows_one() {
     let ns = Namespace::new("budget");
     let set = ns.create_set("web", restarting(json!({})));
-    deploy(&set, &reads_at_start("web", 1));
     ns.apply(json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "keep"},
         "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
     }));
+    deploy(&set, &reads_at_start("web", 1));
     until("the budget is counted", || {
         ns.get::<PodDisruptionBudget>("keep")
             .unwrap()

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Pod;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::ServerName;
 use sluice_api::names::{CA_BUNDLE, CA_BUNDLE_KEY, HUB_AUDIENCE};
 use sluice_proto::v1::revision_hub_client::RevisionHubClient;
 use sluice_proto::v1::{self, agent_message, hub_message};
@@ -19,12 +18,7 @@ use tonic::{Request, Status, Streaming};
 
 /// A token of a namespace's service account, bound to `pod` if there is one.
 pub fn token_for(namespace: &str, account: &str, audience: &str, pod: Option<&Pod>) -> String {
-    let bound =
-        pod.map(|pod| json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name(), "uid": pod.uid()}));
-    let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-    let reply =
-        api::post(&path, &json!({"spec": {"audiences": [audience], "boundObjectRef": bound}})).unwrap();
-    reply.body["status"]["token"].as_str().unwrap().to_owned()
+    credentials::token(namespace, account, &[audience], pod)
 }
 
 /// What the kubelet would give the pod's agent.
@@ -47,15 +41,7 @@ pub fn address() -> String {
 /// A new connection. Its window is small, so that a stream that is not read soon holds the hub up.
 pub fn connect() -> Channel {
     let bundle = api::get(&format!("/api/v1/namespaces/{SYSTEM}/configmaps/{CA_BUNDLE}")).unwrap().body;
-    let mut roots = rustls::RootCertStore::empty();
-    let pem = bundle["data"][CA_BUNDLE_KEY].as_str().unwrap();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
-    let mut tls =
-        rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+    let mut tls = credentials::trusting(bundle["data"][CA_BUNDLE_KEY].as_str().unwrap());
     tls.alpn_protocols = vec![b"h2".to_vec()];
     let (tls, address) = (TlsConnector::from(Arc::new(tls)), address());
     let endpoint =

@@ -17,10 +17,5 @@ fn idle_pod(ns: &Namespace, app: &str, name: &str) -> Pod {
 
 /// A set whose one file holds `content`.
 fn set_of<'a>(ns: &'a Namespace, name: &str, content: &str) -> Set<'a> {
-    let set = ns
-        .create_set(name, json!({"data": {"config": content}, "updateStrategy": {"maxUnavailable": "100%"}}));
-    let required = App::new(name, 1).annotation(sluice_api::names::REQUIRE, name).pod("probe");
-    let path = format!("{}?dryRun=All", ns.path::<Pod>(""));
-    until("the webhook knows the set", || api::post(&path, &required).is_ok());
-    set
+    ns.create_set(name, json!({"data": {"config": content}, "updateStrategy": {"maxUnavailable": "100%"}}))
 }

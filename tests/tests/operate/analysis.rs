@@ -1,3 +1,5 @@
+//! Analyses, against a real Prometheus.
+
 use k8s_openapi::api::core::v1::Pod;
 use sluice_api::condition::Reason;
 use sluice_api::status::Verdict;

@@ -1,3 +1,5 @@
+//! Argo CD's health check, run by Lua on real statuses.
+
 use sluice_api::ConfigMapSet;
 use sluice_api::condition::Reason;
 use sluice_tests::*;

@@ -1,3 +1,5 @@
+//! What `kubectl sluice doctor` says of pods and of the installation.
+
 use sluice_api::condition::Kind;
 use sluice_tests::*;
 
@@ -38,7 +40,7 @@ fn doctor_says_why_each_pod_is_not_injected_or_not_moving() {
 }
 
 #[test]
-fn doctor_names_a_webhook_that_is_down() {
+fn alone_doctor_names_a_webhook_that_is_down() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("doctor-down");
     disruption.scale(Service::Webhook, 0);

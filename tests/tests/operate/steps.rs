@@ -1,3 +1,5 @@
+//! Steps, bakes, gates and deadlines, also across a restart of the reconciler.
+
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Pod;
 use sluice_api::condition::{Kind, Reason};
@@ -130,7 +132,7 @@ fn evicting_the_canary_does_not_blame_the_revision() {
 }
 
 #[test]
-fn restarting_the_reconciler_neither_restarts_nor_skips_a_bake() {
+fn alone_restarting_the_reconciler_neither_restarts_nor_skips_a_bake() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("bake");
     let set = ns.create_set("web", json!({"updateStrategy": {"steps": [{"pods": 1, "bakeSeconds": 3600}]}}));

@@ -1,3 +1,5 @@
+//! `kubectl sluice status --watch`, as a pipeline uses it.
+
 use sluice_api::ConfigMapSet;
 use sluice_api::condition::Reason;
 use sluice_tests::*;
@@ -11,9 +13,7 @@ fn watch(ns: &Namespace) -> Program {
 #[test]
 fn watch_gives_the_verdict_on_a_source_edit_made_just_before() {
     let ns = Namespace::new("watch-source");
-    let edit = |config: &str| {
-        ns.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, "data": {"config": config}}))
-    };
+    let edit = |config: &str| ns.apply(config_map("web", json!({"config": config})));
     edit("v1");
     let (sources, rules) =
         (json!([{"configMapRef": {"name": "web"}}]), json!([{"file": "config", "format": "yaml"}]));
@@ -26,6 +26,8 @@ fn watch_gives_the_verdict_on_a_source_edit_made_just_before() {
     edit("[v3");
     assert_has(&watch(&ns).fails(), &["InvalidFile", "line 1"]);
     edit("v4");
+    // A stalled set's verdict is waited for only briefly, as the edit may have changed nothing.
+    ns.set("web").wait("the stall is over", |status| !status.is(sluice_api::condition::Kind::Stalled));
     watch(&ns).succeeds();
     assert_eq!(configs(&pods), ["v4"]);
     ns.kubectl(&["label", "configmap", "web", "team=a"]).succeeds();

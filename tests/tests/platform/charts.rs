@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use sluice_tests::*;
 
-use crate::site::Site;
+use crate::site::{MUTATING, Site, registered_bundle};
 
 fn template(chart: &str, values: &str) -> Program {
     Program::new("helm").args(&[
@@ -66,6 +66,26 @@ fn global_registry_and_tag_reach_every_image() {
     ] {
         assert!(rendered.contains(expected), "{expected}");
     }
+}
+
+#[test]
+fn values_in_the_manual_are_ones_that_the_charts_take() {
+    for page in ["docs/install.md", "docs/telemetry.md"] {
+        let text = std::fs::read_to_string(checkout(page)).unwrap();
+        let values = text.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+        let chart = if values.contains("sluice-") { "sluice" } else { "sluice-reconciler" };
+        template(chart, "").args(&["--values=-"]).stdin(values).succeeds();
+    }
+}
+
+#[test]
+fn plain_manifests_give_a_syncer_that_registers_the_webhook() {
+    let _plane = ControlPlane::start();
+    for directory in ["deploy/crds", "deploy/manifests"] {
+        Program::new("kubectl").args(&["apply", "--server-side", "--filename", directory]).succeeds();
+    }
+    let _syncer = Launch::of(SYSTEM, "sluice-syncer").start(&[""; 0]);
+    eventually("the webhook is registered", || registered_bundle(MUTATING));
 }
 
 #[test]

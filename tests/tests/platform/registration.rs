@@ -73,6 +73,35 @@ fn webhook_that_is_down_blocks_only_pods_that_need_it_and_nothing_once_uninstall
     site.uninstall("syncer");
     until("the webhook is withdrawn", || is_withdrawn() && create_pod(&holding.name, json!({})).is_ok());
     assert!(published_bundle(&holding).is_some() && site.secret("sluice-hub-tls", "tls.key").is_some());
+    holding.remove();
+}
+
+#[test]
+fn charts_applied_again_fail_no_admission() {
+    let site = Site::with(&[("webhook", json!({}))]);
+    let (_webhook, address) = site.start_webhook();
+    let values = json!({"webhookUrl": format!("https://{address}")});
+    site.install("syncer", values.clone());
+    let _syncer = site.start("syncer", &[]);
+    let app = Namespace::new("app");
+    let overlapping =
+        json!({"containers": [{"name": "main", "mountPath": "/a"}, {"name": "main", "mountPath": "/a"}]});
+    let is_asked = || {
+        admit_set(&app, overlapping.clone())
+            .is_err_and(|refusal| refusal.message.contains("denied the request"))
+    };
+    until("the API server asks the webhook", || is_asked() && admit_set(&app, json!({})).is_ok());
+
+    for (chart, values) in [("syncer", values), ("webhook", json!({"replicas": 3}))] {
+        let upgrade = site.installing(chart, values);
+        std::thread::scope(|scope| {
+            let upgrade = scope.spawn(|| upgrade.succeeds());
+            while !upgrade.is_finished() {
+                assert!(is_asked());
+                admit_set(&app, json!({})).unwrap();
+            }
+        });
+    }
 }
 
 #[test]

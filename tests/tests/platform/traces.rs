@@ -8,7 +8,7 @@ use sluice_tests::*;
 use crate::{collector::Collector, site::Site};
 
 #[test]
-fn edit_and_admission_each_make_one_trace_across_services() {
+fn alone_edit_and_admission_each_make_one_trace_across_services() {
     let disruption = Disruption::begin();
     let collector = Collector::start(None);
     for (service, protocol) in [(Service::Reconciler, "grpc"), (Service::Webhook, "http/protobuf")] {

@@ -1,10 +1,10 @@
+//! Which revisions are kept, put back or refused.
+
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus};
 use sluice_tests::*;
-
-use crate::holding;
 
 fn is_stored(ns: &Namespace, id: Option<Id>) -> bool {
     ns.get::<ConfigMap>(&id.unwrap().object_name("web")).is_some()
@@ -27,7 +27,7 @@ fn short_history_keeps_the_stable_revision_for_a_replaced_pod() {
     ns.delete::<Pod>(stable.name());
     until("the pod is gone", || ns.get::<Pod>(stable.name()).is_none());
     let pods = ns.ready_pods("app=web", 2);
-    assert_eq!([holding(&pods, "v1"), holding(&pods, "v4")], [1, 1]);
+    assert_eq!([holding(&pods, "config", "v1"), holding(&pods, "config", "v4")], [1, 1]);
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn deleted_set_leaves_pods_their_files_and_its_revisions_go_with_the_pods() {
     until("the unused revision is removed", || !is_stored(&ns, ids[1]));
     assert!(is_stored(&ns, ids[0]), "the kubelet mounts the starting revision");
     assert!(is_stored(&ns, ids[2]), "the pod runs this one");
-    assert_eq!(holding(&pods, "v3"), 1);
+    assert_eq!(holding(&pods, "config", "v3"), 1);
 
     ns.scale("web", 0);
     until("every revision is removed", || set.revisions().is_empty());

@@ -1,8 +1,8 @@
+//! Which pods count, as they come, go and are relabelled.
+
 use k8s_openapi::api::core::v1::Pod;
 use sluice_api::condition::{Kind, Reason};
 use sluice_tests::*;
-
-use crate::holding;
 
 #[test]
 fn relabelled_deleted_and_uninjected_pods_are_counted_as_they_change() {
@@ -21,11 +21,14 @@ fn relabelled_deleted_and_uninjected_pods_are_counted_as_they_change() {
     set.wait("both have left the counts", |status| status.replicas == 1 && status.is(Kind::PodsInjected));
     set.patch(json!({"data": {"config": "v2"}}));
     set.wait_ready(1);
-    assert_eq!([holding(&[ns.pod("leaves")], "v1"), holding(&[ns.pod("stays")], "v2")], [1, 1]);
+    assert_eq!(
+        [holding(&[ns.pod("leaves")], "config", "v1"), holding(&[ns.pod("stays")], "config", "v2")],
+        [1, 1]
+    );
 
     ns.patch::<Pod>("leaves", json!({"metadata": {"labels": {"app": "web"}}}));
     set.wait_ready(2);
-    assert_eq!(holding(&[ns.pod("leaves")], "v2"), 1);
+    assert_eq!(holding(&[ns.pod("leaves")], "config", "v2"), 1);
 
     set.patch(json!({"containers": [{"name": "main", "mountPath": "/etc/elsewhere"}]}));
     set.wait("the pods are outdated", |status| {
@@ -49,7 +52,7 @@ fn pod_that_cannot_reach_the_hub_is_named_and_passed_over() {
         .wait("the pod is named", |status| status.updated_replicas == 1 && !status.is(Kind::AgentsConnected));
     assert!(status.condition(Kind::AgentsConnected).unwrap().message.ends_with(": a-lost"));
     assert_eq!((status.reason(Kind::Ready), status.failed_revision), (Some(Reason::WaitingForPods), None));
-    assert_eq!([holding(&pods[..1], "v1"), holding(&pods[1..], "v2")], [1, 1]);
+    assert_eq!([holding(&pods[..1], "config", "v1"), holding(&pods[1..], "config", "v2")], [1, 1]);
 }
 
 #[test]

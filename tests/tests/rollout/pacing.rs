@@ -1,9 +1,9 @@
+//! How many pods move at once, and which.
+
 use sluice_api::condition::Reason;
 use sluice_api::pod::Assignment;
 use sluice_api::pod_status::Phase;
 use sluice_tests::*;
-
-use crate::holding;
 
 /// Pods whose latest assignment is not confirmed.
 fn in_flight(moment: &Moment) -> usize {
@@ -31,7 +31,7 @@ fn canary_reaches_its_share_then_all_then_goes_back_with_no_pod_replaced() {
         set.patch(json!({"data": {"config": "v2"}, "updateStrategy": {"partition": partition}}));
         let status = set.wait_ready(updated);
         assert_eq!((status.expected_updated_replicas, status.current_revision), (updated, first));
-        assert_eq!(holding(&pods, "v2"), updated as usize);
+        assert_eq!(holding(&pods, "config", "v2"), updated as usize);
     }
     set.patch(json!({"updateStrategy": {"partition": 9}}));
     assert_eq!(set.wait_ready(7).expected_updated_replicas, 1, "raising the partition moves no pod back");
@@ -40,11 +40,11 @@ fn canary_reaches_its_share_then_all_then_goes_back_with_no_pod_replaced() {
     ns.kubectl(&["wait", "cms/web", "--for=jsonpath={.status.updatedReplicas}=10"]).succeeds();
     ns.kubectl(&["wait", "cms/web", "--for=condition=Ready"]).succeeds();
     assert_ne!(set.wait_reason(Reason::RolledOut).current_revision, first);
-    assert_eq!(holding(&pods, "v2"), 10);
+    assert_eq!(holding(&pods, "config", "v2"), 10);
 
     set.patch(json!({"data": {"config": "v1"}}));
     assert_eq!(set.wait_ready(10).current_revision, first);
-    assert_eq!(holding(&pods, "v1"), 10);
+    assert_eq!(holding(&pods, "config", "v1"), 10);
 
     assert_eq!(recorder.peak(in_flight), 1);
     let after = ns.pods("app=web");
@@ -63,11 +63,11 @@ fn restoring_the_current_content_overrides_partition_and_pause() {
     set.wait_ready(2);
     set.patch(json!({"data": {"config": "v3"}, "updateStrategy": {"paused": true}}));
     set.wait_reason(Reason::Paused);
-    assert_eq!(holding(&pods, "v2"), 2);
+    assert_eq!(holding(&pods, "config", "v2"), 2);
 
     set.patch(json!({"data": {"config": "v1"}, "updateStrategy": {"partition": 3}}));
     set.wait_ready(3);
-    assert_eq!(holding(&pods, "v1"), 3);
+    assert_eq!(holding(&pods, "config", "v1"), 3);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn going_back_while_a_pod_is_on_its_way_ends_on_the_first_revision() {
     rustix::process::kill_process(agent, rustix::process::Signal::CONT).unwrap();
 
     set.wait_ready(1);
-    assert_eq!((set.reports()[0].assignment, holding(&pods, "v1")), (2, 1));
+    assert_eq!((set.reports()[0].assignment, holding(&pods, "config", "v1")), (2, 1));
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn each_group_has_its_own_partition() {
     let pods = ns.ready_pods("app=web", 10);
     set.patch(json!({"data": {"config": "v2"}}));
     assert_eq!(set.wait_ready(8).expected_updated_replicas, 8);
-    assert_eq!([holding(&pods[..5], "v2"), holding(&pods[5..], "v2")], [4, 4]);
+    assert_eq!([holding(&pods[..5], "config", "v2"), holding(&pods[5..], "config", "v2")], [4, 4]);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn scaling_up_during_a_canary_keeps_its_share_at_every_moment() {
     ns.scale("web", 30);
     let pods = ns.ready_pods("app=web", 30);
     set.wait_ready(10);
-    assert_eq!(holding(&pods, "v2"), 10);
+    assert_eq!(holding(&pods, "config", "v2"), 10);
     for moment in recorder.moments() {
         let all = moment.live_pods().count();
         let updated = moment.live_pods().filter(|pod| pod.revision("web") == update).count();

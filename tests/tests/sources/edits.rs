@@ -1,3 +1,5 @@
+//! How edits to sources become revisions.
+
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use sluice_api::ConfigMapSet;
 use sluice_api::condition::Reason;
@@ -126,18 +128,26 @@ fn flapping_source_of_a_hundred_sets_is_named_and_costs_bounded_work() {
     until("every set is Ready", || count(Kind::Ready) == 100);
     let recorder = ns.record();
 
-    let (started, mut flips) = (std::time::Instant::now(), 0);
-    until("every set names the flapping", || {
-        for _ in 0..10 {
-            flips += 1;
-            ns.patch::<ConfigMap>("restless", json!({"data": {"config": flips.to_string()}}));
-            std::thread::sleep(std::time::Duration::from_millis(100));
-        }
-        count(Kind::SourcesSettled) == 0
+    let started = std::time::Instant::now();
+    let flips = std::thread::scope(|scope| {
+        let (flipping, stopped) = std::sync::mpsc::channel::<()>();
+        let ns = &ns;
+        let flipper = scope.spawn(move || {
+            let pause = std::time::Duration::from_millis(100);
+            let mut flips = 0;
+            while stopped.recv_timeout(pause) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                flips += 1;
+                ns.patch::<ConfigMap>("restless", json!({"data": {"config": flips.to_string()}}));
+            }
+            flips
+        });
+        until("every set names the flapping", || count(Kind::SourcesSettled) == 0);
+        let status = ns.set("set-0").status();
+        assert_eq!(status.reason(Kind::SourcesSettled), Some(Reason::SourceFlapping));
+        assert!(status.condition(Kind::SourcesSettled).unwrap().message.starts_with("ConfigMap restless"));
+        drop(flipping);
+        flipper.join().unwrap()
     });
-    let status = ns.set("set-0").status();
-    assert_eq!(status.reason(Kind::SourcesSettled), Some(Reason::SourceFlapping));
-    assert!(status.condition(Kind::SourcesSettled).unwrap().message.starts_with("ConfigMap restless"));
     until("the source has settled", || count(Kind::SourcesSettled) == 100);
 
     // One revision in every 15 s of flapping, and one for the end of it.
@@ -153,7 +163,7 @@ fn flapping_source_of_a_hundred_sets_is_named_and_costs_bounded_work() {
 }
 
 #[test]
-fn edit_while_the_reconciler_is_down_makes_exactly_one_rollout() {
+fn alone_edit_while_the_reconciler_is_down_makes_exactly_one_rollout() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("offline");
     let sources: Vec<_> = (0..10)

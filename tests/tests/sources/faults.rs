@@ -1,3 +1,5 @@
+//! Sources that are missing, too large or not watched.
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use sluice_api::condition::Reason;
 
@@ -75,7 +77,7 @@ fn ten_large_revisions_roll_out() {
 }
 
 #[test]
-fn unrelated_secrets_cost_no_service_memory() {
+fn alone_unrelated_secrets_cost_no_service_memory() {
     let _alone = Disruption::begin();
     let ns = Namespace::new("unrelated");
     let resident_mib = || {

@@ -6,27 +6,13 @@ mod restore;
 mod secrets;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use k8s_openapi::api::core::v1::Pod;
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::condition::Kind;
 use sluice_tests::*;
 
-fn config_map(name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
-}
-
 fn secret(name: &str, key: &str, value: &str) -> Value {
     let data = json!({key: BASE64_STANDARD.encode(value)});
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data})
-}
-
-/// How many of the pods have this content in a file of the set.
-fn holding(pods: &[Pod], file: &str, content: &str) -> usize {
-    pods.iter().filter(|pod| pod.read(&format!("/etc/app/{file}")).as_deref() == Some(content)).count()
-}
-
-fn message(status: &ConfigMapSetStatus) -> &str {
-    &status.condition(Kind::Ready).unwrap().message
 }
 
 /// Waits until a revision other than that of `before` is current on every pod.

@@ -1,3 +1,5 @@
+//! A namespace restored from a backup that has no status (P6).
+
 use sluice_api::condition::Reason;
 
 use crate::*;
@@ -15,7 +17,9 @@ fn export(ns: &Namespace, kinds: &str) -> Vec<Value> {
     stripped.collect()
 }
 
-fn restored_namespace_keeps_its_good_revision(kinds: &str) {
+/// With `set_first`, the reconciler gets to act on each object before the next arrives.
+fn restored_namespace_keeps_its_good_revision(set_first: bool) {
+    let kinds = if set_first { "cms,secrets,configmaps" } else { "configmaps,secrets,cms" };
     let ns = Namespace::new("backup");
     ns.apply(config_map("settings", json!({"config": "v1"})));
     ns.apply(secret("login", "password", "p1"));
@@ -39,8 +43,22 @@ fn restored_namespace_keeps_its_good_revision(kinds: &str) {
         Some(export(&ns, kinds)).filter(|backup| json!(backup).to_string().contains("refused it"))
     });
 
+    let workloads = export(&ns, "deployments");
+
     ns.recreate();
-    backup.into_iter().for_each(|object| drop(ns.apply(object)));
+    let is_failed = |object: &Value| object["metadata"]["name"] == before.update_config_map;
+    let (failed, rest): (Vec<_>, Vec<_>) =
+        backup.into_iter().partition(|object| set_first && is_failed(object));
+    for object in rest {
+        ns.apply(object.clone());
+        if set_first && object["metadata"]["name"] == "settings" {
+            set.wait("it has made a revision of its own", |status| status.current_revision.is_some());
+        }
+    }
+    set.wait("the good revision is current", |status| status.start_revision == before.current_revision);
+    failed.into_iter().for_each(|object| drop(ns.apply(object)));
+    set.wait_reason(Reason::Refused);
+    workloads.into_iter().for_each(|object| drop(ns.apply(object)));
     let pods = ns.ready_pods("app=web", 2);
     let after = set.wait("the failure is known again", |status| {
         status.reason(Kind::Ready) == Some(Reason::Refused) && status.ready_replicas == 2
@@ -55,10 +73,10 @@ fn restored_namespace_keeps_its_good_revision(kinds: &str) {
 
 #[test]
 fn restore_in_the_middle_of_a_failed_rollout_keeps_the_good_revision_and_the_ids() {
-    restored_namespace_keeps_its_good_revision("configmaps,secrets,cms,deployments");
+    restored_namespace_keeps_its_good_revision(false);
 }
 
 #[test]
 fn restore_that_applies_the_set_before_its_revisions_does_too() {
-    restored_namespace_keeps_its_good_revision("cms,secrets,configmaps,deployments");
+    restored_namespace_keeps_its_good_revision(true);
 }

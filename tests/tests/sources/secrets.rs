@@ -1,3 +1,5 @@
+//! Secrets: their rotation, their ids, and that their values appear nowhere (P9).
+
 use sluice_api::condition::Reason;
 
 use crate::*;

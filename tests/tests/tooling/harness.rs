@@ -61,7 +61,7 @@ fn private_control_plane_shares_nothing_with_the_cluster() {
 }
 
 #[test]
-fn rollouts_work_again_after_a_disruption() {
+fn alone_rollouts_work_again_after_a_disruption() {
     let disruption = Disruption::begin();
     disruption.scale(Service::Reconciler, 0);
     assert!(Service::Reconciler.pods().is_empty());

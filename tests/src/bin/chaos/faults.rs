@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use rustix::process::{Pid, Signal, kill_process};
-use sluice_api::names::AGENT_CONTAINER;
-use sluice_tests::{PodExt, Program, SYSTEM, Service, Value, api, eventually, json, until};
+use sluice_api::names::{AGENT_CONTAINER, INJECT};
+use sluice_tests::{App, PodExt, Program, SYSTEM, Service, Value, api, eventually, json, until};
 
 use crate::admissions;
 use crate::history::DOOMED;
@@ -41,8 +41,7 @@ pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
         Fault::FreezeLeader => freeze_leader(rng),
         Fault::RestartKubelet => {
             run.disruption.restart_kubelet();
-            // It first reports every pod as unready, and then probes them.
-            sleep(Duration::from_secs(4));
+            await_kubelet(rng);
             Service::ALL.into_iter().for_each(Service::wait_settled);
             admissions::await_steady(run.namespace);
         }
@@ -117,6 +116,18 @@ fn kill(service: Service, pod: &Pod) {
         delete(&format!("{path}?gracePeriodSeconds=0"));
     }
     service.wait_settled();
+}
+
+/// A new kubelet first reports every pod as unready, and then probes them. By the time that it has started
+/// a new pod it has been over the old ones.
+fn await_kubelet(rng: &mut Rng) {
+    let (pods, name) = ("/api/v1/namespaces/default/pods", format!("after-the-kubelet-{}", rng.u32(..)));
+    let pod = App::new("probe", 1).label(INJECT, "false").pod(&name);
+    until("a pod is created", || api::post(pods, &pod).err().is_none_or(|refusal| refusal.code == 409));
+    let path = format!("{pods}/{name}");
+    until("it is Ready", || api::get(&path).is_ok_and(|reply| reply.decode::<Pod>().is_ready()));
+    delete(&path);
+    until("it is gone", || api::get(&path).is_err_and(|refusal| refusal.code == 404));
 }
 
 fn kill_agent(run: &Run, rng: &mut Rng) {

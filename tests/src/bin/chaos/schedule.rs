@@ -48,15 +48,18 @@ enum Lane {
     /// Held by what may fail an admission, and by what must not, so that a failure has one cause.
     Admission,
     Certificates,
+    Revisions,
     Network,
 }
 
 impl Fault {
     fn lanes(self) -> &'static [Lane] {
         match self {
-            // Only the leader's memory can bring a deleted revision back.
-            KillLeader | FreezeLeader | StopHubs | DeleteRevision => &[Leadership],
-            KillWebhook | StopWebhooks | RotateCa | RestartKubelet => &[Admission],
+            KillLeader | FreezeLeader | StopHubs => &[Leadership],
+            // Only the leader's memory can bring a deleted revision back, and until then pods may be refused.
+            DeleteRevision => &[Leadership, Revisions],
+            RotateCa => &[Admission, Revisions],
+            KillWebhook | StopWebhooks | RestartKubelet => &[Admission],
             RestartApiServer => &[Leadership, Admission],
             Upgrade => &[Leadership, Admission, Certificates],
             KillSyncer => &[Certificates],
@@ -116,6 +119,7 @@ mod tests {
             (&[KillLeader, KillAgent][..], &[][..], Some(0)),
             (&[KillLeader, KillAgent], &[FreezeLeader], Some(1)),
             (&[KillWebhook], &[RotateCa], None),
+            (&[DeleteRevision], &[RotateCa], None),
             (&[KillSyncer], &[RotateCa], Some(0)),
             (&[Upgrade, KillSyncer, CutOffAgent], &[KillLeader], Some(2)),
         ] {

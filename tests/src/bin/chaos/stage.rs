@@ -133,7 +133,7 @@ pub fn build(namespace: &Namespace) {
     namespace.apply(source(&HOOK.stamp(0, false)));
     for role in ROLES {
         namespace.apply(role.manifest());
-        namespace.set(role.name).wait("it has a revision", |status| status.current_revision.is_some());
+        namespace.set(role.name).wait_in_force();
     }
     for app in apps() {
         namespace.apply(app);

@@ -21,6 +21,9 @@ pub const RACE: Duration = Duration::from_secs(2);
 /// How old a view may be: watches back off while the API server restarts.
 pub const STALE: Duration = Duration::from_secs(30);
 
+/// The pods' grace period, and the time for the kubelet to start a container and report it.
+const REPAIR_RESTART: Duration = Duration::from_secs(8);
+
 pub enum Change {
     Pod(Box<core::Pod>),
     PodGone(String),
@@ -73,6 +76,9 @@ pub struct Pod {
     pub restarts_allowed: i32,
     /// It has been given a bad revision, and has not confirmed a good one since.
     pub poisoned: bool,
+    /// Until when the restart that its repair asked for may still come. The kubelet's own retry of a
+    /// crashed container can get in first, on the good files.
+    pub repair_ends: Duration,
     /// By set.
     pub members: BTreeMap<String, Member>,
 }
@@ -179,12 +185,15 @@ impl World {
                     member.taken |= member.available_since.is_some_and(|since| now - since >= RACE);
                     (member.target, member.targeted_at) = (target, now);
                     if member.effect == Effect::ReStart {
-                        pod.restarts_allowed += 1;
+                        pod.restarts_allowed += 1 + i32::from(now < pod.repair_ends);
                         pod.poisoned |= is_bad(target.revision);
                     }
                 }
                 if member.effect == Effect::ReStart && member.is_confirmed() {
-                    if pod.poisoned || pod.restarts_allowed > pod.object.restarts() {
+                    if pod.poisoned {
+                        pod.repair_ends = now + REPAIR_RESTART;
+                    }
+                    if now < pod.repair_ends || pod.restarts_allowed > pod.object.restarts() {
                         pod.restarts_allowed = pod.object.restarts();
                     }
                     pod.poisoned = is_bad(member.target.revision);

@@ -7,11 +7,9 @@ use http::Request;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use serde_json::json;
-use sluice_tests::{SYSTEM, api, block_on};
+use sluice_tests::{SYSTEM, api, block_on, credentials};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -52,15 +50,7 @@ pub struct Connection(http1::SendRequest<Full<Bytes>>);
 
 impl Connection {
     pub async fn open(address: &str, ca: &str) -> Self {
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
-        let tls =
-            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let tls = tls
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let tls = credentials::trusting(ca);
         let stream = TcpStream::connect(address).await.unwrap();
         stream.set_nodelay(true).unwrap();
         let name = ServerName::try_from("127.0.0.1").unwrap();

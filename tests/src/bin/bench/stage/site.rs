@@ -1,13 +1,11 @@
-//! A private control plane with Sluice's chart installed. It has no node, so the services run as processes,
-//! each with the flags and the service account of its Deployment.
+//! A private control plane with Sluice's chart installed, and its services as processes.
 
 use std::fs;
-use std::path::PathBuf;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde_json::{Value, json};
+use serde_json::json;
 use sluice_api::names;
-use sluice_tests::{App, ControlPlane, Program, SYSTEM, Set, api, free_port, until};
+use sluice_tests::{App, ControlPlane, Launch, Program, SYSTEM, Set, api, credentials, free_port, until};
 use tempfile::TempDir;
 
 use super::process::Process;
@@ -25,7 +23,7 @@ pub struct Site {
     pub syncer: Process,
     hub: Route,
     replicas: usize,
-    launcher: Launcher,
+    directory: TempDir,
     // Last, so that it outlives the services.
     _plane: ControlPlane,
 }
@@ -36,17 +34,11 @@ pub struct Reconciler {
     port: u16,
 }
 
-struct Launcher {
-    kubeconfig: Value,
-    directory: TempDir,
-}
-
 impl Site {
     /// With a webhook and a syncer, and as yet no reconciler.
     pub fn start() -> Self {
         let plane = ControlPlane::start();
-        let kubeconfig = api::documents(&fs::read_to_string(&plane.kubeconfig).unwrap()).remove(0);
-        let launcher = Launcher { kubeconfig, directory: TempDir::new_in("/run").unwrap() };
+        let directory = TempDir::new_in("/run").unwrap();
         let (hub, webhook_address) = (Route::new(), format!("127.0.0.1:{}", free_port()));
         create_namespace(SYSTEM);
         let ca = issue_certificates();
@@ -63,21 +55,23 @@ impl Site {
         api::delete(&format!("/api/v1/namespaces/{SYSTEM}/services/sluice-hub")).unwrap();
         until("the CRDs are served", || api::get("/apis/sluice.dev/v1alpha1/configmapsets").is_ok());
 
-        let syncer = launcher.service("sluice-syncer", "syncer", &[]);
-        let token = launcher.file("hub-token", &token("sluice-webhook", &[names::HUB_AUDIENCE]));
+        let syncer = service("sluice-syncer", "syncer", &[]);
+        let token = directory.path().join("hub-token");
+        fs::write(&token, credentials::token(SYSTEM, "sluice-webhook", &[names::HUB_AUDIENCE], None))
+            .unwrap();
         let flags = [
             format!("--address={webhook_address}"),
             format!("--hub={}", hub.address()),
             format!("--hub-token-file={}", token.display()),
         ];
-        let webhook = launcher.service("sluice-webhook", "webhook", &flags);
+        let webhook = service("sluice-webhook", "webhook", &flags);
         until("the API server asks the webhook", || {
             let overlapping = json!({"containers": [{"name": "main", "mountPath": "/a"}, {"name": "main", "mountPath": "/a"}]});
             let path = "/apis/sluice.dev/v1alpha1/namespaces/default/configmapsets?dryRun=All";
             api::post(path, &Set::manifest("probe", overlapping))
                 .is_err_and(|refusal| refusal.message.contains("denied the request"))
         });
-        Self { ca, webhook_address, webhook, syncer, hub, replicas: 0, launcher, _plane: plane }
+        Self { ca, webhook_address, webhook, syncer, hub, replicas: 0, directory, _plane: plane }
     }
 
     /// A replica that gets the hub's new connections and holds the lease.
@@ -97,7 +91,7 @@ impl Site {
         let ready =
             json!({"status": {"podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}});
         api::patch(&format!("{}/status", replica_path(&name)), &ready).unwrap();
-        self.launcher.reconciler(&name, free_port())
+        Reconciler::start(&name, free_port())
     }
 
     /// Stops a replica while `work` runs, and then starts it afresh under the same name.
@@ -105,7 +99,7 @@ impl Site {
         let (name, port) = (reconciler.process.name.clone(), reconciler.port);
         reconciler.process.stop();
         work();
-        let reconciler = self.launcher.reconciler(&name, port);
+        let reconciler = Reconciler::start(&name, port);
         reconciler.process.wait_reconciling();
         reconciler
     }
@@ -116,7 +110,9 @@ impl Site {
 
     /// A server that gives every request this answer, and its address.
     pub fn fixed_reply(&self, reply: &str) -> (Process, String) {
-        self.stand_in("fixed-reply", &[format!("--reply={}", self.launcher.file("reply", reply).display())])
+        let file = self.directory.path().join("reply");
+        fs::write(&file, reply).unwrap();
+        self.stand_in("fixed-reply", &[format!("--reply={}", file.display())])
     }
 
     /// The webhook's code with the present sets and no hub, and its address.
@@ -126,19 +122,20 @@ impl Site {
 
     fn stand_in(&self, name: &str, flags: &[String]) -> (Process, String) {
         let address = format!("127.0.0.1:{}", free_port());
-        let first = [
-            servers::COMMAND.into(),
-            format!("--address={address}"),
-            format!("--hub={}", self.hub.address()),
-        ];
-        let arguments = [&first, flags, &chart_flags("sluice-webhook")].concat();
+        let addresses = [format!("--address={address}"), format!("--hub={}", self.hub.address())];
+        let mut launch = Launch::of(SYSTEM, "sluice-webhook");
         // This path holds even if a build has replaced the file.
-        let program = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
-        (Process::start(name, &program, &self.launcher.kubeconfig("sluice-webhook"), &arguments), address)
+        launch.command.splice(..1, [format!("/proc/{}/exe", std::process::id()), servers::COMMAND.into()]);
+        (Process::start(name, launch, &[&addresses, flags].concat()), address)
     }
 }
 
 impl Reconciler {
+    fn start(name: &str, port: u16) -> Self {
+        let flags = [format!("--hub-address=127.0.0.1:{port}"), "--shutdown-delay-seconds=0".into()];
+        Self { process: service("sluice-reconciler", name, &flags), port }
+    }
+
     /// SIGKILL, and the end of its pod.
     pub fn kill(self) {
         let path = replica_path(&self.process.name);
@@ -147,29 +144,11 @@ impl Reconciler {
     }
 }
 
-impl Launcher {
-    fn reconciler(&self, name: &str, port: u16) -> Reconciler {
-        let flags = [format!("--hub-address=127.0.0.1:{port}"), "--shutdown-delay-seconds=0".into()];
-        Reconciler { process: self.service("sluice-reconciler", name, &flags), port }
-    }
-
-    fn service(&self, service: &str, name: &str, flags: &[String]) -> Process {
-        let arguments = [&chart_flags(service), flags].concat();
-        let program = std::env::current_exe().unwrap().with_file_name(service);
-        Process::start(name, &program, &self.kubeconfig(service), &arguments)
-    }
-
-    fn kubeconfig(&self, account: &str) -> PathBuf {
-        let mut config = self.kubeconfig.clone();
-        config["users"][0]["user"] = json!({"token": token(account, &[])});
-        self.file(account, &config.to_string())
-    }
-
-    fn file(&self, name: &str, text: &str) -> PathBuf {
-        let path = self.directory.path().join(name);
-        fs::write(&path, text).unwrap();
-        path
-    }
+/// The binary of the same build as this program.
+fn service(service: &str, name: &str, flags: &[String]) -> Process {
+    let mut launch = Launch::of(SYSTEM, service);
+    launch.command[0] = std::env::current_exe().unwrap().with_file_name(service).display().to_string();
+    Process::start(name, launch, flags)
 }
 
 pub fn create_namespace(name: &str) {
@@ -178,21 +157,8 @@ pub fn create_namespace(name: &str) {
     api::apply(None, name, &account).unwrap();
 }
 
-fn chart_flags(service: &str) -> Vec<String> {
-    let mut deployment =
-        api::get(&format!("/apis/apps/v1/namespaces/{SYSTEM}/deployments/{service}")).unwrap();
-    serde_json::from_value(deployment.body["spec"]["template"]["spec"]["containers"][0]["args"].take())
-        .unwrap()
-}
-
 fn replica_path(name: &str) -> String {
     format!("/api/v1/namespaces/{SYSTEM}/pods/{name}")
-}
-
-fn token(account: &str, audiences: &[&str]) -> String {
-    let path = format!("/api/v1/namespaces/{SYSTEM}/serviceaccounts/{account}/token");
-    let request = json!({"spec": {"audiences": audiences, "expirationSeconds": 86_400}});
-    api::post(&path, &request).unwrap().body["status"]["token"].as_str().unwrap().to_owned()
 }
 
 /// The syncer's own certificates name Services, which have no DNS here. Returns the CA.
