@@ -28,6 +28,7 @@ pub struct Authenticator {
     webhook_user: String,
     agent_turns: Semaphore,
     webhook_turns: Semaphore,
+    queue_time: Duration,
     /// When each of the webhook's tokens was reviewed, by its digest.
     trusted: Mutex<HashMap<[u8; 32], Instant>>,
 }
@@ -47,6 +48,7 @@ impl Authenticator {
             webhook_user: format!("system:serviceaccount:{namespace}:sluice-webhook"),
             agent_turns: Semaphore::new(REVIEWS),
             webhook_turns: Semaphore::new(REVIEWS),
+            queue_time: LONGEST_QUEUE_TIME,
             trusted: Mutex::default(),
         }
     }
@@ -83,8 +85,8 @@ impl Authenticator {
     }
 
     async fn review(&self, token: &str, turns: &Semaphore, metrics: &Metrics) -> tonic::Result<UserInfo> {
+        let turn = timeout(self.queue_time, turns.acquire()).await;
         let review = async {
-            let turn = timeout(LONGEST_QUEUE_TIME, turns.acquire()).await;
             let _turn =
                 turn.map_err(|_| Status::resource_exhausted("too many tokens are waiting to be checked"))?;
             let spec =
@@ -101,7 +103,8 @@ impl Authenticator {
             (status.user.filter(|_| status.authenticated == Some(true) && for_us))
                 .ok_or_else(|| Status::unauthenticated(format!("the token is not valid for {HUB_AUDIENCE}")))
         };
-        let result = review.await;
+        // Boxed only now, so that a caller who waits holds little memory.
+        let result = Box::pin(review).await;
         metrics.token_review(&result);
         result
     }
@@ -112,4 +115,29 @@ fn token(metadata: &MetadataMap) -> tonic::Result<&str> {
     (token.filter(|token| (1..=MAX_TOKEN_BYTES).contains(&token.len()))).ok_or_else(|| {
         Status::unauthenticated("send a service account token as `authorization: Bearer TOKEN`")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn crowd_of_agents_is_turned_away_and_does_not_hold_up_the_webhook() {
+        // The port is closed again, so a review that gets its turn fails at once.
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let config = kube::Config::new(format!("http://{closed}").parse().unwrap());
+        let mut auth = Authenticator::new(Client::try_from(config).unwrap(), "sluice");
+        auth.queue_time = Duration::from_millis(10);
+        let metrics = Metrics::new(&sluice_runtime::metrics::Metrics::new("test"));
+        let mut metadata = MetadataMap::new();
+        metadata.insert("authorization", "Bearer token".parse().unwrap());
+
+        let _crowd = auth.agent_turns.acquire_many(REVIEWS as u32).await.unwrap();
+        let webhook = auth.webhook(&metadata, &metrics).await.unwrap_err();
+        let agent = auth.agent(&metadata, &metrics).await.unwrap_err();
+        assert_eq!(
+            [webhook.code(), agent.code()],
+            [tonic::Code::Unavailable, tonic::Code::ResourceExhausted]
+        );
+    }
 }

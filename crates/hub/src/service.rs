@@ -15,6 +15,7 @@ use sluice_rollout::pod::Pod;
 use sluice_rollout::{Clock, draining, words};
 use sluice_runtime::shutdown::Shutdown;
 use sluice_runtime::{Runtime, trace};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tonic::body::Body;
 use tonic::service::Routes;
@@ -47,6 +48,8 @@ pub(crate) struct Shared {
     pub index: Arc<Index>,
     pub contents: Contents,
     pub metrics: Metrics,
+    /// A session waits here before it builds a write, so that a crowd of them holds little memory.
+    pub writers: Semaphore,
     auth: Authenticator,
     pub shutdown: Shutdown,
     /// One for each pod, by UID.
@@ -62,6 +65,7 @@ impl Hub {
             index,
             contents,
             metrics: Metrics::new(&runtime.metrics),
+            writers: Semaphore::new(Options::PATIENT.concurrency),
             auth: Authenticator::new(runtime.client(Options::PROMPT)?, &runtime.namespace),
             shutdown: runtime.shutdown.clone(),
             sessions: Mutex::default(),

@@ -143,8 +143,12 @@ impl Session {
                     false => tracing::Span::none(),
                 };
                 trace::set_parent(&span, &report.traceparent);
-                let write = self.write(hub, &pod, &report, recorded.contains_key(&set));
-                match Box::pin(write).instrument(span).await {
+                let turn = hub.writers.acquire().await;
+                let written = Box::pin(self.write(hub, &pod, &report, recorded.contains_key(&set)))
+                    .instrument(span)
+                    .await;
+                drop(turn);
+                match written {
                     Ok(true) => drop(recorded.insert(set, report)),
                     Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),
                     Err(error) if crate::is_namespace_terminating(&error) => {}

@@ -91,15 +91,21 @@ impl Pod {
         let (no_spec, no_status) = Default::default();
         let (spec, status) =
             (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
-        let Injection { agent, sets } = Injection::read(meta).unwrap_or_default();
+        let Injection { agent, mut sets } = Injection::read(meta).unwrap_or_default();
+        // Caches hold one of these for every pod, and a decoded list has room for four.
+        for set in &mut sets {
+            set.views.shrink_to_fit();
+            set.containers.shrink_to_fit();
+        }
         let condition = |kind| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let created = meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let init = spec.init_containers.iter().flatten().map(|container| (container, true));
         let all = init.chain(spec.containers.iter().map(|container| (container, false)));
-        let (agent, containers): (Vec<_>, Vec<_>) = (all.clone())
+        let (agent, mut containers): (Vec<_>, Vec<_>) = (all.clone())
             .filter(|(container, _)| container.name != names::SEED_CONTAINER)
             .map(|(container, init)| Container::read(container, init, status))
             .partition(|container| Some(&container.name) == agent.as_ref());
+        containers.shrink_to_fit();
         let ports = all.flat_map(|(container, _)| container.ports.iter().flatten());
         Self {
             name: meta.name.clone().unwrap_or_default(),

@@ -35,34 +35,33 @@ enum Failure {
 }
 
 impl Plan<'_> {
-    /// A new pod matches at most one of the three pod entries.
+    /// A new pod matches at most one of the three pod entries. That of the namespaces with a set has no match
+    /// condition, for which the API server would have to convert each pod.
     pub fn mutating(&self) -> Vec<MutatingWebhook> {
         let requires = format!(
             "has(object.metadata.annotations) && '{}' in object.metadata.annotations",
             names::REQUIRE
         );
-        let pods = |name, failure, namespaces, required: bool| {
+        let pods = |name, failure, namespaces, match_conditions| {
             let entry = ValidatingWebhook {
                 namespace_selector: Some(namespaces),
                 object_selector: Some(selector([not_opted_out()])),
-                match_conditions: match required {
-                    true => condition("requires-a-set", &requires),
-                    false => condition("requires-no-set", &format!("!({requires})")),
-                },
+                match_conditions,
                 ..self.entry(name, "/mutate-pod", failure, rule("", "v1", "pods", &["CREATE"]))
             };
             mutating(entry, "IfNeeded")
         };
-        let outside = |names: Vec<&String>| selector([requirement(NAMESPACE_NAME, "NotIn", names)]);
-        let others = outside(self.excluded.union(self.holding).collect());
+        let others = selector([requirement(NAMESPACE_NAME, "NotIn", self.excluded.union(self.holding))]);
+        let (required, unrequired) =
+            (condition("requires-a-set", &requires), condition("requires-no-set", &format!("!({requires})")));
         let mut entries = vec![
             mutating(self.sets("default.sets", "/mutate-set"), "Never"),
-            pods("required.pods", Failure::Closed, outside(self.excluded.iter().collect()), true),
+            pods("required.pods", Failure::Closed, others.clone(), required),
             // This covers a set and its pods applied together, before the set's namespace is listed.
-            pods("other.pods", Failure::Open { seconds: 2 }, others, false),
+            pods("other.pods", Failure::Open { seconds: 2 }, others, unrequired),
         ];
         entries
-            .extend(self.selected().map(|selected| pods("selected.pods", Failure::Closed, selected, false)));
+            .extend(self.selected().map(|selected| pods("selected.pods", Failure::Closed, selected, None)));
         entries
     }
 
@@ -204,7 +203,7 @@ mod tests {
         };
         let condition = if required { "requires-a-set" } else { "requires-no-set" };
         let entries = plan.mutating().into_iter().filter(|entry| {
-            entry.match_conditions.as_ref().unwrap()[0].name == condition
+            entry.match_conditions.iter().flatten().all(|it| it.name == condition)
                 && selects(&entry.namespace_selector, NAMESPACE_NAME, namespace)
                 && selects(&entry.object_selector, names::INJECT, inject)
         });

@@ -29,13 +29,9 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let build = if options.debug { Build::Debug } else { Build::Release };
     if !options.no_build {
         step("Building Sluice and the benchmarks");
-        let binaries = [&SERVICES[..], &[BENCH]].concat();
-        if options.debug {
-            workspace.build(&[&binaries[..], &[AGENT]].concat())?;
-        } else {
-            let selection = binaries.iter().flat_map(|name| ["--bin", name]);
-            workspace.cargo("build").args(["--release", "--workspace"]).args(selection).run()?;
-            workspace.cargo("build").args(["--profile=agent", "--package", AGENT]).run()?;
+        match build {
+            Build::Debug => workspace.build(&[&SERVICES[..], &[BENCH, AGENT]].concat())?,
+            Build::Release => workspace.build_release(BENCH)?,
         }
     }
     // A mistake, or a request for help, should not cost a cluster.

@@ -35,7 +35,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         Tools::provide(workspace, &[catalog::SKOPEO])?;
     }
     if !options.no_build {
-        build(workspace, options.debug)?;
+        if options.debug { workspace.build_all() } else { workspace.build_release(PLUGIN) }?;
     }
     let binary = |name| workspace.binary(if options.debug { Build::Debug } else { Build::Release }, name);
     let output = options.output.clone().unwrap_or_else(|| workspace.root.join("dist"));
@@ -64,16 +64,6 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-fn build(workspace: &Workspace, debug: bool) -> Result<()> {
-    if debug {
-        return workspace.build_all();
-    }
-    let packages = SERVICES.into_iter().chain([PLUGIN]).flat_map(|name| ["--package", name]);
-    workspace.cargo("build").args(["--locked", "--release"]).args(packages).run()?;
-    // Alone, so that the features that the services need do not enlarge it.
-    workspace.cargo("build").args(["--locked", "--profile=agent", "--package", AGENT]).run()
 }
 
 fn package_chart(tools: &Tools, chart: &Path, registry: Option<&Registry>, output: &Path) -> Result<PathBuf> {

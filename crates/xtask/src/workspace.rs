@@ -82,6 +82,14 @@ impl Workspace {
         self.cargo("build").args(["--workspace", "--keep-going"]).args(selection).run()
     }
 
+    /// Builds the services, the agent and one more binary, as they are shipped.
+    pub fn build_release(&self, binary: &str) -> Result<()> {
+        let selection = SERVICES.into_iter().chain([binary]).flat_map(|name| ["--bin", name]);
+        self.cargo("build").args(["--locked", "--release", "--workspace"]).args(selection).run()?;
+        // Alone, so that the features that the services need do not enlarge it.
+        self.cargo("build").args(["--locked", "--profile=agent", "--package", AGENT]).run()
+    }
+
     /// Builds the services, the agent, the plugin and the generator of CRDs.
     pub fn build_all(&self) -> Result<()> {
         step("Building Sluice");

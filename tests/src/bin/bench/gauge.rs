@@ -2,15 +2,27 @@
 //! count of writes.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
-use sluice_tests::api;
+use sluice_tests::{api, wait};
 
 pub fn seconds(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
     work();
     start.elapsed().as_secs_f64()
+}
+
+/// At a fixed interval: the harness's waits slow down, which would blur a time.
+pub fn poll<T>(interval: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < wait::LIMIT, "waited {:?} in vain", wait::LIMIT);
+        thread::sleep(interval);
+    }
 }
 
 /// A process's resident bytes, the pages of its binary included.

@@ -53,6 +53,8 @@ pub enum Row {
     Rest,
     /// The death of a hub replica
     Failover,
+    /// The repair of a damaged webhook configuration
+    Repair,
 }
 
 fn at_least(least: u64) -> RangedU64ValueParser<usize> {

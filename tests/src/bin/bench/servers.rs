@@ -14,6 +14,7 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
+use prometheus_client::metrics::counter::Counter;
 use sluice_api::ConfigMapSet;
 use sluice_runtime::Runtime;
 use sluice_runtime::client::Options;
@@ -23,6 +24,9 @@ use sluice_webhook::Webhook;
 
 /// The first argument that makes the benchmarks' program one of these servers.
 pub const COMMAND: &str = "serve";
+
+/// The metric that counts the requests which the fixed reply has begun to read.
+pub const STREAMS: &str = "sluice_requests_total";
 
 #[derive(Parser)]
 struct Command {
@@ -38,13 +42,17 @@ pub fn serve() -> ExitCode {
     sluice_runtime::run("bench", flags.runtime.clone(), async |runtime| {
         let unready = runtime.ready.guard("the start");
         let identity = Identity::from_secret(&runtime, &flags.tls_secret)?;
-        let server = Server::bind(flags.address, &identity, Limits::default())?;
+        let server =
+            Server::bind(flags.address, &identity, Limits { connections: 60_000, ..Limits::default() })?;
         if let Some(reply) = reply {
             let reply = Bytes::from(std::fs::read(reply)?);
+            let begun: Counter = runtime.metrics.register("requests", "Requests begun", Counter::default());
             drop(unready);
-            server
-                .serve(runtime.shutdown.clone(), service_fn(move |request| answer(request, reply.clone())))
-                .await;
+            let service = service_fn(move |request| {
+                begun.inc();
+                answer(request, reply.clone())
+            });
+            server.serve(runtime.shutdown.clone(), service).await;
         } else {
             let webhook = Arc::new(alone(&runtime, &flags).await?);
             drop(unready);

@@ -2,9 +2,11 @@
 
 mod admission;
 mod failover;
+mod floor;
 mod growth;
 mod node;
 mod pods;
+mod repair;
 mod rest;
 mod review;
 mod sets;
@@ -18,7 +20,7 @@ use crate::{plot, report};
 const MIB: f64 = 1024.0 * 1024.0;
 
 pub fn measure(options: &Options) {
-    allow_streams(options.pods.max(options.sets));
+    allow_streams((options.pods * 2).max(options.sets));
     let mut charts = Vec::new();
     if options.wants_any(&[Row::Edit, Row::Rollout, Row::Start, Row::Memory]) {
         node::measure(options);
@@ -36,10 +38,13 @@ pub fn measure(options: &Options) {
     if options.wants(Row::Rest) {
         rest::measure(options);
     }
+    if options.wants(Row::Repair) {
+        repair::measure(options.repeats);
+    }
     report::progress("done");
 }
 
-/// Each agent takes a file descriptor in this process.
+/// Each agent, and each stream of the floor, takes a file descriptor in this process.
 fn allow_streams(agents: usize) {
     let (limit, needed) = (getrlimit(Resource::Nofile), agents as u64 + 500);
     assert!(

@@ -1,14 +1,14 @@
 //! The rows with real pods, on the cluster's node. Files are read through `/proc`, as the container sees them.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use sluice_api::names;
-use sluice_tests::{App, Namespace, PodExt, Service, json, until, wait};
+use sluice_tests::{App, Namespace, PodExt, Service, json, until};
 
 use super::MIB;
-use crate::gauge::{self, seconds};
+use crate::gauge::{self, poll, seconds};
 use crate::options::{Options, Row};
 use crate::report::{self, Samples, Target, Unit};
 use crate::stage::edit::{Edit, SetName};
@@ -38,7 +38,7 @@ pub fn measure(options: &Options) {
         });
         let edits = options.wants(Row::Edit).then(|| edits(&namespace, options.repeats * 7));
         if options.wants(Row::Start) {
-            start(&namespace, options.repeats + 2);
+            start(&namespace, options.repeats * 3);
         }
         if options.wants_any(&[Row::Rollout, Row::Memory]) {
             ten_pods(&namespace, options);
@@ -114,10 +114,13 @@ fn start(namespace: &Namespace, count: usize) {
     let second = json!({"name": "second", "image": main["image"], "command": main["command"]});
     let mut sidecar = second.clone();
     sidecar["restartPolicy"] = json!("Always");
-    let plain = |spec| App::new("plain", 1).spec(spec);
+    // Pods get a token by default, and the kubelet waits for volumes only if a pod has any.
+    let usual = |name| App::new(name, 1).spec(json!({"automountServiceAccountToken": true}));
+    let plain = |spec| usual("plain").spec(spec);
     let mut shapes = [
-        ("an injected pod", App::new("injected", 1)),
+        ("an injected pod", usual("injected")),
         ("a plain pod", plain(json!({}))),
+        ("a plain pod with no volume, not even a token", App::new("plain", 1)),
         ("busybox as init container and sidecar", plain(json!({"initContainers": [seed, sidecar]}))),
         (
             "busybox as init container and second container",
@@ -186,16 +189,4 @@ fn memory(label: &str, pods: &[Pod], container: Option<&str>, mebibytes: f64) {
     });
     let resident = Samples::of(Unit::Bytes, resident);
     report::judge(label, resident.median(), Unit::Bytes, Target::AtMost(mebibytes * MIB));
-}
-
-/// At a fixed interval: the harness's waits slow down, which would blur a time.
-fn poll<T>(interval: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = probe() {
-            return value;
-        }
-        assert!(start.elapsed() < wait::LIMIT, "waited {:?} in vain", wait::LIMIT);
-        thread::sleep(interval);
-    }
 }

@@ -8,7 +8,7 @@ use sluice_api::names;
 use sluice_tests::{api, client};
 
 use super::growth::{self, Point};
-use super::{MIB, failover};
+use super::{MIB, failover, floor};
 use crate::gauge::seconds;
 use crate::options::{Options, Row};
 use crate::plot::Chart;
@@ -47,6 +47,9 @@ pub fn measure(options: &Options) -> Vec<Chart> {
     }
     if let Some(largest) = points.last() {
         judge(options, largest);
+    }
+    if options.wants(Row::Memory) {
+        floor::measure(&site, options.pods);
     }
     let charts = options.wants(Row::Growth).then(|| growth::judge("pods in one set", &points));
     if options.wants(Row::Failover) {

@@ -7,11 +7,13 @@ use http::Request;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use serde_json::json;
 use sluice_tests::{SYSTEM, api, block_on, credentials};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::stage::edit::SetName;
 use crate::stage::fleet::application;
@@ -46,15 +48,18 @@ impl Exchange {
     }
 }
 
+pub async fn dial(address: &str, tls: ClientConfig) -> TlsStream<TcpStream> {
+    let stream = TcpStream::connect(address).await.unwrap();
+    stream.set_nodelay(true).unwrap();
+    let name = ServerName::try_from("127.0.0.1").unwrap();
+    TlsConnector::from(Arc::new(tls)).connect(name, stream).await.unwrap()
+}
+
 pub struct Connection(http1::SendRequest<Full<Bytes>>);
 
 impl Connection {
     pub async fn open(address: &str, ca: &str) -> Self {
-        let tls = credentials::trusting(ca);
-        let stream = TcpStream::connect(address).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        let name = ServerName::try_from("127.0.0.1").unwrap();
-        let stream = TlsConnector::from(Arc::new(tls)).connect(name, stream).await.unwrap();
+        let stream = dial(address, credentials::trusting(ca)).await;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.unwrap();
         tokio::spawn(connection);
         Self(sender)
