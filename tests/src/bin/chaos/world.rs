@@ -107,6 +107,7 @@ impl World {
     pub fn after(&self, change: Change, now: Duration) -> Self {
         let mut world = Self { now, ..self.clone() };
         // What held before the change has held until now.
+        world.follow_moves();
         world.take_stock();
         match change {
             Change::Pod(object) => {
@@ -185,16 +186,16 @@ impl World {
                     member.taken |= member.available_since.is_some_and(|since| now - since >= RACE);
                     (member.target, member.targeted_at) = (target, now);
                     if member.effect == Effect::ReStart {
-                        pod.restarts_allowed += 1 + i32::from(now < pod.repair_ends);
+                        pod.restarts_allowed += 1;
                         pod.poisoned |= is_bad(target.revision);
                     }
                 }
                 if member.effect == Effect::ReStart && member.is_confirmed() {
                     if pod.poisoned {
+                        pod.restarts_allowed = pod.object.restarts() + 1;
                         pod.repair_ends = now + REPAIR_RESTART;
-                    }
-                    if now < pod.repair_ends || pod.restarts_allowed > pod.object.restarts() {
-                        pod.restarts_allowed = pod.object.restarts();
+                    } else if now >= pod.repair_ends {
+                        pod.restarts_allowed = pod.restarts_allowed.min(pod.object.restarts());
                     }
                     pod.poisoned = is_bad(member.target.revision);
                 }

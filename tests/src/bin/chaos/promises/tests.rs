@@ -197,15 +197,21 @@ fn restart_that_no_change_asked_for_is_counted() {
     let good = (1, GOOD);
     let bad =
         || vec![status(json!({"updateRevision": id(BAD)})), assign("a", 1, BAD), restart("a", (1, BAD), 3)];
-    let mut repaired = bad();
-    repaired.extend([restart("a", (2, CURRENT), 4), accept("a", 2, CURRENT), restart("a", (2, CURRENT), 5)]);
+    let repaired = |later: &[u32]| {
+        let mut history = bad();
+        history.extend([restart("a", (2, CURRENT), 4), accept("a", 2, CURRENT)]);
+        history.extend(later.iter().map(|restarts| restart("a", (2, CURRENT), *restarts)));
+        history
+    };
     expect([
         ("unasked", 1, vec![restart("a", (0, CURRENT), 1)], &[Restart]),
         ("once for a change", 1, vec![assign("a", 1, GOOD), restart("a", good, 1)], &[]),
         ("twice", 1, vec![assign("a", 1, GOOD), restart("a", good, 1), restart("a", good, 2)], &[Restart]),
         ("late", 1, vec![assign("a", 1, GOOD), accept("a", 1, GOOD), restart("a", good, 1)], &[Restart]),
         ("crashing on a bad revision", 1, bad(), &[]),
-        ("after the repair", 1, repaired, &[Restart]),
+        ("the repair's own, after the kubelet's retry", 1, repaired(&[5]), &[]),
+        ("twice after the repair", 1, repaired(&[5, 6]), &[Restart]),
+        ("long after the repair", 9, repaired(&[5]), &[Restart]),
     ]);
 }
 
