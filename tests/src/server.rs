@@ -1,7 +1,7 @@
 //! Servers that a test starts beside the cluster's components, and that stop when they are dropped.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
+use std::ops::Range;
 use std::process::Child;
 use std::sync::Arc;
 
@@ -12,10 +12,15 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::lock::{self, Hold};
 use crate::{NODE_ADDRESS, Program, api, http, until};
 
-/// A port that is not in use. It is below the ephemeral range, so that no connection takes it meanwhile.
+/// A port that no other test of this cluster is given. It is above those of the cluster's components, and
+/// below the ephemeral range, so that no connection takes it meanwhile.
 pub fn free_port() -> u16 {
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(12000..30000));
-    ports.find(|port| TcpListener::bind(("0.0.0.0", *port)).is_ok()).unwrap()
+    const PORTS: Range<u16> = 20000..30000;
+    let (_turn, counter) = (lock::named("ports"), crate::cluster_state().join("last-port"));
+    let last = fs::read_to_string(&counter).ok().and_then(|last| last.parse::<u16>().ok());
+    let port = last.map(|last| last + 1).filter(|next| PORTS.contains(next)).unwrap_or(PORTS.start);
+    fs::write(counter, port.to_string()).unwrap();
+    port
 }
 
 /// A program in the background. It dies with the thread that started it, even if the test is killed.
@@ -140,7 +145,6 @@ pub struct Registry {
 impl Registry {
     #[track_caller]
     pub fn start() -> Self {
-        crate::cluster_state();
         let port = free_port();
         let directory = TempDir::new().unwrap();
         let config = json!({

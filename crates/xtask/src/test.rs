@@ -38,16 +38,18 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
 
     let (suites, units): (Vec<_>, Vec<_>) =
         workspace.build_tests(&[])?.into_iter().partition(|program| program.needs_cluster);
-    run_each(&units, |program| {
+    let unit = |program: &TestProgram| {
         let mut command = Command::new(&program.path);
         command.current_dir(&program.package).env("CARGO_MANIFEST_DIR", &program.package).arg("--quiet");
         Ok(command)
-    })?;
+    };
     workspace.cargo("test").args(["--workspace", "--doc", "--quiet"]).run()?;
 
     let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
-    let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
-    install::install(workspace, &cluster)?;
+    let cluster = beside(units.iter(), unit, || {
+        let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
+        install::install(workspace, &cluster).map(|()| cluster)
+    })?;
     run_suites(&cluster, &suites)?;
     chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
     drop(cluster);
@@ -77,11 +79,11 @@ fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
 }
 
 /// Runs `programs` during `work`, and prints their output after it.
-fn beside<'a>(
+fn beside<'a, T>(
     programs: impl Iterator<Item = &'a TestProgram> + Send,
     command: impl Fn(&TestProgram) -> Result<Command> + Send,
-    work: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let log = tempfile::NamedTempFile::new()?;
     let output = log.as_file();
     let quietly = move |program: &TestProgram| {
@@ -95,7 +97,7 @@ fn beside<'a>(
         let background = background.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         step("Meanwhile");
         print!("{}", String::from_utf8_lossy(&fs::read(&log)?));
-        foreground.and(background)
+        background.and(foreground)
     })
 }
 
