@@ -7,7 +7,7 @@ use crate::install;
 use crate::process::{Run, step};
 use crate::workspace::Workspace;
 
-const PROGRAM: &str = "chaos";
+pub const PROGRAM: &str = "chaos";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,14 +26,14 @@ impl Options {
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     workspace.build_all()?;
+    workspace.build(&[PROGRAM])?;
     let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
     install::install(workspace, &cluster)?;
     inside(workspace, &cluster, options)
 }
 
-/// Sluice must be installed in the cluster.
+/// The program must be built, and Sluice installed in the cluster.
 pub fn inside(workspace: &Workspace, cluster: &Cluster, options: &Options) -> Result<()> {
-    workspace.build(&[PROGRAM])?;
     step("Inflicting faults");
     let mut command = cluster.command(workspace.binaries("dev").join(PROGRAM))?;
     command.arg(format!("--faults={}", options.faults));

@@ -1,8 +1,9 @@
-//! Everything that CI checks, cheapest first. Test programs are built outside the cluster, where cargo
-//! has its network and its user, and those of `tests/tests` run inside.
+//! Everything that CI checks. Test programs are built outside the cluster, where cargo has its network and
+//! its user, and those of `tests/tests` run inside. What mostly waits runs beside other work.
 
+use std::fs::{self, File};
 use std::process::Command;
-use std::{fs, thread};
+use std::thread;
 
 use anyhow::{Result, ensure};
 
@@ -26,9 +27,8 @@ const QUIET_SUITE: &str = "hub";
 const ALONE: &str = "::alone_";
 
 pub fn everything(workspace: &Workspace) -> Result<()> {
-    step("Checking formatting and lints");
+    step("Checking formatting");
     workspace.cargo("fmt").args(["--all", "--check"]).run()?;
-    workspace.cargo("clippy").args(["--workspace", "--all-targets", "--", "--deny=warnings"]).run()?;
     step("Checking licences and duplicate dependencies");
     let mut deny = Tools::provide(workspace, &[catalog::CARGO_DENY])?.command("cargo-deny");
     deny.current_dir(&workspace.root).args(["check", "licenses", "bans", "sources"]).run()?;
@@ -46,15 +46,25 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     workspace.cargo("test").args(["--workspace", "--doc", "--quiet"]).run()?;
 
     let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
-    let cluster = beside(units.iter(), unit, || {
+    let cluster = beside(logged(&units, unit), || {
         let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
         install::install(workspace, &cluster).map(|()| cluster)
     })?;
     run_suites(&cluster, &suites)?;
-    chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
-    drop(cluster);
-    let cluster = Cluster::bare(workspace)?;
-    run_each(&bare, |program| inside(&cluster, program, &[]))?;
+    workspace.build(&[chaos::PROGRAM])?;
+    let lint = |log: &File| {
+        // On Linux this is about one thread, and the programs that it starts.
+        rustix::process::nice(19)?;
+        let mut clippy = workspace.cargo("clippy");
+        clippy.args(["--workspace", "--all-targets", "--", "--deny=warnings"]);
+        clippy.stdout(log.try_clone()?).stderr(log.try_clone()?).run()
+    };
+    beside(lint, || {
+        chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
+        drop(cluster);
+        let cluster = Cluster::bare(workspace)?;
+        run_each(&bare, |program| inside(&cluster, program, &[]))
+    })?;
     step("All checks passed");
     Ok(())
 }
@@ -73,26 +83,33 @@ fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
     let others = suites.iter().filter(|suite| ![PRIVATE_SUITE, QUIET_SUITE].contains(&suite.name.as_str()));
     let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
     let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
-    let first = beside(named(QUIET_SUITE), shared, || run_each(others, shared));
-    let second = beside(named(PRIVATE_SUITE), shared, || run_each(suites, alone));
+    let first = beside(logged(named(QUIET_SUITE), shared), || run_each(others, shared));
+    let second = beside(logged(named(PRIVATE_SUITE), shared), || run_each(suites, alone));
     first.and(second)
 }
 
-/// Runs `programs` during `work`, and prints their output after it.
-fn beside<'a, T>(
-    programs: impl Iterator<Item = &'a TestProgram> + Send,
+/// [`run_each`], with the output going to a log.
+fn logged<'a>(
+    programs: impl IntoIterator<Item = &'a TestProgram> + Send,
     command: impl Fn(&TestProgram) -> Result<Command> + Send,
+) -> impl FnOnce(&File) -> Result<()> + Send {
+    move |log| {
+        run_each(programs, |program| {
+            let mut command = command(program)?;
+            command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+            Ok(command)
+        })
+    }
+}
+
+/// Runs `background` during `work`, and prints its log after both.
+fn beside<T>(
+    background: impl FnOnce(&File) -> Result<()> + Send,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let log = tempfile::NamedTempFile::new()?;
-    let output = log.as_file();
-    let quietly = move |program: &TestProgram| {
-        let mut command = command(program)?;
-        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok(command)
-    };
     thread::scope(|scope| {
-        let background = scope.spawn(|| run_each(programs, quietly));
+        let background = scope.spawn(|| background(log.as_file()));
         let foreground = work();
         let background = background.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         step("Meanwhile");
