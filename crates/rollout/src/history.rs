@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_api::ConfigMapSetStatus;
+use sluice_api::pod::Assignment;
 use sluice_api::pod_status::PodReport;
 use sluice_api::revision::{Fate, Id, Stored};
 use sluice_api::status::Promotion;
@@ -104,6 +105,19 @@ impl History {
         let proven_first =
             |stored: &&Stored| (stored.fate.promotion.map(|p| p.count), stored.fate.targeted_at);
         preferred.or_else(|| self.heads().filter(usable).max_by_key(proven_first)).map(|stored| stored.id)
+    }
+
+    /// What a pod may be running unbeknown. Its label shows only its latest assignment, so if earlier ones
+    /// went unanswered, it may have any revision that was there to be given.
+    pub fn perhaps_run_by(&self, pod: &Pod, set: &str, report: Option<&PodReport>) -> Vec<Id> {
+        let Some(membership) = pod.membership(set).filter(|_| pod.life != Life::Finished) else {
+            return Vec::new();
+        };
+        let Assignment { number, at, .. } = membership.assignment;
+        let unanswered = number.saturating_sub(report.map_or(0, |report| report.assignment));
+        let given =
+            self.iter().filter(|stored| unanswered > 1 && stored.created <= at).map(|stored| stored.id);
+        given.chain(report.and_then(|report| report.assigned_revision)).collect()
     }
 
     /// What may be removed, oldest first, when `limit` revisions are kept beside those `in_use`. A

@@ -35,7 +35,10 @@ impl Pass<'_> {
         set: Option<(&ConfigMapSet, &ConfigMapSetStatus)>,
         memory: &mut Memory,
     ) -> anyhow::Result<()> {
-        let in_use = in_use(snapshot, &self.key.name, set.map(|(_, status)| status));
+        let mut in_use = in_use(snapshot, &self.key.name, set.map(|(_, status)| status));
+        for seen in &snapshot.pods {
+            in_use.extend(snapshot.history.perhaps_run_by(&seen.pod, &self.key.name, seen.report()));
+        }
         let surplus = match set {
             Some((set, _)) => snapshot.history.surplus(&in_use, set.spec.revision_history_limit),
             None => {

@@ -383,6 +383,25 @@ fn repaired_pod_uses_up_the_budget_until_the_kubelet_cannot_be_about_to_restart_
 }
 
 #[test]
+fn pod_whose_reports_were_lost_keeps_what_it_may_have_been_given() {
+    let kept = |world: &World| {
+        let pod = &world.pods["pod-000"];
+        let ids = world.history().perhaps_run_by(&pod.pod, "web", pod.report.as_ref());
+        ids.into_iter().map(|id| world.version(id).to_owned()).collect::<std::collections::BTreeSet<_>>()
+    };
+    let mut world = edited(1, json!({}));
+    world.reconcile();
+    assert_eq!(kept(&world), ["a".into()].into());
+    world.edit("a");
+    world.reconcile();
+    world.pod(0).connected = false;
+    world.wait(1);
+    world.edit("later");
+    world.reconcile();
+    assert_eq!(kept(&world), ["a".into(), "b".into()].into());
+}
+
+#[test]
 fn status_counts_the_pods_that_have_yet_to_go_back() {
     let going_back = |world: &World| world.status().rollout.as_ref().unwrap().going_back;
     let mut world = edited(3, json!({"partition": 1}));
