@@ -43,6 +43,10 @@ pub struct Patience {
     pub request: Duration,
     /// The pod then serves this long before it drains again.
     pub rest: Duration,
+    /// A container can have read its files this long before the start that its status shows.
+    pub start: Duration,
+    /// A container from before the swap is left to the kubelet this long, before the agent asks again.
+    pub replacement: Duration,
 }
 
 impl Default for Patience {
@@ -57,6 +61,8 @@ impl Default for Patience {
             probe: seconds(5),
             request: seconds(180),
             rest: seconds(60),
+            start: Duration::from_millis(500),
+            replacement: seconds(60),
         }
     }
 }

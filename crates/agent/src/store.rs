@@ -36,6 +36,9 @@ pub struct Record {
     /// The report's `restart_request` is for the files now in place, and has yet to be completed.
     #[prost(bool, tag = "6")]
     pub restart_requested: bool,
+    /// A container that started in this second since 1970, or later, has the files of that request.
+    #[prost(int64, tag = "7")]
+    pub fresh_from: i64,
 }
 
 pub struct Store {

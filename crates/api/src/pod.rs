@@ -111,8 +111,8 @@ pub struct Restart {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_error: Option<String>,
     /// How long the new containers have to run before the pod counts as available. It is set if one was
-    /// down at the edit: the kubelet may just have started that one again by itself, and will then
-    /// replace it once more.
+    /// down or on probation at the edit: the kubelet may just have started that one again by itself, and
+    /// will then replace it once more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probation_seconds: Option<u32>,
 }

@@ -91,6 +91,7 @@ fn signal(signal: &spec::Signal) -> assignment::Effect {
 fn restart(spec: &ConfigMapSetSpec, pod: &Pod, membership: &Membership) -> assignment::Effect {
     let in_service = pod.containers.iter().all(|container| container.ready);
     let settings = spec.effect_policy.restart.clone().unwrap_or_default();
+    let completed = sluice_rollout::restart::completed(pod, membership);
     assignment::Effect::Restart(v1::Restart {
         drain_seconds: if in_service { settings.drain_seconds } else { 0 },
         busy_probe: busy_probe(spec, pod),
@@ -100,7 +101,11 @@ fn restart(spec: &ConfigMapSetSpec, pod: &Pod, membership: &Membership) -> assig
             .as_ref()
             .map(|restart| restart.request.clone())
             .unwrap_or_default(),
-        completed_request: pod.completed_restart(membership).unwrap_or_default().into(),
+        completed_request: completed.as_ref().map(|completed| completed.request.into()).unwrap_or_default(),
+        instances: completed.and_then(|completed| {
+            let oldest_start = completed.oldest_start?.as_second();
+            Some(v1::Instances { oldest_start, all_edited: completed.all_edited })
+        }),
     })
 }
 

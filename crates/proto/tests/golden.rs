@@ -72,6 +72,12 @@ fn agents_messages_are_pinned() {
 }
 
 #[test]
+fn instances_of_a_restart_are_pinned() {
+    let instances = Some(Instances { oldest_start: 300, all_edited: true });
+    pin("restart-instances", Restart { instances, ..Restart::default() });
+}
+
+#[test]
 fn hubs_messages_are_pinned() {
     use assignment::Effect;
     let restart = Restart {
@@ -80,6 +86,7 @@ fn hubs_messages_are_pinned() {
         max_hold_seconds: 6,
         completed_request: "co".into(),
         started_request: "st".into(),
+        instances: None,
     };
     let effects = [
         ("hot-update", None),

@@ -18,8 +18,14 @@ pub struct Edit {
     pub record: Restart,
 }
 
-/// The edit that restarts the `listed` containers, or why the pod has to be evicted instead.
-pub fn in_place(pod: &core::Pod, listed: &[String], request: &str) -> Result<Edit, String> {
+/// The edit that restarts the `listed` containers, or why the pod has to be evicted instead. A pod that is
+/// `on_probation` stays so, as the instance that it waits for would pass for this edit's.
+pub fn in_place(
+    pod: &core::Pod,
+    listed: &[String],
+    request: &str,
+    on_probation: bool,
+) -> Result<Edit, String> {
     let spec = pod.spec.as_ref().ok_or("the pod has no spec")?;
     if let Some(init) = spec.init_containers.iter().flatten().find(|init| listed.contains(&init.name)) {
         return Err(format!("init container {} is listed, and cannot be restarted in place", init.name));
@@ -55,7 +61,7 @@ pub fn in_place(pod: &core::Pod, listed: &[String], request: &str) -> Result<Edi
         let suffix = sluice_api::names::short_hash(&format!("{request}/{id}"), 12);
         edit.images.insert(name.clone(), format!("{}:{tag}{MARK}{suffix}@{digest}", reference.repository));
         edit.record.replaced.insert(name.clone(), id);
-        if !status.ready {
+        if !status.ready || on_probation {
             let grace = spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
             edit.record.probation_seconds = grace.saturating_add(KUBELET_LAG_SECONDS).try_into().ok();
         }
@@ -127,7 +133,7 @@ mod tests {
     }
 
     fn restart(pod: &core::Pod, request: &str) -> Result<Edit, String> {
-        in_place(pod, &["app".into()], request)
+        in_place(pod, &["app".into()], request, false)
     }
 
     #[test]
@@ -160,14 +166,18 @@ mod tests {
     }
 
     #[test]
-    fn only_a_container_that_is_down_at_the_edit_gets_a_probation() {
-        for (ready, grace, expected) in
-            [(true, None, None), (false, None, Some(35)), (false, Some(2), Some(7))]
-        {
+    fn only_a_container_that_is_down_or_on_probation_at_the_edit_gets_a_probation() {
+        for (ready, on_probation, grace, expected) in [
+            (true, false, None, None),
+            (false, false, None, Some(35)),
+            (false, false, Some(2), Some(7)),
+            (true, true, None, Some(35)),
+        ] {
             let mut pod = pod("r.io/web:1", "r.io/web@sha256:a");
             pod.spec.as_mut().unwrap().termination_grace_period_seconds = grace;
             pod.status.as_mut().unwrap().container_statuses.as_mut().unwrap()[0].ready = ready;
-            assert_eq!(restart(&pod, "r").unwrap().record.probation_seconds, expected);
+            let edit = in_place(&pod, &["app".into()], "r", on_probation).unwrap();
+            assert_eq!(edit.record.probation_seconds, expected);
         }
     }
 
@@ -176,6 +186,6 @@ mod tests {
         assert!(restart(&pod("r.io/web:1", "sha256:a"), "r").unwrap_err().contains("no known digest"));
         assert!(restart(&pod("r.io/web:1", "r.io/other@sha256:a"), "r").unwrap_err().contains("r.io/other"));
         let listed = ["init".into()];
-        assert!(in_place(&pod("a", "b"), &listed, "r").unwrap_err().contains("init container init"));
+        assert!(in_place(&pod("a", "b"), &listed, "r", false).unwrap_err().contains("init container init"));
     }
 }

@@ -137,16 +137,6 @@ impl Pod {
     pub fn listed<'a>(&'a self, membership: &'a Membership) -> impl Iterator<Item = &'a Container> {
         self.containers.iter().filter(|container| membership.injected.containers.contains(&container.name))
     }
-
-    /// The set's latest restart request, once its containers have all been replaced by ready ones.
-    /// The pod's own readiness says nothing: it stays true through the grace period.
-    pub fn completed_restart<'a>(&self, membership: &'a Membership) -> Option<&'a str> {
-        let restart = membership.restart.as_ref()?;
-        let is_new = |container: &Container| container.id.as_ref() != restart.replaced.get(&container.name);
-        self.listed(membership)
-            .all(|container| container.ready && is_new(container))
-            .then_some(&restart.request)
-    }
 }
 
 impl Life {

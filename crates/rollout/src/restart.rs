@@ -6,7 +6,7 @@ use sluice_api::spec::Effect;
 
 use crate::Clock;
 use crate::member::{Member, Observed, answer};
-use crate::pod::{Container, Pod, State};
+use crate::pod::{Container, Membership, Pod, State};
 
 /// What the leader has to do for a pod's restart.
 #[derive(Debug, PartialEq)]
@@ -28,11 +28,10 @@ pub fn due<'a>(seen: &Observed<'a>) -> Option<Due<'a>> {
             && !report.restart_request.is_empty()
             && done.is_none_or(|done| done.request != report.restart_request)
     });
-    // The instance that an earlier edit is about to bring would pass for this one's, though it may have
-    // the earlier files, and the kubelet would restart it once the pod counted as updated.
+    // The kubelet would restart the instance that an earlier edit is about to bring, with no drain.
     let under_way = done.filter(|done| done.pull_error.is_none()).is_some_and(|done| {
-        let mut running = pod.containers.iter().filter(|container| container.started().is_some());
-        running.any(|old| old.id.is_some() && old.id.as_ref() == done.replaced.get(&old.name))
+        let mut startable = pod.containers.iter().filter(|it| !matches!(it.state, State::PullFailed(_)));
+        startable.any(|old| old.id.is_some() && old.id.as_ref() == done.replaced.get(&old.name))
     });
     if let Some(report) = asking.filter(|_| seen.connected && !under_way) {
         return Some(Due::Restart { request: &report.restart_request });
@@ -43,6 +42,27 @@ pub fn due<'a>(seen: &Observed<'a>) -> Option<Due<'a>> {
             if let State::PullFailed(error) = &container.state { Some(Due::Restore { error }) } else { None }
         },
     )
+}
+
+/// A restart whose containers are ready and are not those that the edit found. Only the agent knows when it
+/// swapped the files, so it is for the agent to say whether they started after that.
+#[derive(Debug, PartialEq)]
+pub struct Completed<'a> {
+    pub request: &'a str,
+    pub oldest_start: Option<Timestamp>,
+    /// A container that the status did not show yet was not edited.
+    pub all_edited: bool,
+}
+
+/// The pod's own readiness says nothing here: it stays true through the grace period.
+pub fn completed<'a>(pod: &Pod, membership: &'a Membership) -> Option<Completed<'a>> {
+    let done = membership.restart.as_ref()?;
+    let listed = || pod.listed(membership);
+    listed().all(|it| it.ready && it.id.as_ref() != done.replaced.get(&it.name)).then(|| Completed {
+        request: &done.request,
+        oldest_start: listed().filter_map(Container::started).min(),
+        all_edited: listed().all(|it| done.replaced.contains_key(&it.name)),
+    })
 }
 
 /// Whether Services have had `drain_seconds` to drop a pod that the API server has shown as unready since
@@ -64,7 +84,7 @@ pub fn is_drained(
 
 /// Whether the kubelet may still be about to replace a container. No status says which edit an instance was
 /// started from, but one from before the edit does not outlive the pod's grace period.
-pub(crate) fn is_on_probation(pod: &Pod, clock: &Clock) -> bool {
+pub fn is_on_probation(pod: &Pod, clock: &Clock) -> bool {
     pod.sets.iter().filter_map(|membership| membership.restart.as_ref()).any(|done| {
         let replaced = pod.containers.iter().filter(|container| done.replaced.contains_key(&container.name));
         let latest_start = replaced.filter_map(Container::started).max();

@@ -3,7 +3,7 @@
 //! start on a revision that nobody is watching over. A drain never outlasts the hub by long.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sluice_proto::v1::assignment::Effect;
 use sluice_proto::v1::{Phase, Restart};
@@ -21,6 +21,12 @@ const BUSY_INTERVAL: Duration = Duration::from_secs(1);
 enum Lapse {
     HubGone,
     Unanswered,
+}
+
+/// Whether the containers that a restart has left started after the swap.
+enum Containers {
+    Fresh,
+    Stale,
 }
 
 impl Worker {
@@ -56,19 +62,36 @@ impl Worker {
         if !record.restart_requested || record.report.delivered_revision != target.revision {
             self.prepare().await?;
             self.place(target).await;
+            let fresh_from = next_second_after(self.config.patience.start).await;
             self.update(|record| {
-                record.report.restart_request = format!("{:016x}", fastrand::u64(..));
-                record.restart_requested = true;
+                record.fresh_from = fresh_from;
+                record.request_restart();
             });
         }
-        self.update(|record| record.enter(Phase::Restarting));
-        self.publish();
+        loop {
+            self.update(|record| record.enter(Phase::Restarting));
+            self.publish();
+            match self.await_containers().await? {
+                Containers::Fresh => return Ok(()),
+                Containers::Stale => self.update(Record::request_restart),
+            }
+        }
+    }
 
-        let (request, asked) = (self.record().report.restart_request, Instant::now());
+    /// Waits for the outcome of the open request.
+    async fn await_containers(&self) -> Result<Containers, Lapse> {
+        let Record { report, fresh_from, .. } = self.record();
+        let (request, asked, mut stale_since) = (report.restart_request, Instant::now(), None);
         loop {
             let settings = self.restart_settings();
             if settings.completed_request == request {
-                return Ok(());
+                let Some(stale) = settings.instances.filter(|it| it.oldest_start < fresh_from) else {
+                    return Ok(Containers::Fresh);
+                };
+                let waited = stale_since.get_or_insert_with(Instant::now).elapsed();
+                if !stale.all_edited || waited >= self.config.patience.replacement {
+                    return Ok(Containers::Stale);
+                }
             }
             if settings.started_request != request {
                 if !self.drain.is_held() {
@@ -142,7 +165,21 @@ impl Worker {
     }
 }
 
+/// Waits for `margin` and then for a whole second to begin, and returns that second. A pod's status has no
+/// finer times, so this is what sets the containers that follow apart from those before.
+async fn next_second_after(margin: Duration) -> i64 {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let second = (now + margin).as_secs() + 1;
+    sleep(Duration::from_secs(second) - now).await;
+    second.cast_signed()
+}
+
 impl Record {
+    fn request_restart(&mut self) {
+        self.report.restart_request = format!("{:016x}", fastrand::u64(..));
+        self.restart_requested = true;
+    }
+
     /// Takes back a request that is still open, so that the leader does not act on it later.
     pub(super) fn withdraw_request(&mut self) {
         if std::mem::take(&mut self.restart_requested) {

@@ -49,6 +49,8 @@ impl Pod {
             probe: NEVER,
             request: NEVER,
             rest: NEVER,
+            start: Duration::ZERO,
+            replacement: NEVER,
         };
         let config = Config::new(root.path(), layout, Some(POD_IP.into()));
         let config = Config { hub_address: Some(hub.address), patience, ..config };

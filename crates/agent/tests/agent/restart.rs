@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sluice_proto::v1::assignment::Effect;
-use sluice_proto::v1::{Assignment, Phase, Report, Restart};
+use sluice_proto::v1::{Assignment, Instances, Phase, Report, Restart};
 
 use crate::app::App;
 use crate::hook::verified;
 use crate::hub::Mode;
-use crate::pod::{Pod, SOON, assignment};
+use crate::pod::{NEVER, Pod, SOON, assignment};
 use crate::until;
 
 fn restart(number: u32, revision: &str, settings: &Restart) -> Assignment {
@@ -23,6 +23,15 @@ fn started(asked: &Report) -> Restart {
 
 fn completed(asked: &Report) -> Restart {
     Restart { completed_request: asked.restart_request.clone(), ..started(asked) }
+}
+
+/// Completed by containers of which the oldest started in the second `oldest_start`.
+fn completed_by(asked: &Report, oldest_start: i64, all_edited: bool) -> Restart {
+    Restart { instances: Some(Instances { oldest_start, all_edited }), ..completed(asked) }
+}
+
+fn this_second() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().cast_signed()
 }
 
 fn draining(drain_seconds: u32) -> Restart {
@@ -48,6 +57,45 @@ async fn pod_drains_then_swaps_then_asks_and_is_ready_once_restarted() {
     let report = stream.report().await;
     assert_eq!((report.phase(), report.restart_request), (Phase::Accepted, asked.restart_request));
     assert!(pod.is_ready().await);
+}
+
+#[tokio::test]
+async fn container_from_before_the_swap_confirms_nothing() {
+    // If its image was edited it is left to the kubelet, but not for ever.
+    for (all_edited, replacement) in [(false, NEVER), (true, SOON)] {
+        let mut pod = Pod::new().await.with_probe();
+        pod.config.patience.replacement = replacement;
+        let mut stream = pod.connect().await;
+        let before_the_swap = this_second();
+        stream.assign(&restart(1, "B", &draining(0)));
+        let first = stream.phase(Phase::Restarting).await;
+        stream.assign(&restart(1, "B", &completed_by(&first, before_the_swap, all_edited)));
+        let second = stream.report().await;
+        assert_eq!((second.phase(), &*pod.file()), (Phase::Restarting, "B"));
+        assert_ne!(second.restart_request, first.restart_request);
+        assert!(!pod.is_ready().await);
+
+        stream.assign(&restart(1, "B", &completed_by(&second, this_second(), true)));
+        assert_eq!(stream.report().await.phase(), Phase::Accepted);
+    }
+}
+
+#[tokio::test]
+async fn container_that_the_kubelet_is_replacing_needs_no_second_request() {
+    let mut pod = Pod::new().await.with_probe();
+    let mut stream = pod.connect().await;
+    let before_the_swap = this_second();
+    stream.assign(&restart(1, "B", &draining(0)));
+    let asked = stream.phase(Phase::Restarting).await;
+    // The assignment's number tells the test when the agent has seen the stale container.
+    stream.assign(&restart(2, "B", &completed_by(&asked, before_the_swap, true)));
+    assert_eq!(stream.report().await.assignment, 2);
+    let mut stream = pod.connect().await;
+    assert_eq!(stream.hello[0].phase(), Phase::Restarting);
+
+    stream.assign(&restart(2, "B", &completed_by(&asked, this_second(), true)));
+    let report = stream.report().await;
+    assert_eq!((report.phase(), report.restart_request), (Phase::Accepted, asked.restart_request));
 }
 
 #[tokio::test]

@@ -183,7 +183,8 @@ impl Pass<'_> {
         else {
             return Ok(Attempt::Stale);
         };
-        let edit = match image::in_place(&pod, &membership.injected.containers, request) {
+        let on_probation = restart::is_on_probation(&seen.pod, &self.clock);
+        let edit = match image::in_place(&pod, &membership.injected.containers, request, on_probation) {
             Ok(edit) => edit,
             Err(why) => return Ok(Attempt::Impossible(why)),
         };

@@ -7,6 +7,7 @@ use sluice_api::spec::Effect;
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::plan::DisruptionBudget;
 use sluice_rollout::pod::{Owner, State};
+use sluice_rollout::restart::{Completed, completed};
 
 use crate::world::World;
 
@@ -500,7 +501,7 @@ fn restart_waits_until_the_pod_has_been_seen_unready_for_the_drain() {
 }
 
 #[test]
-fn second_restart_waits_while_the_container_that_the_first_replaces_still_runs() {
+fn second_restart_waits_until_the_first_has_replaced_its_container() {
     let mut world = World::new(1, json!({}));
     let running = State::Running(world.now);
     let model = world.pod(0);
@@ -510,7 +511,9 @@ fn second_restart_waits_while_the_container_that_the_first_replaces_still_runs()
     for (id, state, pull_error, is_due) in [
         ("old", running.clone(), None, false),
         ("new", running.clone(), None, true),
-        ("old", State::Crashed, None, true),
+        ("old", State::Crashed, None, false),
+        ("new", State::Crashed, None, true),
+        ("old", State::PullFailed("no such image".into()), None, true),
         ("old", running, Some("the registry is down".to_owned()), true),
     ] {
         let replaced = [("main".into(), "old".into())].into();
@@ -520,5 +523,26 @@ fn second_restart_waits_while_the_container_that_the_first_replaces_still_runs()
         (model.pod.containers[0].id, model.pod.containers[0].state) = (Some(id.into()), state);
         let expected = is_due.then_some(sluice_rollout::restart::Due::Restart { request: "second" });
         assert_eq!(sluice_rollout::restart::due(&model.observed()), expected, "{:?}", model.pod);
+    }
+}
+
+#[test]
+fn restart_is_completed_by_ready_containers_that_the_edit_did_not_find() {
+    let mut world = World::new(1, json!({}));
+    let (now, model) = (world.now, world.pod(0));
+    for (found, ready, all_edited) in [
+        (Some("before"), true, Some(true)),
+        (Some("before"), false, None),
+        (Some("present"), true, None),
+        (None, true, Some(false)),
+    ] {
+        let replaced = found.map(|id| ("main".into(), id.into())).into_iter().collect();
+        model.pod.sets[0].restart =
+            Some(sluice_api::pod::Restart { request: "r".into(), replaced, ..Default::default() });
+        let main = &mut model.pod.containers[0];
+        (main.id, main.ready, main.state) = (Some("present".into()), ready, State::Running(now));
+        let expected =
+            all_edited.map(|all_edited| Completed { request: "r", oldest_start: Some(now), all_edited });
+        assert_eq!(completed(&model.pod, &model.pod.sets[0]), expected, "{found:?} {ready}");
     }
 }
