@@ -121,6 +121,15 @@ impl Disruption {
         });
     }
 
+    /// Keeps the kubelet stopped while `work` runs, so that pods' statuses are the test's to write.
+    pub fn freezing_kubelet(&self, work: impl FnOnce()) {
+        let kubelet = component("kubelet").expect("the kubelet is running");
+        kill_process(kubelet, Signal::STOP).unwrap();
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        kill_process(kubelet, Signal::CONT).unwrap();
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
     fn restore(&self) {
         for (service, spec) in Service::ALL.into_iter().zip(&self.specs) {
             let patch = json!([{"op": "replace", "path": "/spec", "value": spec}]);
@@ -142,11 +151,14 @@ impl Drop for Disruption {
     }
 }
 
+fn component(name: &str) -> Option<Pid> {
+    Pid::from_raw(fs::read_to_string(format!("/run/sluice/{name}.pid")).ok()?.parse().ok()?)
+}
+
 /// Kills a component, and waits until the cluster's first process has started it again.
 #[track_caller]
 fn restart_component(name: &str) {
-    let pid = || Pid::from_raw(fs::read_to_string(format!("/run/sluice/{name}.pid")).ok()?.parse().ok()?);
-    let old = pid().expect("the component is running");
+    let old = component(name).expect("the component is running");
     kill_process(old, Signal::KILL).unwrap();
-    until(&format!("{name} is started again"), || pid().is_some_and(|new| new != old));
+    until(&format!("{name} is started again"), || component(name).is_some_and(|new| new != old));
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use sluice_api::condition::Reason;
+use sluice_api::pod::Restart;
 
 use super::*;
 
@@ -153,4 +154,28 @@ fn drain_outlives_the_agent_but_not_the_hub_and_the_restart_follows_once_it_is_b
     set.wait_ready(1);
     let pod = ns.pod(pod.name());
     assert_eq!((pod.restarts(), &*loaded(&pod)), (1, "v2"));
+}
+
+#[test]
+fn alone_container_that_the_status_shows_late_does_not_pass_for_a_restarted_one() {
+    let disruption = Disruption::begin();
+    let ns = Namespace::new("late-status");
+    let set = ns.create_set("web", restarting(json!({})));
+    let pod = deploy(&set, &reads_at_start("web", 1)).remove(0);
+    let answered = || Restart::read(&ns.pod(pod.name()).metadata, "web").map(|done| done.request);
+
+    disruption.freezing_kubelet(|| {
+        let (status, path) =
+            (ns.path::<Pod>(pod.name()) + "/status", "/status/containerStatuses/0/containerID");
+        api::patch(&status, &json!([{"op": "remove", "path": path}])).unwrap();
+        edit(&set, "v2");
+        let first = eventually("the leader has answered the agent", answered);
+        api::patch(&status, &json!([{"op": "add", "path": path, "value": json!(pod).pointer(path)}]))
+            .unwrap();
+        until("the agent has asked again", || answered().is_some_and(|request| request != first));
+        assert_eq!((set.reports()[0].phase, &*loaded(&pod)), (Phase::Restarting, "v1"));
+    });
+
+    set.wait_ready(1);
+    assert_eq!(loaded(&ns.pod(pod.name())), "v2");
 }
