@@ -39,6 +39,10 @@ pub use wait::{eventually, until};
 pub const SYSTEM: &str = "sluice-system";
 /// The node's address: where pods reach a server that a test has started.
 pub const NODE_ADDRESS: &str = "10.88.0.1";
+/// The API paths of Sluice's webhook configurations.
+pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/00-sluice";
+pub const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/00-sluice";
 
 /// A path in the checkout.
 pub fn checkout(path: &str) -> PathBuf {

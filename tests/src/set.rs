@@ -6,7 +6,7 @@ use sluice_api::condition::{Kind, Reason};
 use sluice_api::pod_status::PodReport;
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names};
 
-use crate::{App, Namespace, PodExt, api, eventually, until};
+use crate::{App, MUTATING, Namespace, PodExt, api, eventually, until};
 
 pub struct Set<'a> {
     pub namespace: &'a Namespace,
@@ -19,8 +19,7 @@ impl Set<'_> {
     pub fn wait_in_force(&self) {
         self.wait("the first revision is stored", |status| status.current_revision.is_some());
         until("the namespace's pods wait for the webhook", || {
-            let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/00-sluice";
-            api::get(path)
+            api::get(MUTATING)
                 .is_ok_and(|reply| reply.body["webhooks"].to_string().contains(&self.namespace.name))
         });
         let mut probe = App::new(&self.name, 1).container(json!({"name": "unlisted"})).pod("probe");

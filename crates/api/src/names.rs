@@ -37,6 +37,15 @@ pub const RECONCILER: &str = "sluice-reconciler";
 /// The audience of tokens shown to the hub.
 pub const HUB_AUDIENCE: &str = "sluice.dev/hub";
 
+/// The paths at which the webhook answers.
+pub mod hook {
+    pub const MUTATE_POD: &str = "/mutate-pod";
+    pub const MUTATE_SET: &str = "/mutate-set";
+    pub const VALIDATE_SET: &str = "/validate-set";
+    pub const GUARD_DELETE: &str = "/guard-delete";
+    pub const GUARD_EVICT: &str = "/guard-evict";
+}
+
 /// The key of the pod label that holds the revision assigned by `set`. With `RollingUpdate` it is
 /// also the key of the annotation on the workload's pod template.
 pub fn revision(set: &str) -> String {

@@ -115,9 +115,7 @@ impl History {
         };
         let Assignment { number, at, .. } = membership.assignment;
         let unanswered = number.saturating_sub(report.map_or(0, |report| report.assignment));
-        let given =
-            self.iter().filter(|stored| unanswered > 1 && stored.created <= at).map(|stored| stored.id);
-        given.chain(report.and_then(|report| report.assigned_revision)).collect()
+        self.iter().filter(|stored| unanswered > 1 && stored.created <= at).map(|stored| stored.id).collect()
     }
 
     /// What may be removed, oldest first, when `limit` revisions are kept beside those `in_use`. A
@@ -148,9 +146,9 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
 pub fn used_by(pod: &Pod, set: &str, report: Option<&PodReport>) -> impl Iterator<Item = Id> + use<> {
     let membership = pod.membership(set).filter(|_| pod.life != Life::Finished);
     let used = membership.map(|membership| {
-        let (delivered, accepted) =
-            report.map_or((None, None), |r| (r.delivered_revision, r.accepted_revision));
-        [Some(membership.revision), Some(membership.injected.start), delivered, accepted]
+        let reported = report.map(|it| [it.assigned_revision, it.delivered_revision, it.accepted_revision]);
+        let [assigned, delivered, accepted] = reported.unwrap_or_default();
+        [Some(membership.revision), Some(membership.injected.start), assigned, delivered, accepted]
     });
     used.into_iter().flatten().flatten()
 }

@@ -12,7 +12,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
 };
 use kube::Resource;
-use sluice_api::{ConfigMapSet, names};
+use sluice_api::ConfigMapSet;
+use sluice_api::names::{self, hook};
 
 pub const SERVICE: &str = "sluice-webhook";
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -47,7 +48,7 @@ impl Plan<'_> {
                 namespace_selector: Some(namespaces),
                 object_selector: Some(selector([not_opted_out()])),
                 match_conditions,
-                ..self.entry(name, "/mutate-pod", failure, rule("", "v1", "pods", &["CREATE"]))
+                ..self.entry(name, hook::MUTATE_POD, failure, rule("", "v1", "pods", &["CREATE"]))
             };
             mutating(entry, "IfNeeded")
         };
@@ -55,7 +56,7 @@ impl Plan<'_> {
         let (required, unrequired) =
             (condition("requires-a-set", &requires), condition("requires-no-set", &format!("!({requires})")));
         let mut entries = vec![
-            mutating(self.sets("default.sets", "/mutate-set"), "Never"),
+            mutating(self.sets("default.sets", hook::MUTATE_SET), "Never"),
             pods("required.pods", Failure::Closed, others.clone(), required),
             // This covers a set and its pods applied together, before the set's namespace is listed.
             pods("other.pods", Failure::Open { seconds: 2 }, others, unrequired),
@@ -66,7 +67,7 @@ impl Plan<'_> {
     }
 
     pub fn validating(&self) -> Vec<ValidatingWebhook> {
-        let mut entries = vec![self.sets("validate.sets", "/validate-set")];
+        let mut entries = vec![self.sets("validate.sets", hook::VALIDATE_SET)];
         if let Some(selected) = self.selected() {
             let guard = |name, path, rule| ValidatingWebhook {
                 namespace_selector: Some(selected.clone()),
@@ -78,10 +79,14 @@ impl Plan<'_> {
                     not_opted_out(),
                 ])),
                 match_conditions: condition("not-terminating", "!has(oldObject.metadata.deletionTimestamp)"),
-                ..guard("delete.guard", "/guard-delete", rule("", "v1", "pods", &["DELETE"]))
+                ..guard("delete.guard", hook::GUARD_DELETE, rule("", "v1", "pods", &["DELETE"]))
             });
             // An object selector here would test the Eviction, not the pod.
-            entries.push(guard("evict.guard", "/guard-evict", rule("", "v1", "pods/eviction", &["CREATE"])));
+            entries.push(guard(
+                "evict.guard",
+                hook::GUARD_EVICT,
+                rule("", "v1", "pods/eviction", &["CREATE"]),
+            ));
         }
         entries
     }

@@ -9,6 +9,7 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use sluice_api::names::hook;
 use sluice_runtime::trace;
 use tower::BoxError;
 use tracing::{Instrument, Span, field};
@@ -29,11 +30,11 @@ enum Hook {
 }
 
 const HOOKS: [(&str, Hook); 5] = [
-    ("mutate-pod", Hook::MutatePod),
-    ("mutate-set", Hook::MutateSet),
-    ("validate-set", Hook::ValidateSet),
-    ("guard-delete", Hook::GuardDelete),
-    ("guard-evict", Hook::GuardEvict),
+    (hook::MUTATE_POD, Hook::MutatePod),
+    (hook::MUTATE_SET, Hook::MutateSet),
+    (hook::VALIDATE_SET, Hook::ValidateSet),
+    (hook::GUARD_DELETE, Hook::GuardDelete),
+    (hook::GUARD_EVICT, Hook::GuardEvict),
 ];
 
 /// A request that is no admission review.
@@ -45,10 +46,10 @@ impl Webhook {
     where
         B: Body<Data = Bytes, Error: Into<BoxError>>,
     {
-        let path = request.uri().path().strip_prefix('/');
-        let Some((name, hook)) = HOOKS.into_iter().find(|(name, _)| Some(*name) == path) else {
+        let Some((path, hook)) = HOOKS.into_iter().find(|(path, _)| *path == request.uri().path()) else {
             return respond(StatusCode::NOT_FOUND, "text/plain", "no such hook\n");
         };
+        let name = path.trim_start_matches('/');
         let span = tracing::info_span!("admission", hook = name, namespace = field::Empty);
         if let Some(parent) = request.headers().get(trace::TRACEPARENT).and_then(|value| value.to_str().ok())
         {

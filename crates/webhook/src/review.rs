@@ -101,6 +101,14 @@ impl Allowed {
 
 pub type Verdict = Result<Allowed, Refusal>;
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
 #[derive(Serialize, Default)]
 #[serde(rename_all = "camelCase")]
 struct Response<'a> {
@@ -110,24 +118,23 @@ struct Response<'a> {
     status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
 
 pub fn encode(uid: &str, verdict: Verdict) -> Vec<u8> {
-    let mut patch = None;
     let response = match verdict {
-        Ok(allowed) => {
-            patch = allowed.patch;
-            Response {
-                uid,
-                allowed: true,
-                status: None,
-                patch_type: patch.is_some().then_some("JSONPatch"),
-                // The API server drops a warning that has a control character.
-                warnings: allowed.warnings.iter().map(|it| it.replace(char::is_control, " ")).collect(),
-            }
-        }
+        Ok(Allowed { patch, warnings }) => Response {
+            uid,
+            allowed: true,
+            status: None,
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
+            // The API server drops a warning that has a control character.
+            warnings: warnings.iter().map(|warning| warning.replace(char::is_control, " ")).collect(),
+        },
         Err(refusal) => {
             let status = Status {
                 status: Some("Failure".into()),
@@ -140,19 +147,8 @@ pub fn encode(uid: &str, verdict: Verdict) -> Vec<u8> {
             Response { uid, status: Some(status), ..Response::default() }
         }
     };
-    let response = serde_json::to_string(&response).expect("a response has only text keys");
-    let mut body = String::with_capacity(128 + response.len() + patch.as_ref().map_or(0, Vec::len) * 4 / 3);
-    body.push_str(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
-    match patch {
-        None => body.push_str(&response),
-        // Base64 needs no escaping, and is most of the answer.
-        Some(patch) => {
-            body.push_str(r#"{"patch":""#);
-            BASE64_STANDARD.encode_string(patch, &mut body);
-            body.push_str("\",");
-            body.push_str(&response[1..]);
-        }
-    }
-    body.push('}');
-    body.into()
+    let review = Reply { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
+    let mut body = Vec::with_capacity(256 + review.response.patch.as_ref().map_or(0, String::len));
+    serde_json::to_writer(&mut body, &review).expect("a response has only text keys");
+    body
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use sluice_tests::*;
 
-use crate::site::{MUTATING, Site, registered_bundle};
+use crate::site::{Site, registered_bundle};
 
 fn template(chart: &str, values: &str) -> Program {
     Program::new("helm").args(&[

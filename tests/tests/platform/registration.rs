@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, ResourceQuota};
 use sluice_api::ConfigMapSet;
 use sluice_tests::*;
 
-use crate::site::{MUTATING, Site, VALIDATING, admit_set, published_bundle, registered_bundle};
+use crate::site::{Site, admit_set, published_bundle, registered_bundle};
 
 fn create_pod(namespace: &str, metadata: Value) -> api::Result {
     let mut pod = json!({"metadata": {"generateName": "probe-"}, "spec": {

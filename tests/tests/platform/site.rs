@@ -6,10 +6,6 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::pki_types::ServerName;
 use sluice_tests::*;
 
-pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/00-sluice";
-pub const VALIDATING: &str =
-    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/00-sluice";
-
 pub struct Site {
     /// Sluice's namespace, which enforces Pod Security `restricted`.
     pub home: Namespace,

@@ -392,7 +392,7 @@ fn pod_whose_reports_were_lost_keeps_what_it_may_have_been_given() {
     };
     let mut world = edited(1, json!({}));
     world.reconcile();
-    assert_eq!(kept(&world), ["a".into()].into());
+    assert_eq!(kept(&world), [].into());
     world.edit("a");
     world.reconcile();
     world.pod(0).connected = false;

@@ -3,8 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use sluice_api::names::WEBHOOK_CONFIGURATION;
-use sluice_tests::{api, json};
+use sluice_tests::{MUTATING, api, json};
 
 use crate::gauge::{poll, seconds};
 use crate::report::{self, Samples, Target, Unit};
@@ -16,13 +15,10 @@ const PAUSE: Duration = Duration::from_secs(2);
 pub fn measure(repeats: usize) {
     report::progress("damaging a webhook configuration");
     let _site = Site::start();
-    let path = format!(
-        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{WEBHOOK_CONFIGURATION}"
-    );
-    let entries = || api::get(&path).ok().map(|mut reply| reply.body["webhooks"].take());
+    let entries = || api::get(MUTATING).ok().map(|mut reply| reply.body["webhooks"].take());
     let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     let damages: [(&str, &dyn Fn() -> api::Result); 2] =
-        [("deleted", &|| api::delete(&path)), ("its CA bundle wiped", &|| api::patch(&path, &wipe))];
+        [("deleted", &|| api::delete(MUTATING)), ("its CA bundle wiped", &|| api::patch(MUTATING, &wipe))];
     report::heading("repair: from damage to a webhook configuration until it is whole");
     for (label, damage) in damages {
         let repair = |_| {
