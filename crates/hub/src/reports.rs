@@ -12,6 +12,7 @@ use sluice_api::{ConfigMapSetPodStatus, names};
 use sluice_proto::v1;
 use sluice_rollout::pod::Pod;
 use sluice_rollout::words::excerpt;
+use tokio::sync::Semaphore;
 
 use crate::index::Index;
 use crate::is_status;
@@ -22,6 +23,8 @@ const ATTEMPTS: u32 = 4;
 pub struct Object<'a> {
     pub client: &'a Client,
     pub index: &'a Index,
+    /// A write waits here before it is built, so that a crowd of them holds little memory.
+    pub writers: &'a Semaphore,
     pub namespace: &'a str,
     pub pod: &'a Pod,
     pub set: &'a str,
@@ -31,6 +34,18 @@ impl Object<'_> {
     /// Writes what `change` makes of the report, creating the object if need be, and returns what
     /// stands then. Nothing is written if nothing differs.
     pub async fn update(&self, change: impl Fn(&PodReport) -> PodReport) -> kube::Result<PodReport> {
+        let cached = self.index.pod_status(self.namespace, &self.pod.uid, self.set);
+        if let Some(report) = cached.as_ref().and_then(|cached| cached.status.as_ref())
+            && change(report) == *report
+        {
+            return Ok(report.clone());
+        }
+        drop(cached);
+        let _turn = self.writers.acquire().await;
+        Box::pin(self.store(change)).await
+    }
+
+    async fn store(&self, change: impl Fn(&PodReport) -> PodReport) -> kube::Result<PodReport> {
         let api = Api::<ConfigMapSetPodStatus>::namespaced(self.client.clone(), self.namespace);
         let mut known =
             self.index.pod_status(self.namespace, &self.pod.uid, self.set).map(|known| (*known).clone());

@@ -48,8 +48,7 @@ pub(crate) struct Shared {
     pub index: Arc<Index>,
     pub contents: Contents,
     pub metrics: Metrics,
-    /// A session waits here before it builds a write, so that a crowd of them holds little memory.
-    pub writers: Semaphore,
+    writers: Semaphore,
     auth: Authenticator,
     pub shutdown: Shutdown,
     /// One for each pod, by UID.
@@ -99,7 +98,14 @@ impl Shared {
         pod: &'a Pod,
         set: &'a str,
     ) -> reports::Object<'a> {
-        reports::Object { client: &self.client, index: &self.index, namespace, pod, set }
+        reports::Object {
+            client: &self.client,
+            index: &self.index,
+            writers: &self.writers,
+            namespace,
+            pod,
+            set,
+        }
     }
 
     fn guarded(

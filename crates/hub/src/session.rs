@@ -143,11 +143,9 @@ impl Session {
                     false => tracing::Span::none(),
                 };
                 trace::set_parent(&span, &report.traceparent);
-                let turn = hub.writers.acquire().await;
                 let written = Box::pin(self.write(hub, &pod, &report, recorded.contains_key(&set)))
                     .instrument(span)
                     .await;
-                drop(turn);
                 match written {
                     Ok(true) => drop(recorded.insert(set, report)),
                     Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),

@@ -91,12 +91,7 @@ impl Pod {
         let (no_spec, no_status) = Default::default();
         let (spec, status) =
             (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
-        let Injection { agent, mut sets } = Injection::read(meta).unwrap_or_default();
-        // Caches hold one of these for every pod, and a decoded list has room for four.
-        for set in &mut sets {
-            set.views.shrink_to_fit();
-            set.containers.shrink_to_fit();
-        }
+        let Injection { agent, sets } = Injection::read(meta).unwrap_or_default();
         let condition = |kind| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let created = meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let init = spec.init_containers.iter().flatten().map(|container| (container, true));
@@ -125,8 +120,14 @@ impl Pod {
             named_ports: ports
                 .filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
                 .collect(),
-            sets: sets.into_iter().map(|injected| Membership::read(meta, injected)).collect(),
+            sets: Membership::all(meta, sets),
         }
+    }
+
+    /// The pod after a patch of its labels and annotations alone.
+    pub fn relabelled(&self, meta: &ObjectMeta) -> Self {
+        let sets = Membership::all(meta, Injection::read(meta).unwrap_or_default().sets);
+        Self { labels: meta.labels.clone().unwrap_or_default(), sets, ..self.clone() }
     }
 
     pub fn membership(&self, set: &str) -> Option<&Membership> {
@@ -215,7 +216,16 @@ impl State {
 }
 
 impl Membership {
-    fn read(meta: &ObjectMeta, injected: Injected) -> Self {
+    fn all(meta: &ObjectMeta, sets: Vec<Injected>) -> Vec<Self> {
+        let mut all = Vec::with_capacity(sets.len());
+        all.extend(sets.into_iter().map(|injected| Self::read(meta, injected)));
+        all
+    }
+
+    fn read(meta: &ObjectMeta, mut injected: Injected) -> Self {
+        // Caches hold one of these for every pod, and a decoded list has room for four.
+        injected.views.shrink_to_fit();
+        injected.containers.shrink_to_fit();
         let set = injected.name.as_str();
         let label = meta.labels.as_ref().and_then(|labels| labels.get(&names::revision(set)));
         Self {

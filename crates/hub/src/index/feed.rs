@@ -25,6 +25,13 @@ pub trait Feed<K: Resource> {
 
     /// Called after a row has changed, with its earlier value.
     fn changed(&mut self, namespace: &str, key: &str, before: Option<Self::Value>);
+
+    /// Stores a version of a row or, with `None`, its deletion.
+    fn put(&mut self, namespace: &str, key: &str, version: u64, value: Option<Self::Value>, via: Via) {
+        if let Some(before) = self.table().put(namespace, key, version, value, via) {
+            self.changed(namespace, key, before);
+        }
+    }
 }
 
 /// Puts a version of an object into a cache, or takes the object out.
@@ -32,10 +39,7 @@ pub fn apply<K: Resource, F: Feed<K>>(cache: &parking_lot::RwLock<F>, object: K,
     let namespace = object.meta().namespace.clone().unwrap_or_default();
     let (key, version) = (F::key(&object), table::version(object.meta()));
     let value = exists.then(|| F::shrink(object)).flatten();
-    let mut cache = cache.write();
-    if let Some(before) = cache.table().put(&namespace, &key, version, value, via) {
-        cache.changed(&namespace, &key, before);
-    }
+    cache.write().put(&namespace, &key, version, value, via);
 }
 
 /// Lists and then watches for ever, calling `listed` after each complete list.

@@ -15,7 +15,7 @@ pub use changes::{Changes, SetKey};
 use feed::Feed;
 use futures::future::join4;
 use k8s_openapi::api::core::v1 as core;
-use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::core::{DeserializeGuard, ObjectMeta, PartialObjectMeta};
 use kube::{Api, Client, Resource};
 use parking_lot::RwLock;
 use sluice_api::pod_status::PodReport;
@@ -134,6 +134,19 @@ impl Index {
         State: Feed<K>,
     {
         feed::apply(&self.state, object, true, Via::Write);
+    }
+
+    /// Takes in the answer to a patch of labels and annotations that was conditional on the version of `seen`.
+    pub fn relabelled(&self, namespace: &str, seen: &Pod, meta: &ObjectMeta) {
+        let (entry, version) = (PodEntry::Injected(seen.relabelled(meta).into()), table::version(meta));
+        Feed::<core::Pod>::put(
+            &mut *self.state.write(),
+            namespace,
+            &seen.name,
+            version,
+            Some(entry),
+            Via::Write,
+        );
     }
 
     pub fn deleted_revision(&self, key: &SetKey, id: Id) {

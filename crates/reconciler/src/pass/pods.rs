@@ -29,15 +29,14 @@ impl Pass<'_> {
         if reservations.is_empty() {
             return Ok(());
         }
-        let versions: HashMap<_, _> =
-            members.iter().map(|seen| (seen.pod.uid.as_str(), seen.version)).collect();
+        let members: HashMap<_, _> = members.iter().map(|seen| (seen.pod.uid.as_str(), *seen)).collect();
         let patches =
             reservations.iter().zip(&decision.assignments).filter_map(|(reservation, assignment)| {
                 let span =
                     tracing::info_span!("assign", pod = reservation.pod, revision = %reservation.revision);
                 traceparent.inspect(|parent| trace::set_parent(&span, parent));
                 Some(
-                    self.relabel(reservation, assignment, *versions.get(reservation.uid.as_str())?)
+                    self.relabel(reservation, assignment, members.get(reservation.uid.as_str())?)
                         .instrument(span),
                 )
             });
@@ -50,19 +49,20 @@ impl Pass<'_> {
         &self,
         reservation: &Reservation,
         assignment: &Assignment,
-        version: u64,
+        seen: &SeenPod,
     ) -> anyhow::Result<()> {
         let set = &self.key.name;
         let assignment = Assignment { traceparent: trace::current(), ..assignment.clone() };
         let patch = Patch::Merge(json!({"metadata": {
-            "resourceVersion": version.to_string(),
+            "resourceVersion": seen.version.to_string(),
             "labels": {names::revision(set): reservation.revision},
             "annotations": {names::assignment(set): json(&assignment)},
         }}));
-        if let Some(pod) =
-            unless_stale(self.writer::<Pod>()?.patch(&reservation.pod, &Default::default(), &patch).await)?
-        {
-            self.term.index.wrote(pod);
+        // Sending the whole pod back would cost the API server another encoding of it.
+        let patched =
+            self.writer::<Pod>()?.patch_metadata(&reservation.pod, &Default::default(), &patch).await;
+        if let Some(pod) = unless_stale(patched)? {
+            self.term.index.relabelled(&self.key.namespace, &seen.pod, &pod.metadata);
             self.term.metrics.assignments.inc();
         }
         Ok(())
