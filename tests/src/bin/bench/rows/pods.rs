@@ -49,6 +49,11 @@ pub fn measure(options: &Options) -> Vec<Chart> {
         judge(options, largest);
     }
     if options.wants(Row::Memory) {
+        reconciler = site.without(reconciler, || fleet.disconnect());
+        report::figure(
+            "reconciler, with the pods cached and none connected",
+            Unit::Bytes.show(reconciler.process.resident()),
+        );
         floor::measure(&site, options.pods);
     }
     let charts = options.wants(Row::Growth).then(|| growth::judge("pods in one set", &points));

@@ -2,14 +2,17 @@
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
 use kube::Client;
 use serde_json::Value;
 use sluice_tests::block_on;
 
+use crate::report;
+
 /// Enough to keep the API server busy, and as many as one of the reconciler's clients may have in flight.
 pub const AT_ONCE: usize = 32;
+const ATTEMPTS: u32 = 3;
 
 /// Runs `work` on every item, and returns the results in order.
 pub fn each<T, R>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
@@ -37,11 +40,30 @@ pub async fn merge(client: &Client, path: &str, patch: &Value) -> Bytes {
     send(client, Method::PATCH, path, "application/merge-patch+json", patch).await
 }
 
+/// An overloaded API server can fail a request. It is sent again, as any deployment tool would, and noted.
 async fn send(client: &Client, method: Method, path: &str, content_type: &str, body: &Value) -> Bytes {
+    let mut attempts = 1;
+    loop {
+        let (status, answer) = send_once(client, &method, path, content_type, body).await;
+        if status.is_success() {
+            return answer;
+        }
+        let failure = format!("{path}: {}", String::from_utf8_lossy(&answer));
+        assert!(status.is_server_error() && attempts < ATTEMPTS, "{failure}");
+        report::progress(format_args!("sending again after {failure}"));
+        attempts += 1;
+    }
+}
+
+async fn send_once(
+    client: &Client,
+    method: &Method,
+    path: &str,
+    content_type: &str,
+    body: &Value,
+) -> (StatusCode, Bytes) {
     let request = Request::builder().method(method).uri(path).header("content-type", content_type);
     let request = request.body(body.to_string().into_bytes().into()).unwrap();
     let (head, body) = client.send(request).await.expect("the API server answers").into_parts();
-    let body = body.collect().await.expect("the whole answer arrives").to_bytes();
-    assert!(head.status.is_success(), "{path}: {}", String::from_utf8_lossy(&body));
-    body
+    (head.status, body.collect().await.expect("the whole answer arrives").to_bytes())
 }
