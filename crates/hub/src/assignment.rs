@@ -1,11 +1,11 @@
 //! An assignment as the protocol says it: the pod's label, the set's settings and the revision's files.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use sluice_api::ConfigMapSetSpec;
 use sluice_api::revision::Manifest;
 use sluice_api::spec::{self, Effect, Scheme, SignalName};
 use sluice_api::view::View;
-use sluice_proto::v1::{self, Method, assignment};
+use sluice_api::{ConfigMapSetSpec, selector};
+use sluice_proto::v1::{self, Method, Phase, assignment};
 use sluice_rollout::pod::{Membership, Pod};
 use sluice_rollout::revision::Revision;
 
@@ -43,6 +43,22 @@ pub fn describe(
         confidential: spec.has_secrets() || manifest.has_secrets(),
         traceparent: membership.assignment.traceparent.clone().unwrap_or_default(),
     }
+}
+
+/// What an agent is told if its set goes while it may be drained. It is about the assignment that it has.
+pub fn of_deleted_set(pod: &Pod, membership: &Membership, said: &v1::Report) -> Option<v1::Assignment> {
+    let unfinished = matches!(said.phase(), Phase::Draining | Phase::Restarting | Phase::Refused);
+    (unfinished && membership.injected.effect == Effect::ReStart).then(|| v1::Assignment {
+        set: said.set.clone(),
+        number: said.assignment,
+        revision: said.assigned_revision.clone(),
+        effect: Some(assignment::Effect::Restart(v1::Restart {
+            abandoned: true,
+            ..progress(pod, membership)
+        })),
+        confidential: true,
+        ..v1::Assignment::default()
+    })
 }
 
 /// The files that the views show, and no others.
@@ -91,11 +107,19 @@ fn signal(signal: &spec::Signal) -> assignment::Effect {
 fn restart(spec: &ConfigMapSetSpec, pod: &Pod, membership: &Membership) -> assignment::Effect {
     let in_service = pod.containers.iter().all(|container| container.ready);
     let settings = spec.effect_policy.restart.clone().unwrap_or_default();
-    let completed = sluice_rollout::restart::completed(pod, membership);
     assignment::Effect::Restart(v1::Restart {
         drain_seconds: if in_service { settings.drain_seconds } else { 0 },
         busy_probe: busy_probe(spec, pod),
         max_hold_seconds: spec.deletion_guard.as_ref().map_or(0, |guard| guard.max_hold_seconds),
+        abandoned: !selector::matches(&spec.selector, &pod.labels),
+        ..progress(pod, membership)
+    })
+}
+
+/// How far the leader and the kubelet are with the latest request.
+fn progress(pod: &Pod, membership: &Membership) -> v1::Restart {
+    let completed = sluice_rollout::restart::completed(pod, membership);
+    v1::Restart {
         started_request: membership
             .restart
             .as_ref()
@@ -106,7 +130,8 @@ fn restart(spec: &ConfigMapSetSpec, pod: &Pod, membership: &Membership) -> assig
             let oldest_start = completed.oldest_start?.as_second();
             Some(v1::Instances { oldest_start, all_edited: completed.all_edited })
         }),
-    })
+        ..v1::Restart::default()
+    }
 }
 
 fn http(method: Method, request: &spec::Http, pod: &Pod) -> v1::Call {

@@ -240,7 +240,16 @@ impl Session {
         sent: Option<&v1::Assignment>,
     ) -> Result<Option<v1::Assignment>, contents::Error> {
         let (namespace, name) = (&self.agent.namespace, &membership.injected.name);
-        let Some(set) = hub.index.set(namespace, name) else { return Ok(None) };
+        let Some(set) =
+            hub.index.set(namespace, name).filter(|set| set.metadata.deletion_timestamp.is_none())
+        else {
+            let last = self
+                .said
+                .borrow()
+                .get(name)
+                .and_then(|said| assignment::of_deleted_set(pod, membership, said));
+            return Ok(last.filter(|last| Some(last) != sent));
+        };
         let wanted = (membership.assignment.number, &membership.revision.to_string());
         let settled = self.said.borrow().get(name).is_some_and(|said| {
             (said.assignment, &said.assigned_revision) == wanted

@@ -72,9 +72,10 @@ fn agents_messages_are_pinned() {
 }
 
 #[test]
-fn instances_of_a_restart_are_pinned() {
+fn later_fields_of_a_restart_are_pinned() {
     let instances = Some(Instances { oldest_start: 300, all_edited: true });
     pin("restart-instances", Restart { instances, ..Restart::default() });
+    pin("restart-abandoned", Restart { abandoned: true, ..Restart::default() });
 }
 
 #[test]
@@ -87,6 +88,7 @@ fn hubs_messages_are_pinned() {
         completed_request: "co".into(),
         started_request: "st".into(),
         instances: None,
+        abandoned: false,
     };
     let effects = [
         ("hot-update", None),

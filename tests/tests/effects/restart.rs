@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use sluice_api::ConfigMapSet;
 use sluice_api::condition::Reason;
 use sluice_api::pod::Restart;
 
@@ -178,4 +179,40 @@ fn alone_container_that_the_status_shows_late_does_not_pass_for_a_restarted_one(
 
     set.wait_ready(1);
     assert_eq!(loaded(&ns.pod(pod.name())), "v2");
+}
+
+#[test]
+fn pod_that_its_set_abandons_in_the_drain_serves_again_on_the_old_files() {
+    let ns = Namespace::new("abandoned");
+    let slow =
+        json!({"effectPolicy": {"restart": {"drainSeconds": 300}}, "updateStrategy": {"maxUnavailable": 2}});
+    let set = ns.create_set("web", restarting(slow));
+    let pods = deploy(&set, &reads_at_start("web", 2));
+    edit(&set, "v2");
+    for pod in &pods {
+        ns.wait_pod(pod.name(), "it is drained", |pod| !pod.is_ready());
+    }
+
+    ns.patch::<Pod>(pods[0].name(), json!({"metadata": {"labels": {"app": "quarantined"}}}));
+    ns.wait_pod(pods[0].name(), "the relabelled pod serves", PodExt::is_ready);
+    ns.delete::<ConfigMapSet>("web");
+    for pod in &pods {
+        let pod = ns.wait_pod(pod.name(), "it serves", PodExt::is_ready);
+        assert_eq!((pod.restarts(), pod.read("/etc/app/config").as_deref()), (0, Some("v1")));
+    }
+}
+
+#[test]
+fn restart_that_has_begun_ends_though_the_set_is_deleted() {
+    let ns = Namespace::new("deleted-restart");
+    let set = ns.create_set("web", restarting(json!({})));
+    let gate = json!({"exec": {"command": ["sh", "-c", "grep -q v1 /tmp/loaded || test -e /tmp/go"]}, "tcpSocket": null});
+    let pod = deploy(&set, &reads_at_start("web", 1).container(json!({"readinessProbe": gate}))).remove(0);
+    edit(&set, "v2");
+    let pod = ns.wait_pod(pod.name(), "it has restarted", |pod| pod.restarts() == 1 && loaded(pod) == "v2");
+
+    ns.delete::<ConfigMapSet>("web");
+    std::fs::write(format!("/proc/{}/root/tmp/go", pod.pid("main").unwrap()), "").unwrap();
+    set.wait_report(pod.name(), "the restart is over", |report| report.phase == Phase::Accepted);
+    assert_eq!(loaded(&ns.wait_pod(pod.name(), "it serves", PodExt::is_ready)), "v2");
 }

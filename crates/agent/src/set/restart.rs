@@ -15,12 +15,13 @@ use crate::effect::{Cause, Context, busy};
 use crate::store::Record;
 
 const TICK: Duration = Duration::from_millis(50);
-const BUSY_INTERVAL: Duration = Duration::from_secs(1);
+const SLOW_TICK: Duration = Duration::from_secs(1);
 
 /// Why a restart has to be prepared again.
 enum Lapse {
     HubGone,
     Unanswered,
+    Abandoned,
 }
 
 /// Whether the containers that a restart has left started after the swap.
@@ -52,6 +53,13 @@ impl Worker {
                     self.wait(Cause::new("RestartOverdue", message));
                     sleep(self.config.patience.rest).await;
                 }
+                Lapse::Abandoned => {
+                    let message = "the set is deleted or no longer selects the pod, so it serves again";
+                    self.wait(Cause::new("RestartAbandoned", message));
+                    while self.restart_settings().abandoned {
+                        sleep(SLOW_TICK).await;
+                    }
+                }
             }
         }
     }
@@ -63,17 +71,15 @@ impl Worker {
             self.prepare().await?;
             self.place(target).await;
             let fresh_from = next_second_after(self.config.patience.start).await;
-            self.update(|record| {
-                record.fresh_from = fresh_from;
-                record.request_restart();
-            });
+            self.update(|record| record.request_restart(fresh_from));
         }
         loop {
             self.update(|record| record.enter(Phase::Restarting));
             self.publish();
             match self.await_containers().await? {
                 Containers::Fresh => return Ok(()),
-                Containers::Stale => self.update(Record::request_restart),
+                // Whatever replaces these starts after the swap, even if the node's clock says otherwise.
+                Containers::Stale => self.update(|record| record.request_restart(0)),
             }
         }
     }
@@ -94,6 +100,9 @@ impl Worker {
                 }
             }
             if settings.started_request != request {
+                if settings.abandoned {
+                    return Err(Lapse::Abandoned);
+                }
                 if !self.drain.is_held() {
                     return Err(Lapse::HubGone);
                 }
@@ -115,6 +124,9 @@ impl Worker {
         let seconds = |count: u32| Duration::from_secs(count.into());
         loop {
             let settings = self.restart_settings();
+            if settings.abandoned {
+                return Err(Lapse::Abandoned);
+            }
             let age = self.drain.age(self.config.patience.probe);
             let drained = settings.drain_seconds == 0 || age >= Some(seconds(settings.drain_seconds));
             let held_enough = age >= Some(seconds(settings.max_hold_seconds));
@@ -130,7 +142,7 @@ impl Worker {
                 }
                 Some(cause) => {
                     self.wait(cause);
-                    sleep(BUSY_INTERVAL).await;
+                    sleep(SLOW_TICK).await;
                 }
             }
         }
@@ -175,7 +187,8 @@ async fn next_second_after(margin: Duration) -> i64 {
 }
 
 impl Record {
-    fn request_restart(&mut self) {
+    fn request_restart(&mut self, fresh_from: i64) {
+        self.fresh_from = fresh_from;
         self.report.restart_request = format!("{:016x}", fastrand::u64(..));
         self.restart_requested = true;
     }

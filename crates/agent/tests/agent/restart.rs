@@ -75,7 +75,8 @@ async fn container_from_before_the_swap_confirms_nothing() {
         assert_ne!(second.restart_request, first.restart_request);
         assert!(!pod.is_ready().await);
 
-        stream.assign(&restart(1, "B", &completed_by(&second, this_second(), true)));
+        // A node whose clock is behind the agent's does not cost a third restart.
+        stream.assign(&restart(1, "B", &completed_by(&second, before_the_swap, true)));
         assert_eq!(stream.report().await.phase(), Phase::Accepted);
     }
 }
@@ -231,4 +232,21 @@ async fn unanswered_request_is_withdrawn_and_the_pod_serves_again() {
     let report = stream.phase(Phase::Applying).await;
     assert_eq!((&*report.reason, &*report.restart_request, &*pod.file()), ("RestartOverdue", "", "A"));
     assert!(pod.is_ready().await);
+}
+
+#[tokio::test]
+async fn abandoned_restart_ends_the_drain_and_goes_on_if_the_set_returns() {
+    for (drain_seconds, phase) in [(3600, Phase::Draining), (0, Phase::Restarting)] {
+        let mut pod = Pod::new().await.with_probe();
+        let mut stream = pod.connect().await;
+        stream.assign(&restart(1, "B", &draining(drain_seconds)));
+        stream.phase(phase).await;
+        stream.assign(&restart(1, "B", &Restart { abandoned: true, ..Restart::default() }));
+        let report = stream.phase(Phase::Applying).await;
+        assert_eq!((&*report.reason, &*report.restart_request, &*pod.file()), ("RestartAbandoned", "", "A"));
+        assert!(pod.is_ready().await);
+
+        stream.assign(&restart(1, "B", &draining(0)));
+        assert_eq!(stream.phase(Phase::Restarting).await.delivered_revision, "B");
+    }
 }
