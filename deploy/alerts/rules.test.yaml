@@ -4,6 +4,9 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'sluice_build_info{instance="w", component="sluice-webhook"}', values: 1x20 stale}
+      - {series: 'sluice_ready{instance="w"}', values: 1x20 stale}
+      - {series: 'sluice_build_info{instance="unready", component="sluice-webhook"}', values: 1x60}
+      - {series: 'sluice_ready{instance="unready"}', values: 0x60}
       - {series: 'sluice_build_info{instance="r", component="sluice-reconciler"}', values: 1x60}
       - {series: 'sluice_build_info{instance="s", component="sluice-syncer"}', values: 1x60}
       - {series: 'sluice_leader{instance="r"}', values: 1x20 0x40}

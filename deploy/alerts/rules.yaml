@@ -3,11 +3,11 @@ groups:
   - name: sluice-services
     rules:
       - alert: SluiceWebhookDown
-        expr: absent(sluice_build_info{component="sluice-webhook"})
+        expr: absent(sluice_build_info{component="sluice-webhook"} unless on (job, instance) sluice_ready == 0)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No webhook is running, so pods cannot be created in namespaces that hold a ConfigMapSet.
+          summary: No webhook is ready, so pods cannot be created in namespaces that hold a ConfigMapSet.
       - alert: SluiceReconcilerHasNoLeader
         expr: absent(sluice_leader == 1 and on (job, instance) sluice_build_info{component="sluice-reconciler"})
         for: 5m

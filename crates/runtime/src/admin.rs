@@ -8,6 +8,7 @@ use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::timeout;
 
 use crate::{Runtime, server::Listener};
@@ -18,11 +19,12 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) async fn serve(listener: Listener, runtime: Runtime) {
+    let ready = runtime.metrics.register("ready", "Whether /readyz answers 200", Gauge::default());
     loop {
         let (stream, slot) = listener.accept().await;
-        let runtime = runtime.clone();
+        let (runtime, ready) = (runtime.clone(), ready.clone());
         let service = service_fn(move |request: Request<Incoming>| {
-            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &runtime)))
+            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &runtime, &ready)))
         });
         tokio::spawn(async move {
             let connection =
@@ -35,23 +37,28 @@ pub(crate) async fn serve(listener: Listener, runtime: Runtime) {
     }
 }
 
-fn answer(path: &str, runtime: &Runtime) -> Response<Full<Bytes>> {
+fn answer(path: &str, runtime: &Runtime, ready: &Gauge) -> Response<Full<Bytes>> {
+    let unready = why_unready(runtime);
+    ready.set(unready.is_none().into());
     match path {
         "/healthz" => page(StatusCode::OK, TEXT, "ok\n"),
-        "/readyz" if runtime.shutdown.is_signalled() => {
-            page(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n")
-        }
-        "/readyz" => match runtime.ready.waiting_for().as_slice() {
-            [] => page(StatusCode::OK, TEXT, "ready\n"),
-            names => {
-                page(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("waiting for {}\n", names.join(", ")))
-            }
+        "/readyz" => match unready {
+            None => page(StatusCode::OK, TEXT, "ready\n"),
+            Some(why) => page(StatusCode::SERVICE_UNAVAILABLE, TEXT, why + "\n"),
         },
         "/metrics" => match runtime.metrics.encode() {
             Ok(metrics) => page(StatusCode::OK, OPENMETRICS, metrics),
             Err(_) => page(StatusCode::INTERNAL_SERVER_ERROR, TEXT, "a metric could not be encoded\n"),
         },
         _ => page(StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n"),
+    }
+}
+
+fn why_unready(runtime: &Runtime) -> Option<String> {
+    match runtime.ready.waiting_for().as_slice() {
+        _ if runtime.shutdown.is_signalled() => Some("shutting down".into()),
+        [] => None,
+        names => Some(format!("waiting for {}", names.join(", "))),
     }
 }
 

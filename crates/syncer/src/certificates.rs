@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
+use sluice_api::names::{HUB_TLS, WEBHOOK_TLS};
 
 use crate::{
     authority::{self, Authority, Serving},
@@ -16,8 +17,7 @@ use crate::{
 
 const CA: &str = "sluice-ca";
 /// Each serving Secret, and the Service that it is for.
-const SERVING: [(&str, &str); 2] =
-    [(sluice_api::names::WEBHOOK_TLS, webhooks::SERVICE), (sluice_api::names::HUB_TLS, "sluice-hub")];
+const SERVING: [(&str, &str); 2] = [(WEBHOOK_TLS, webhooks::SERVICE), (HUB_TLS, "sluice-hub")];
 
 pub struct Certificates {
     pub api: Api<Secret>,
@@ -32,6 +32,8 @@ pub struct Certificates {
 /// What clients should trust now.
 pub struct Trust {
     pub bundle: String,
+    /// Why the bundle lacks the hub's CA. It then serves the API server, but would cut agents off.
+    pub incomplete: Option<Error>,
     own: Option<Own>,
 }
 
@@ -53,7 +55,7 @@ impl Certificates {
     pub async fn trust(&self, now: Timestamp) -> Result<Trust, Error> {
         let found = futures::future::try_join_all(SERVING.map(|(name, _)| self.api.get_opt(name))).await?;
         if self.source == Source::External {
-            return Ok(Trust { bundle: self.follow(&found)?, own: None });
+            return self.follow(&found);
         }
         let serving = SERVING.iter().zip(&found);
         let serving: Vec<_> =
@@ -64,7 +66,7 @@ impl Certificates {
         self.writer.metrics.expires(CA, authority.newest.certificate.life.expires);
         self.writer.metrics.reached(authority.stage);
         let bundle = pki::bundle(&authority.roots());
-        Ok(Trust { bundle, own: Some(Own { authority, until, secret, found, serving }) })
+        Ok(Trust { bundle, incomplete: None, own: Some(Own { authority, until, secret, found, serving }) })
     }
 
     /// Brings the serving Secrets in line, and says when a certificate is next due.
@@ -92,9 +94,9 @@ impl Certificates {
         Ok(())
     }
 
-    /// The CAs of Secrets that something else keeps. Half a bundle would cut clients off, so it takes both.
-    fn follow(&self, found: &[Option<Secret>]) -> Result<String, Error> {
-        let mut roots = Vec::new();
+    /// The CAs of Secrets that something else keeps.
+    fn follow(&self, found: &[Option<Secret>]) -> Result<Trust, Error> {
+        let (mut roots, mut incomplete) = (Vec::new(), None);
         for ((name, _), secret) in SERVING.iter().zip(found) {
             let read = |key| {
                 secret
@@ -106,8 +108,10 @@ impl Certificates {
                 self.writer.metrics.expires(name, leaf.life.expires);
             }
             let claimed = read("ca.crt");
-            if claimed.is_empty() {
+            if claimed.is_empty() && *name == WEBHOOK_TLS {
                 return Err(Error::NoRoots(name));
+            } else if claimed.is_empty() {
+                incomplete = Some(Error::NoRoots(name));
             }
             for root in claimed {
                 if !roots.contains(&root) {
@@ -115,7 +119,7 @@ impl Certificates {
                 }
             }
         }
-        Ok(pki::bundle(&roots))
+        Ok(Trust { bundle: pki::bundle(&roots), incomplete, own: None })
     }
 
     fn names(&self, service: &str) -> Vec<String> {

@@ -144,7 +144,8 @@ impl Syncer {
         let (started, now) = (Instant::now(), Timestamp::now());
         let (withdrawn, trust) =
             tokio::join!(self.registration.withdraw_if_uninstalled(), self.certificates.trust(now));
-        let trust = trust?;
+        let mut trust = trust?;
+        let incomplete = trust.incomplete.take();
         let register = async {
             match (withdrawn?, holding) {
                 (true, _) => Ok(true),
@@ -152,6 +153,9 @@ impl Syncer {
                 (false, None) => Ok(false),
             }
         };
+        if let Some(error) = incomplete {
+            return register.await.and(Err(error));
+        }
         let (registered, renewal, (distributed, retry)) = tokio::join!(
             register,
             self.certificates.issue(&trust, now),

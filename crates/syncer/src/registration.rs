@@ -1,5 +1,6 @@
 //! Keeps the two webhook configurations in the API. They fail closed, so they must not outlive either chart:
-//! the syncer's ClusterRole owns them, and the syncer deletes them when the webhook's Service is gone.
+//! the syncer's ClusterRole owns them, and the syncer deletes them when the webhook's Service is gone. A
+//! webhook behind a URL need never have had one, so there the configurations remember it, and are emptied.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,7 @@ use k8s_openapi::api::{
     core::v1::Service,
     rbac::v1::ClusterRole,
 };
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt, core::ObjectMeta};
 
 use crate::{
     webhooks::{Plan, SERVICE},
@@ -17,6 +18,7 @@ use crate::{
 
 pub const NAME: &str = sluice_api::names::WEBHOOK_CONFIGURATION;
 const OWNER: &str = "sluice-syncer";
+const HAD_SERVICE: &str = "sluice.dev/had-service";
 
 pub struct Registration {
     pub client: Client,
@@ -29,8 +31,7 @@ pub struct Registration {
 impl Registration {
     /// Deletes the configurations if there is no webhook to call, and says whether there is none.
     pub async fn withdraw_if_uninstalled(&self) -> Result<bool, Error> {
-        let services = Api::<Service>::namespaced(self.client.clone(), &self.namespace);
-        if self.url.is_some() || services.get_metadata_opt(SERVICE).await?.is_some() {
+        if self.url.is_some() || self.has_service().await? {
             return Ok(false);
         }
         self.withdraw::<MutatingWebhookConfiguration>().await?;
@@ -42,13 +43,28 @@ impl Registration {
         let owner = Api::<ClusterRole>::all(self.client.clone()).get(OWNER).await?;
         let (namespace, url, excluded) = (&self.namespace, self.url.as_deref(), &self.excluded);
         let plan = Plan { namespace, url, bundle, excluded, holding };
+        let url_has_service = url.is_some() && self.has_service().await?;
+        let is_wanted = |meta: &mut ObjectMeta| {
+            let annotations = meta.annotations.get_or_insert_default();
+            if url_has_service {
+                annotations.insert(HAD_SERVICE.into(), "true".into());
+            }
+            url.is_none() || url_has_service || !annotations.contains_key(HAD_SERVICE)
+        };
         let (mutating, validating) = tokio::join!(
-            self.keep(&owner, |found: &mut MutatingWebhookConfiguration| found.webhooks =
-                Some(plan.mutating())),
-            self.keep(&owner, |found: &mut ValidatingWebhookConfiguration| found.webhooks =
-                Some(plan.validating())),
+            self.keep(&owner, |found: &mut MutatingWebhookConfiguration| {
+                found.webhooks = is_wanted(&mut found.metadata).then(|| plan.mutating());
+            }),
+            self.keep(&owner, |found: &mut ValidatingWebhookConfiguration| {
+                found.webhooks = is_wanted(&mut found.metadata).then(|| plan.validating());
+            }),
         );
         mutating.and(validating)
+    }
+
+    async fn has_service(&self) -> Result<bool, Error> {
+        let services = Api::<Service>::namespaced(self.client.clone(), &self.namespace);
+        Ok(services.get_metadata_opt(SERVICE).await?.is_some())
     }
 
     async fn keep<K: Object>(&self, owner: &ClusterRole, fill: impl FnOnce(&mut K)) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use sluice_tests::*;
 
 use crate::{
     proxy::Proxy,
-    site::{MUTATING, Site, VALIDATING, admit_set, handshake, published_bundle, registered_bundle},
+    site::{Site, admit_set, handshake, published_bundle, registered_bundle},
 };
 
 fn site_behind(proxy: &Proxy, certificates: Value) -> Site {
@@ -98,11 +98,12 @@ fn secrets_in_cert_managers_format_are_followed_and_left_alone() {
     let proxy = Proxy::start();
     let site = site_behind(&proxy, json!({"source": "external"}));
     let syncer = site.start("syncer", &[]);
-    let (_webhook, address) = site.start_webhook();
+    let (webhook, address) = site.start_webhook();
     proxy.add_backend(&address);
     until("the syncer says what is missing", || {
         syncer.daemon.output().contains("sluice-webhook-tls is missing")
     });
+    assert_eq!(webhook.metric("sluice_ready "), 0.0);
 
     for name in ["first", "second"] {
         let issuer = ca(name, 2100);
@@ -111,6 +112,10 @@ fn secrets_in_cert_managers_format_are_followed_and_left_alone() {
             let leaf =
                 CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &issuer).unwrap();
             put_secret(&site, secret, &leaf.pem(), &key, &issuer.pem());
+            if site.secret("sluice-hub-tls", "ca.crt").is_none() {
+                wait_consulted(&site);
+                assert_eq!(published_bundle(&site.home), None, "agents need the hub's CA");
+            }
         }
         let bundle = Some(issuer.pem());
         until("the issuer's CA is published and served", || {
@@ -120,6 +125,7 @@ fn secrets_in_cert_managers_format_are_followed_and_left_alone() {
         });
         wait_consulted(&site);
     }
+    until("the webhook says that it is ready", || webhook.metric("sluice_ready ") == 1.0);
     assert_eq!(site.secret("sluice-ca", "tls.crt"), None);
     assert_eq!(syncer.metric("sluice_syncer_writes_total{kind=\"Secret\"}"), 0.0);
 }

@@ -77,7 +77,7 @@ fn webhook_that_is_down_blocks_only_pods_that_need_it_and_nothing_once_uninstall
 }
 
 #[test]
-fn charts_applied_again_fail_no_admission() {
+fn webhook_behind_a_url_fails_no_admission_in_upgrades_and_is_withdrawn_with_its_chart() {
     let site = Site::with(&[("webhook", json!({}))]);
     let (_webhook, address) = site.start_webhook();
     let values = json!({"webhookUrl": format!("https://{address}")});
@@ -102,6 +102,11 @@ fn charts_applied_again_fail_no_admission() {
             }
         });
     }
+
+    site.uninstall("webhook");
+    until("the URL is no longer called", || admit_set(&app, overlapping.clone()).is_ok());
+    site.install("webhook", json!({}));
+    until("it is called again", is_asked);
 }
 
 #[test]
