@@ -15,11 +15,6 @@ mod session;
 
 pub use service::Hub;
 
-/// Whether the API server answered with this status code.
-pub fn is_status(error: &kube::Error, code: u16) -> bool {
-    matches!(error, kube::Error::Api(status) if status.code == code)
-}
-
 /// Whether an object was refused because its namespace is being deleted. That is no fault, and no
 /// reason to try again.
 pub fn is_namespace_terminating(error: &kube::Error) -> bool {

@@ -8,9 +8,9 @@ use serde_json::json;
 use sluice_api::ConfigMapSet;
 use sluice_api::status::Replacement;
 use sluice_proto::v1::{LookupRequest, LookupResponse};
+use sluice_runtime::client::is_status;
 use tonic::Status;
 
-use crate::is_status;
 use crate::service::Shared;
 
 pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<LookupResponse> {

@@ -12,10 +12,10 @@ use sluice_api::{ConfigMapSetPodStatus, names};
 use sluice_proto::v1;
 use sluice_rollout::pod::Pod;
 use sluice_rollout::words::excerpt;
+use sluice_runtime::client::is_status;
 use tokio::sync::Semaphore;
 
 use crate::index::Index;
-use crate::is_status;
 
 const ATTEMPTS: u32 = 4;
 
@@ -42,10 +42,11 @@ impl Object<'_> {
         }
         drop(cached);
         let _turn = self.writers.acquire().await;
-        Box::pin(self.store(change)).await
+        Box::pin(self.update_at_once(change)).await
     }
 
-    async fn store(&self, change: impl Fn(&PodReport) -> PodReport) -> kube::Result<PodReport> {
+    /// The same, ahead of the agents' reports, for a caller that is being waited for.
+    pub async fn update_at_once(&self, change: impl Fn(&PodReport) -> PodReport) -> kube::Result<PodReport> {
         let api = Api::<ConfigMapSetPodStatus>::namespaced(self.client.clone(), self.namespace);
         let mut known =
             self.index.pod_status(self.namespace, &self.pod.uid, self.set).map(|known| (*known).clone());

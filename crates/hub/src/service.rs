@@ -196,7 +196,7 @@ impl RevisionHub for Hub {
         let v1::MarkDrainingRequest { namespace, pod_uid, set: name } = request.get_ref();
         let (pod, set) = self.0.guarded(namespace, pod_uid, name)?;
         let object = self.0.status_object(namespace, &pod, name);
-        let marked = object.update(|report| PodReport {
+        let marked = object.update_at_once(|report| PodReport {
             draining_since: draining_since(report, &set).or(Some(Timestamp::now())),
             ..report.clone()
         });

@@ -36,6 +36,11 @@ impl Options {
     pub const PROMPT: Self = Self { retries: false, concurrency: 64, deadline: Duration::from_secs(5) };
 }
 
+/// Whether the API server answered with this status code.
+pub fn is_status(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}
+
 #[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
 struct Outcome {
     verb: &'static str,

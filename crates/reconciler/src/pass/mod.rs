@@ -26,6 +26,7 @@ use sluice_rollout::analysis::Sample;
 use sluice_rollout::member::Observed;
 use sluice_rollout::pod::Life;
 use sluice_rollout::{Clock, Decision, Input, Stall};
+use sluice_runtime::client::is_status;
 use tokio::time::Instant;
 
 use crate::context::{Deposed, Term};
@@ -226,7 +227,7 @@ impl<K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>
 /// `None` if the object has changed or gone since it was read. Its watch then brings another pass.
 fn unless_stale<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
-        Err(error) if sluice_hub::is_status(&error, 409) || sluice_hub::is_status(&error, 404) => Ok(None),
+        Err(error) if is_status(&error, 409) || is_status(&error, 404) => Ok(None),
         result => result.map(Some),
     }
 }

@@ -13,11 +13,11 @@ use sluice_api::pod::Restart;
 use sluice_api::spec::{Effect, RestartMethod};
 use sluice_api::{ConfigMapSet, names};
 use sluice_hub::index::SeenPod;
-use sluice_hub::is_status;
 use sluice_rollout::events::Event;
 use sluice_rollout::image::{self, Edit};
 use sluice_rollout::restart::{self, Due};
 use sluice_rollout::{Decision, json, words};
+use sluice_runtime::client::is_status;
 
 use super::{Pass, unless_stale};
 

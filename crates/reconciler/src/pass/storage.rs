@@ -13,9 +13,9 @@ use sluice_api::condition::Reason;
 use sluice_api::revision::{FATE, Fate, Id, MANIFEST, SourceKind, Stored};
 use sluice_hub::contents::{self, without_body};
 use sluice_hub::index::Snapshot;
-use sluice_hub::is_status;
 use sluice_rollout::revision::Revision;
 use sluice_rollout::{History, Stall, json};
+use sluice_runtime::client::is_status;
 
 use super::{Pass, collect, unless_stale};
 use crate::context::Deposed;
