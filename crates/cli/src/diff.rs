@@ -11,19 +11,19 @@ use sluice_rollout::source::Content;
 
 use crate::cluster::Cluster;
 use crate::screen::{self, BAD, FAINT, GOOD, STRONG, paint};
-use crate::{args, history};
+use crate::{args, revision};
 
 pub async fn run(cluster: &Cluster, args: &args::Diff) -> Result<bool> {
     let status = cluster.set(&args.set.name).await?.status.unwrap_or_default();
     let history = cluster.history(&args.set.name).await?;
     let (old, new) =
-        (history::find(&args.from, &status, &history)?, history::find(&args.to, &status, &history)?);
+        (revision::find(&args.from, &status, &history)?, revision::find(&args.to, &status, &history)?);
     if old.id == new.id {
         eprintln!("Both sides are revision {}. To compare it with another, name that one.", old.id);
         return Ok(true);
     }
     let (old_content, new_content) =
-        futures::try_join!(history::content(cluster, old), history::content(cluster, new))?;
+        futures::try_join!(revision::content(cluster, old), revision::content(cluster, new))?;
     screen::print(&diff(&Side::new(old, &old_content), &Side::new(new, &new_content)))?;
     Ok(!args.exit_code)
 }

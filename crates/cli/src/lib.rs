@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod history;
 mod lint;
+mod revision;
 mod screen;
 mod status;
 mod steer;

@@ -102,11 +102,6 @@ pub fn age(since: Timestamp, now: Timestamp) -> String {
     span(SignedDuration::as_secs(&now.duration_since(since)))
 }
 
-/// `1 pod`, `3 pods`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,7 +18,7 @@ use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::History;
 
 use crate::cluster::Cluster;
-use crate::history::{self, describe};
+use crate::revision::{self, describe};
 use crate::screen;
 
 /// How often to decide again when another writer gets there first.
@@ -222,7 +222,7 @@ fn rollback_target<'a>(
             .or(previous)
             .context("no earlier good revision is stored: restore the content itself");
     };
-    let named = history::find(to, status, history)?;
+    let named = revision::find(to, status, history)?;
     let head = history.head(named.id).unwrap_or(named);
     let name = describe(head.id, &head.manifest.custom_version);
     if current.is_some_and(|current| current.id == head.id) {

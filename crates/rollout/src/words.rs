@@ -1,8 +1,12 @@
 //! Pieces of the sentences in status.
 
 /// `1 pod`, `3 pods`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn pods(count: usize) -> String {
-    format!("{count} pod{}", if count == 1 { "" } else { "s" })
+    counted(count, "pod")
 }
 
 /// The first few names in order, and how many more there are.

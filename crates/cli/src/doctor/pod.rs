@@ -9,7 +9,7 @@ use sluice_api::{ConfigMapSet, names, selector};
 use sluice_rollout::pod::{Life, Membership, Pod};
 
 use super::{Check, Verdict};
-use crate::history::describe;
+use crate::revision::describe;
 use crate::status::{PodLine, PodState, Report, State};
 
 /// What no single set explains.

@@ -9,10 +9,11 @@ use input::{Input, Object};
 use serde::Serialize;
 use sluice_api::ConfigMapSet;
 use sluice_rollout::check::{self, Problem};
+use sluice_rollout::words::counted;
 use sources::Source;
 
 use crate::args;
-use crate::screen::{self, BAD, BUSY, FAINT, counted, paint, text};
+use crate::screen::{self, BAD, BUSY, FAINT, paint, text};
 
 const API_VERSION: &str = "sluice.dev/v1alpha1";
 

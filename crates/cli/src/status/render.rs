@@ -4,10 +4,11 @@ use console::Style;
 use jiff::Timestamp;
 use sluice_api::spec::Amount;
 use sluice_api::status::Verdict;
+use sluice_rollout::words::counted;
 
 use super::report::{PodLine, PodState, Report, Revision, Stage, State, Step};
-use crate::history;
-use crate::screen::{self, BAD, BUSY, FAINT, GOOD, STRONG, counted, paint, table, text};
+use crate::revision;
+use crate::screen::{self, BAD, BUSY, FAINT, GOOD, STRONG, paint, table, text};
 
 /// The most pods that are listed by name.
 pub const POD_ROWS: usize = 20;
@@ -69,7 +70,7 @@ fn progress(report: &Report, now: Timestamp) -> String {
         + &paint(&FAINT, &"░".repeat(BAR as usize - due));
     let goal =
         if expected > updated && expected < all { format!(", {expected} due now") } else { String::new() };
-    let named = |revision: &Revision| text(&history::describe(revision.id, &revision.custom_version));
+    let named = |revision: &Revision| text(&revision::describe(revision.id, &revision.custom_version));
     let mut lines = format!("  {bar}  {updated} of {} updated{goal}\n", counted(all as usize, "pod"));
     lines += &match report.current.as_ref().filter(|current| current.id != update.id) {
         Some(current) => format!("  {} → {}", named(current), named(update)),
@@ -147,7 +148,7 @@ fn groups(report: &Report) -> String {
 fn pods(pods: &[PodLine], limit: usize) -> String {
     let mut shown: Vec<_> = pods.iter().enumerate().collect();
     shown.sort_by_key(|(_, pod)| {
-        (pod.state, pod.message.is_empty(), pod.revision.state == history::State::Current)
+        (pod.state, pod.message.is_empty(), pod.revision.state == revision::State::Current)
     });
     shown.truncate(limit);
     shown.sort_by_key(|(position, _)| *position);

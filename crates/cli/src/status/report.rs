@@ -20,7 +20,7 @@ use sluice_rollout::pod::{Life, Membership, Pod};
 
 use super::freshness;
 use crate::cluster::{Cluster, allowed, owned_by};
-use crate::history;
+use crate::revision;
 
 /// The objects around a set. Without the right to read its pods or their reports, they are `None`.
 #[derive(Default)]
@@ -80,7 +80,7 @@ pub enum State {
 #[derive(Serialize, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    pub state: history::State,
+    pub state: revision::State,
     pub id: Id,
     pub custom_version: String,
 }
@@ -188,7 +188,7 @@ fn revision(id: Id, status: &ConfigMapSetStatus, history: &History) -> Revision 
         _ if status.update_revision == Some(id) => &status.update_custom_version,
         stored => stored.map_or("", |stored| &stored.manifest.custom_version),
     };
-    Revision { id, custom_version: custom_version.into(), state: history::State::of(id, status, history) }
+    Revision { id, custom_version: custom_version.into(), state: revision::State::of(id, status, history) }
 }
 
 /// Steps are shown only while a rollout is on them.

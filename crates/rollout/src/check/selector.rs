@@ -10,8 +10,9 @@ use super::{Findings, entry, names, quoted};
 /// Checks the selector of a set's pods.
 pub fn check_pods(selector: &LabelSelector, found: &mut Findings) {
     check(selector, "spec.selector", found);
-    let is_ours =
-        |key: &&&str| **key == sluice_api::names::INJECTED || key.starts_with("revision.sluice.dev/");
+    let is_ours = |key: &&&str| {
+        **key == sluice_api::names::INJECTED || key.starts_with(sluice_api::names::REVISION_PREFIX)
+    };
     if let Some(key) = Constraints::of(selector).0.keys().find(is_ours) {
         found.error(
             "spec.selector",

@@ -12,7 +12,7 @@ use crate::report;
 
 /// Enough to keep the API server busy, and as many as one of the reconciler's clients may have in flight.
 pub const AT_ONCE: usize = 32;
-const ATTEMPTS: u32 = 3;
+const RETRIES: u32 = 2;
 
 /// Runs `work` on every item, and returns the results in order.
 pub fn each<T, R>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
@@ -29,35 +29,34 @@ pub async fn concurrently<T, R>(items: impl IntoIterator<Item = T>, work: impl A
 }
 
 pub async fn create(client: &Client, path: &str, object: &Value) -> Bytes {
-    send(client, Method::POST, path, "application/json", object).await
+    succeeded(path, send(client, Method::POST, path, "application/json", object).await)
 }
 
 pub async fn replace(client: &Client, path: &str, object: &Value) -> Bytes {
-    send(client, Method::PUT, path, "application/json", object).await
+    succeeded(path, send(client, Method::PUT, path, "application/json", object).await)
 }
 
+/// An overloaded API server can fail an edit. It is sent again, as a deployment tool would, and noted.
 pub async fn merge(client: &Client, path: &str, patch: &Value) -> Bytes {
-    send(client, Method::PATCH, path, "application/merge-patch+json", patch).await
-}
-
-/// An overloaded API server can fail a request. It is sent again, as any deployment tool would, and noted.
-async fn send(client: &Client, method: Method, path: &str, content_type: &str, body: &Value) -> Bytes {
-    let mut attempts = 1;
-    loop {
-        let (status, answer) = send_once(client, &method, path, content_type, body).await;
-        if status.is_success() {
-            return answer;
+    let attempt = || send(client, Method::PATCH, path, "application/merge-patch+json", patch);
+    for _ in 0..RETRIES {
+        let (status, answer) = attempt().await;
+        if !status.is_server_error() {
+            return succeeded(path, (status, answer));
         }
-        let failure = format!("{path}: {}", String::from_utf8_lossy(&answer));
-        assert!(status.is_server_error() && attempts < ATTEMPTS, "{failure}");
-        report::progress(format_args!("sending again after {failure}"));
-        attempts += 1;
+        report::progress(format_args!("sending {path} again: {}", String::from_utf8_lossy(&answer)));
     }
+    succeeded(path, attempt().await)
 }
 
-async fn send_once(
+fn succeeded(path: &str, (status, answer): (StatusCode, Bytes)) -> Bytes {
+    assert!(status.is_success(), "{path}: {}", String::from_utf8_lossy(&answer));
+    answer
+}
+
+async fn send(
     client: &Client,
-    method: &Method,
+    method: Method,
     path: &str,
     content_type: &str,
     body: &Value,
