@@ -348,8 +348,8 @@ spec:
                   mode:
                     default: WhileBusy
                     description: |-
-                      `WhileBusy` refuses while the pod has work. `OnlyDuringRollout` also refuses unless a rollout is
-                      under way and, with `podNames`, the pod is named.
+                      `WhileBusy` refuses while the pod has work. `OnlyDuringRollout` allows a deletion only during a
+                      rollout, and only of an idle pod (one in `podNames`, if that is set).
                     enum:
                     - WhileBusy
                     - OnlyDuringRollout

@@ -8,8 +8,8 @@ use super::{Http, default};
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct DeletionGuard {
-    /// `WhileBusy` refuses while the pod has work. `OnlyDuringRollout` also refuses unless a rollout is
-    /// under way and, with `podNames`, the pod is named.
+    /// `WhileBusy` refuses while the pod has work. `OnlyDuringRollout` allows a deletion only during a
+    /// rollout, and only of an idle pod (one in `podNames`, if that is set).
     #[serde(default)]
     pub mode: GuardMode,
     /// Asks the pod how much work it has.
