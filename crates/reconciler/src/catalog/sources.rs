@@ -1,0 +1,97 @@
+//! The content of sources. It is fetched for the sets that refer to it, and shared among them for as long as
+//! one holds it.
+
+use std::sync::{Arc, Weak};
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Api;
+use sluice_api::condition::Reason;
+use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::spec::Source;
+use sluice_api::{Labels, names};
+use sluice_hub::contents::without_body;
+use sluice_rollout::Stall;
+use sluice_rollout::source::{self, Content, Found};
+
+use super::Catalog;
+
+impl Catalog {
+    /// The content of `dataFrom[index]`. With `live` the API server is asked whatever the watch says,
+    /// as a source and its set are often applied together.
+    pub async fn find(
+        &self,
+        namespace: &str,
+        index: usize,
+        source: &Source,
+        live: bool,
+    ) -> kube::Result<Found> {
+        let flags = &self.context.flags;
+        let (watched, flag) = match source.secret_ref {
+            Some(_) => (flags.watch_secrets, "--watch-secrets"),
+            None => (flags.watch_configmap, "--watch-configmap"),
+        };
+        if !watched {
+            let message = format!(
+                "spec.dataFrom[{index}]: the reconciler runs with {flag}=false; turn it on, or remove this source"
+            );
+            return Ok(Err(Stall::new(Reason::SourceNotWatched, message)));
+        }
+        let resolved = {
+            let state = self.state.read();
+            let candidates = state.config_maps.rows(namespace, "").map(|(name, row)| (name, &row.value));
+            source::resolve(index, source, candidates.filter(|(_, labels)| is_source(labels)))
+        };
+        Ok(match resolved {
+            Ok(source) => {
+                self.content(namespace, &source, live).await?.ok_or_else(|| source::missing(index, &source))
+            }
+            Err(stall) => Err(stall),
+        })
+    }
+
+    async fn content(
+        &self,
+        namespace: &str,
+        source: &SourceRef,
+        live: bool,
+    ) -> kube::Result<Option<Arc<Content>>> {
+        let key = (namespace.to_owned(), source.clone());
+        let held = || self.contents.lock().get(&key).and_then(Weak::upgrade);
+        if !live {
+            let is_fresh = |content: &Content, version| {
+                content.resource_version.parse().is_ok_and(|held: u64| held >= version)
+            };
+            match (self.version(namespace, source.kind, &source.name), held()) {
+                (None, None) => return Ok(None),
+                (Some(version), Some(content)) if is_fresh(&content, version) => return Ok(Some(content)),
+                _ => {}
+            }
+        }
+        let (client, name) = (self.context.client.clone(), &source.name);
+        let fetched = match source.kind {
+            SourceKind::ConfigMap => {
+                Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(Content::from)
+            }
+            SourceKind::Secret => Api::<Secret>::namespaced(client, namespace)
+                .get_opt(name)
+                .await
+                .map_err(without_body)?
+                .map(Content::from),
+        };
+        let Some(fetched) = fetched else { return Ok(None) };
+        let content = held()
+            .filter(|held| held.resource_version == fetched.resource_version)
+            .unwrap_or_else(|| fetched.into());
+        let mut contents = self.contents.lock();
+        if contents.len() == contents.capacity() {
+            contents.retain(|_, content| content.strong_count() > 0);
+        }
+        contents.insert(key, Arc::downgrade(&content));
+        Ok(Some(content))
+    }
+}
+
+/// A selector never finds Sluice's own ConfigMaps, or a set could feed on itself.
+fn is_source(labels: &Labels) -> bool {
+    !labels.contains_key(names::SET) && !labels.contains_key(names::EXCLUDE_LIST)
+}
