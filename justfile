@@ -12,6 +12,10 @@ demo *arguments:
 test:
     cargo xtask test
 
+# Test an upgrade from the last release
+upgrade *arguments:
+    cargo xtask upgrade "$@"
+
 # Start the cluster, or upgrade Sluice in it
 up *arguments:
     cargo xtask cluster up "$@"

@@ -87,13 +87,20 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              deletionRefused:
+                description: >-
+                  Whether `drainingSince` is owed to a refused deletion, and so outlasts a
+                  restart.
+                type: boolean
               deliveredRevision:
                 description: The revision whose files are in the pod now.
                 nullable: true
                 pattern: ^[0-9a-f]{16}$
                 type: string
               drainingSince:
-                description: When the deletion guard first refused to let the pod go.
+                description: >-
+                  When the deletion guard first refused to let the pod go, or a restart began to
+                  wait for its work.
                 nullable: true
                 type: string
               hub:
@@ -102,6 +109,14 @@ spec:
                   is disconnected.
                 nullable: true
                 type: string
+              lostAssignment:
+                description: >-
+                  The assignment that the agent had when it lost its files, as in a reboot. It
+                  goes once the pod has caught up.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
               message:
                 description: The same in a sentence.
                 type: string

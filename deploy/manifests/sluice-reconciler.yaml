@@ -50,10 +50,10 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [configmapsets/status, configmapsetpodstatuses/status]
     verbs: [patch, update]
-  # Assigning revisions, and restarting containers.
+  # Assigning revisions, restarting containers, and repairing a pod that is down under a disruption budget.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -64,12 +64,19 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch, create, patch, delete]
-  # The RollingUpdate effect, and the revisions that retained templates name.
+  # How many pods are wanted, the RollingUpdate effect, and the revisions that retained templates name.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
-    verbs: [list, patch]
+    verbs: [list, watch, patch]
   - apiGroups: [apps]
-    resources: [replicasets, controllerrevisions]
+    resources: [replicasets]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list]
+  # Why a controller cannot replace an evicted pod.
+  - apiGroups: [""]
+    resources: [events]
     verbs: [list]
   - apiGroups: [events.k8s.io]
     resources: [events]

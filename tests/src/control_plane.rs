@@ -25,12 +25,26 @@ pub struct ControlPlane {
     /// The path of the administrator's kubeconfig.
     pub kubeconfig: String,
     daemons: Vec<Daemon>,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 impl ControlPlane {
     #[track_caller]
     pub fn start() -> Self {
+        let mut plane = Self::api_server("kube-apiserver");
+        let home = plane.directory.path().display().to_string();
+        plane.run(&format!(
+            "kube-controller-manager --kubeconfig {home}/kubeconfig --leader-elect=false --secure-port 0
+                --root-ca-file {home}/pki/ca.crt --service-account-private-key-file {home}/pki/sa.key
+                --flex-volume-plugin-dir {home}/flexvolume --kube-api-qps 200 --kube-api-burst 400"
+        ));
+        plane.wait_for("/api/v1/namespaces/default/serviceaccounts/default");
+        plane
+    }
+
+    /// Only etcd and this build of the API server.
+    #[track_caller]
+    pub fn api_server(program: &str) -> Self {
         let directory = TempDir::new_in("/run").unwrap();
         let (home, pki) = (directory.path().display().to_string(), cluster_state().join("pki"));
         let [etcd, peer, port] = [(); 3].map(|()| free_port());
@@ -41,25 +55,19 @@ impl ControlPlane {
         std::os::unix::fs::symlink(pki, format!("{home}/pki")).unwrap();
         ENTERED.set(Some((kubeconfig.clone(), api::connect(&kubeconfig))));
 
-        let mut plane = Self { kubeconfig, daemons: Vec::new(), _directory: directory };
+        let mut plane = Self { kubeconfig, daemons: Vec::new(), directory };
         plane.run(&format!(
             "etcd --data-dir {home}/etcd --listen-peer-urls http://127.0.0.1:{peer}
                 --listen-client-urls http://127.0.0.1:{etcd} --advertise-client-urls http://127.0.0.1:{etcd}"
         ));
         plane.run(&format!(
-            "kube-apiserver --etcd-servers http://127.0.0.1:{etcd} --secure-port {port}
+            "{program} --etcd-servers http://127.0.0.1:{etcd} --secure-port {port}
                 --service-cluster-ip-range 10.97.0.0/16 --authorization-mode RBAC --client-ca-file {home}/pki/ca.crt
                 --tls-cert-file {home}/pki/apiserver.crt --tls-private-key-file {home}/pki/apiserver.key
                 --service-account-key-file {home}/pki/sa.pub --service-account-signing-key-file {home}/pki/sa.key
                 --service-account-issuer https://kubernetes.default.svc.cluster.local"
         ));
         plane.wait_for("/readyz");
-        plane.run(&format!(
-            "kube-controller-manager --kubeconfig {home}/kubeconfig --leader-elect=false --secure-port 0
-                --root-ca-file {home}/pki/ca.crt --service-account-private-key-file {home}/pki/sa.key
-                --flex-volume-plugin-dir {home}/flexvolume --kube-api-qps 200 --kube-api-burst 400"
-        ));
-        plane.wait_for("/api/v1/namespaces/default/serviceaccounts/default");
         plane
     }
 

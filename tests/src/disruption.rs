@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::lock::{self, Hold};
-use crate::{PodExt, SYSTEM, Set, api, pod, until};
+use crate::{Namespace, PodExt, Program, SYSTEM, Set, api, pod, until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -128,6 +128,26 @@ impl Disruption {
         let outcome = catch_unwind(AssertUnwindSafe(work));
         kill_process(kubelet, Signal::CONT).unwrap();
         outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
+    /// Does to a namespace's pods what a reboot of the node does: their processes and sandboxes die, and
+    /// Sluice's memory-backed volumes are emptied.
+    pub fn reboot(&self, ns: &Namespace) {
+        let (pods, mounts) = (ns.pods(""), fs::read_to_string("/proc/mounts").unwrap());
+        let filter = format!(r#"labels."io.kubernetes.pod.namespace"=={}"#, ns.name);
+        let containers = Program::new("ctr").args(&["containers", "list", "--quiet", &filter]).succeeds();
+        self.freezing_kubelet(|| {
+            for pid in containers.lines().filter_map(pod::first_process) {
+                kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::KILL).unwrap();
+            }
+            let volumes = mounts.lines().filter_map(|mount| mount.split(' ').nth(1)).filter(|path| {
+                path.contains("kubernetes.io~empty-dir/sluice-")
+                    && pods.iter().any(|pod| path.contains(pod.uid()))
+            });
+            for volume in volumes {
+                Program::new("find").args(&[volume, "-mindepth", "1", "-delete"]).succeeds();
+            }
+        });
     }
 
     fn restore(&self) {

@@ -1,13 +1,16 @@
-//! The harness of the cluster tests. They run inside the embedded cluster, as root, each in a
-//! [`Namespace`] of its own. Calls block, and panic on what a test does not expect; a namespace that is
-//! dropped by a panic first prints everything in it.
+//! The harness of the cluster tests, the benchmarks and the chaos run. They run inside the embedded cluster,
+//! as root, each test in a [`Namespace`] of its own. Calls block, and panic on what a test does not expect; a
+//! namespace that is dropped by a panic first prints everything in it.
 
+mod admission;
 pub mod api;
 mod app;
 mod control_plane;
 pub mod credentials;
 mod disruption;
+pub mod fixture;
 pub mod http;
+mod images;
 mod lock;
 mod namespace;
 mod pod;
@@ -21,6 +24,7 @@ pub mod wait;
 
 use std::path::PathBuf;
 
+pub use admission::{Admission, Answer};
 pub use api::{Refusal, block_on, client};
 pub use app::App;
 pub use control_plane::ControlPlane;

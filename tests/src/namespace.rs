@@ -141,6 +141,11 @@ impl Namespace {
         api::delete(&self.path::<K>(name)).map(drop)
     }
 
+    /// Sends a pod through admission without creating it.
+    pub fn dry_run(&self, pod: &Value) -> api::Result {
+        api::post(&format!("{}?dryRun=All", self.path::<Pod>("")), pod)
+    }
+
     pub fn try_evict(&self, pod: &str) -> Result<(), Refusal> {
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
         api::post(&format!("{}/eviction", self.path::<Pod>(pod)), &eviction).map(drop)
@@ -220,6 +225,11 @@ impl Namespace {
     /// Starts recording every state of the pods, sets and pod statuses.
     pub fn record(&self) -> Recorder {
         Recorder::start(&self.name)
+    }
+
+    /// Records the pods alone. A watch of Sluice's own kinds cannot be resumed across a change of their CRDs.
+    pub fn record_pods(&self) -> Recorder {
+        Recorder::of_pods(&self.name)
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> Program {

@@ -73,9 +73,7 @@ impl PodExt for Pod {
     }
 
     fn pid(&self, container: &str) -> Option<u32> {
-        let id = self.container(container)?.container_id.as_ref()?.strip_prefix("containerd://")?;
-        let file = format!("/run/containerd/io.containerd.runtime.v2.task/k8s.io/{id}/init.pid");
-        fs::read_to_string(file).ok()?.trim().parse().ok()
+        first_process(self.container(container)?.container_id.as_ref()?.strip_prefix("containerd://")?)
     }
 
     fn path(&self, container: &str, path: &str) -> Option<PathBuf> {
@@ -120,6 +118,12 @@ impl PodExt for Pod {
             script,
         ])
     }
+}
+
+/// The first process of the running container or sandbox that containerd knows by this id.
+pub(crate) fn first_process(id: &str) -> Option<u32> {
+    let file = format!("/run/containerd/io.containerd.runtime.v2.task/k8s.io/{id}/init.pid");
+    fs::read_to_string(file).ok()?.trim().parse().ok()
 }
 
 /// The pods of any namespace, terminating ones included.

@@ -42,7 +42,8 @@ impl Moment {
 }
 
 pub struct Recorder {
-    feeds: [Feed; 3],
+    /// Pods, then sets and pod statuses if they are recorded.
+    feeds: Vec<Feed>,
 }
 
 /// The changes to one kind of object.
@@ -68,7 +69,11 @@ impl Recorder {
             ConfigMapSet::url_path(&(), namespace),
             ConfigMapSetPodStatus::url_path(&(), namespace),
         ];
-        Self { feeds: paths.map(Feed::start) }
+        Self { feeds: paths.map(Feed::start).into() }
+    }
+
+    pub(crate) fn of_pods(namespace: &str) -> Self {
+        Self { feeds: vec![Feed::start(Pod::url_path(&(), Some(namespace)))] }
     }
 
     /// Every moment from the start of the recording until now.

@@ -24,11 +24,10 @@ impl Set<'_> {
         });
         let mut probe = App::new(&self.name, 1).container(json!({"name": "unlisted"})).pod("probe");
         probe["metadata"]["labels"] = json!(self.get().spec.selector.match_labels);
-        let path = format!("{}?dryRun=All", self.namespace.path::<Pod>(""));
         let warning = format!("ConfigMapSet {} lists none", self.name);
         // A namespace's own policies may refuse the probe, and then nothing can be learnt from it.
         until("the webhook knows the set", || {
-            api::post(&path, &probe).ok().is_none_or(|reply| reply.warnings.concat().contains(&warning))
+            self.namespace.dry_run(&probe).ok().is_none_or(|reply| reply.warnings.concat().contains(&warning))
         });
     }
 

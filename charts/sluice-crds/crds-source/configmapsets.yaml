@@ -776,12 +776,13 @@ spec:
                     description: "How many pods of each group may be moving or unavailable: a number, or a percentage rounded up."
                     maxLength: 16
                     nullable: true
+                    pattern: ^((100|[1-9]?[0-9])%|0|[1-9][0-9]{0,5}|1000000)$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 1000000, or a percentage from 0% to 100%
-                      rule: "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')"
+                      rule: type(self) != int || (self >= 0 && self <= 1000000)
                     - message: must be at least 1 or 1%, or no pod could move
-                      rule: "type(self) == int ? self != 0 : self != '0%'"
+                      rule: "type(self) == int ? self != 0 : (self != '0' && self != '0%')"
                   minReadySeconds:
                     default: 0
                     description: How long a pod must be Ready on a revision before the next may move.
@@ -794,10 +795,11 @@ spec:
                     description: "How many pods of each group stay on the current revision: a number, or a percentage rounded up."
                     maxLength: 16
                     nullable: true
+                    pattern: ^((100|[1-9]?[0-9])%|0|[1-9][0-9]{0,5}|1000000)$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 1000000, or a percentage from 0% to 100%
-                      rule: "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')"
+                      rule: type(self) != int || (self >= 0 && self <= 1000000)
                   paused:
                     default: false
                     description: No pod moves to a new revision while this is true.
@@ -835,12 +837,13 @@ spec:
                         pods:
                           description: "How many pods of each group have the new revision at this step: a number, or a percentage rounded up."
                           maxLength: 16
+                          pattern: ^((100|[1-9]?[0-9])%|0|[1-9][0-9]{0,5}|1000000)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be a number from 0 to 1000000, or a percentage from 0% to 100%
-                            rule: "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')"
+                            rule: type(self) != int || (self >= 0 && self <= 1000000)
                           - message: must be at least 1 or 1%, or no pod could move
-                            rule: "type(self) == int ? self != 0 : self != '0%'"
+                            rule: "type(self) == int ? self != 0 : (self != '0' && self != '0%')"
                       required:
                       - pods
                       type: object
@@ -1061,10 +1064,22 @@ spec:
                     claimed:
                       description: Whether a new pod has been given that revision.
                       type: boolean
+                    claimedAt:
+                      description: When it was. The claim lapses soon, as the pod may have been refused afterwards.
+                      nullable: true
+                      type: string
+                    decidedAt:
+                      description: When the eviction was decided.
+                      nullable: true
+                      type: string
+                    evictedBy:
+                      description: The set that evicts the pod, if that is another.
+                      nullable: true
+                      type: string
                     expiresAt:
                       description: >-
-                        When to stop waiting for the new pod. It is absent until the evicted pod is
-                        gone.
+                        When the new pod is overdue. It is absent until the controller has reason to
+                        create it.
                       nullable: true
                       type: string
                     group:
@@ -1075,6 +1090,18 @@ spec:
                     owner:
                       description: The UID of its controller, which will create the replacement.
                       type: string
+                    ownerKind:
+                      description: The controller's kind, if Sluice can tell how many pods it wants.
+                      nullable: true
+                      type: string
+                    ownerPods:
+                      description: >-
+                        For any other controller that does not number its pods, how many it had, which
+                        it is taken to want.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     pod:
                       description: The evicted pod's name.
                       type: string
@@ -1085,6 +1112,11 @@ spec:
                     uid:
                       description: The evicted pod's UID.
                       type: string
+                    wasDown:
+                      description: >-
+                        The pod was down before its move, and has other sets, whose revisions may bring
+                        the new pod down too.
+                      type: boolean
                   required:
                   - claimed
                   - owner

@@ -60,7 +60,7 @@ named! {
         Progressing,
         /// Reconciling: unready, starting or disconnected pods hold the rollout up.
         WaitingForPods,
-        /// Reconciling: a PodDisruptionBudget allows no restart.
+        /// Reconciling: a PodDisruptionBudget allows no restart, or an eviction is refused for now.
         WaitingForDisruptionBudget,
         /// Reconciling: a step's bake is running.
         Baking,
@@ -88,8 +88,10 @@ named! {
         ProgressDeadlineExceeded,
         /// Stalled: a restart in place could not pull the image. The revision is not blamed.
         ImagePullFailed,
-        /// Stalled: a pod can be neither restarted in place nor evicted, or has no agent.
+        /// Stalled: a pod has to be replaced to get the revision, or the API server refuses to move it.
         PodCannotMove,
+        /// Stalled: an evicted pod's replacement has not come, or has come on the wrong revision.
+        PodNotReplaced,
         /// Stalled: a pod has refused a revision that is already current.
         PodsFailing,
         /// Stalled: the spec is invalid, and was stored while the webhook was not asked.
@@ -122,7 +124,7 @@ named! {
         /// SourcesSettled is false.
         SourceFlapping,
 
-        /// An Event only: a pod was evicted to restart it.
+        /// An Event only: a pod was evicted or deleted to restart it.
         Evicted,
         /// An Event only: the ConfigMap named as the exclude list is not Sluice's.
         ExcludeListTaken,

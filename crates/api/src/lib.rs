@@ -12,13 +12,22 @@ pub mod quantity;
 pub mod revision;
 pub mod selector;
 pub mod spec;
+mod stall;
 pub mod status;
 pub mod view;
+pub mod words;
+pub mod workload;
 
 pub use crd::crds;
 pub use pod_status::ConfigMapSetPodStatus;
 pub use spec::{ConfigMapSet, ConfigMapSetSpec};
+pub use stall::Stall;
 pub use status::ConfigMapSetStatus;
 
 /// Labels or annotations.
 pub type Labels = std::collections::BTreeMap<String, String>;
+
+/// The JSON of one of the records that Sluice keeps in annotations.
+pub fn json(record: &impl serde::Serialize) -> String {
+    serde_json::to_string(record).expect("records have only text keys")
+}

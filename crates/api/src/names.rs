@@ -22,6 +22,9 @@ pub const REVISION_PREFIX: &str = "revision.sluice.dev/";
 pub const SEED_CONTAINER: &str = "sluice-seed";
 /// The agent's container, unless `reloadSidecarConfig` names it otherwise.
 pub const AGENT_CONTAINER: &str = "sluice-agent";
+/// What the names of the volumes that hold a pod's views start with. The view's number follows, counting
+/// through the pod's sets in order.
+pub const FILES_VOLUME: &str = "sluice-files-";
 /// The ConfigMap, in each namespace that has a set, with the CAs that sign the hub's certificate.
 pub const CA_BUNDLE: &str = "sluice-ca-bundle";
 /// The key of the bundle in [`CA_BUNDLE`].

@@ -40,6 +40,13 @@ pub struct Injected {
     pub signal: Option<Signal>,
 }
 
+/// What every release's [`Injected`] has.
+#[derive(Deserialize, Clone, Debug, PartialEq)]
+pub struct Unknown {
+    pub name: String,
+    pub start: Id,
+}
+
 impl Injected {
     /// The record of a set that is injected now.
     pub fn new(set: &ConfigMapSet, start: Id, containers: Vec<String>, views: Vec<View>) -> Self {
@@ -62,6 +69,27 @@ impl Injection {
         annotation(meta, names::INJECTION)
     }
 
+    /// As much of the record as this release can read, and the rest: a later release may have written it.
+    pub fn read_in_part(meta: &ObjectMeta) -> (Self, Vec<Unknown>) {
+        #[derive(Deserialize, Default)]
+        struct Record {
+            agent: Option<String>,
+            sets: Vec<serde_json::Value>,
+        }
+        if let Some(whole) = Self::read(meta) {
+            return (whole, Vec::new());
+        }
+        let Record { agent, sets: entries } = annotation(meta, names::INJECTION).unwrap_or_default();
+        let (mut sets, mut unknown) = (Vec::new(), Vec::new());
+        for entry in &entries {
+            match Injected::deserialize(entry) {
+                Ok(known) => sets.push(known),
+                Err(_) => unknown.extend(Unknown::deserialize(entry)),
+            }
+        }
+        (Self { agent, sets }, unknown)
+    }
+
     pub fn set(&self, name: &str) -> Option<&Injected> {
         self.sets.iter().find(|set| set.name == name)
     }
@@ -75,22 +103,51 @@ pub struct Assignment {
     /// Rises with each assignment, so that going A, B, A does not revive the first confirmation.
     pub number: u32,
     pub at: Timestamp,
+    /// When the pod was moved off the last revision that it confirmed, if an earlier assignment did that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub began: Option<Timestamp>,
     /// Whether the pod was healthy before, so that what goes wrong now is the revision's fault.
     pub healthy: bool,
+    /// Why the pod was unavailable already, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unavailable: Option<Outage>,
+    /// The containers whose files stay the same, and which are therefore not restarted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchanged: Vec<String>,
+    /// The restart cannot be carried out, so the pod is to serve on its old files until its next assignment.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
     /// How often each container had restarted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub restarts: BTreeMap<String, u32>,
     /// The UID of the evicted pod whose revision this one started on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
+    /// Another set evicted that pod, so this set's revision is the one that it already ran.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub carried_over: bool,
     /// The W3C trace context of the edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
 }
 
+/// Why a pod is unavailable.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// Sluice is moving it, or a move has hurt it.
+    Move,
+    /// It is starting, cannot be scheduled, is a standby, or has a fault of its own.
+    Unrelated,
+}
+
 impl Assignment {
     pub fn read(meta: &ObjectMeta, set: &str) -> Option<Self> {
         annotation(meta, &names::assignment(set))
+    }
+
+    /// Until then the pod had the files of the last revision that it confirmed.
+    pub fn start(&self) -> Timestamp {
+        self.began.unwrap_or(self.at)
     }
 
     /// The assignment of a pod that takes the place of the evicted pod with this UID.
@@ -107,12 +164,15 @@ pub struct Restart {
     pub request: String,
     /// The `containerID` that each container had before.
     pub replaced: BTreeMap<String, String>,
+    /// The image reference that each had before. If one still has it, admission has undone the edit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub references: BTreeMap<String, String>,
     /// Why the original references were put back, if the new ones could not be pulled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_error: Option<String>,
     /// How long the new containers have to run before the pod counts as available. It is set if one was
-    /// down or on probation at the edit: the kubelet may just have started that one again by itself, and
-    /// will then replace it once more.
+    /// down at the edit: the kubelet may just have started that one again by itself, and will then replace
+    /// it once more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probation_seconds: Option<u32>,
 }

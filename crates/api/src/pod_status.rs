@@ -78,10 +78,16 @@ pub struct PodReport {
     /// The reconciler pod that holds the agent's stream. It is absent while the agent is disconnected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hub: Option<String>,
-    /// When the deletion guard first refused to let the pod go.
+    /// When the deletion guard first refused to let the pod go, or a restart began to wait for its work.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub draining_since: Option<Timestamp>,
+    /// Whether `drainingSince` is owed to a refused deletion, and so outlasts a restart.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deletion_refused: bool,
+    /// The assignment that the agent had when it lost its files, as in a reboot. It goes once the pod has caught up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_assignment: Option<u32>,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -40,6 +40,11 @@ impl Id {
     pub fn object_name(self, set: &str) -> String {
         format!("{set}-{self}")
     }
+
+    /// The reverse of [`Self::object_name`].
+    pub fn from_object_name(name: &str, set: &str) -> Option<Self> {
+        name.strip_prefix(set)?.strip_prefix('-')?.parse().ok()
+    }
 }
 
 impl From<u64> for Id {
@@ -53,7 +58,7 @@ impl FromStr for Id {
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
         let valid = text.len() == 16 && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-        u64::from_str_radix(text, 16).ok().filter(|_| valid).map(Self).ok_or(InvalidId)
+        if valid { u64::from_str_radix(text, 16).map(Self).map_err(|_| InvalidId) } else { Err(InvalidId) }
     }
 }
 
@@ -203,7 +208,7 @@ impl Stored {
     /// `None` if the object is not a revision.
     pub fn read(meta: &ObjectMeta) -> Option<Self> {
         let set = meta.labels.as_ref()?.get(names::SET)?;
-        let id = meta.name.as_ref()?.strip_prefix(set)?.strip_prefix('-')?.parse().ok()?;
+        let id = Id::from_object_name(meta.name.as_ref()?, set)?;
         Some(Self {
             set: set.clone(),
             id,

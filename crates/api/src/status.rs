@@ -221,14 +221,35 @@ pub struct Replacement {
     pub uid: String,
     /// The UID of its controller, which will create the replacement.
     pub owner: String,
+    /// The controller's kind, if Sluice can tell how many pods it wants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub owner_kind: Option<crate::workload::Kind>,
+    /// For any other controller that does not number its pods, how many it had, which it is taken to want.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner_pods: Option<u32>,
     /// Its values of `matchLabelKeys`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub group: Vec<String>,
     /// The revision that it was due.
     pub revision: Id,
+    /// The set that evicts the pod, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evicted_by: Option<String>,
+    /// The pod was down before its move, and has other sets, whose revisions may bring the new pod down too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_down: bool,
+    /// When the eviction was decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub decided_at: Option<Timestamp>,
     /// Whether a new pod has been given that revision.
     pub claimed: bool,
-    /// When to stop waiting for the new pod. It is absent until the evicted pod is gone.
+    /// When it was. The claim lapses soon, as the pod may have been refused afterwards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub claimed_at: Option<Timestamp>,
+    /// When the new pod is overdue. It is absent until the controller has reason to create it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub expires_at: Option<Timestamp>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use similar::{ChangeTag, TextDiff};
 use sluice_api::revision::{File, Stored};
-use sluice_rollout::source::Content;
+use sluice_revision::source::Content;
 
 use crate::cluster::Cluster;
 use crate::screen::{self, BAD, FAINT, GOOD, STRONG, paint};

@@ -48,11 +48,10 @@ pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
             targeted_at: fate.targeted_at,
             files: manifest.files.len(),
             pods: pods.as_ref().map(|pods| pods.iter().filter(runs_it).count()),
-            failure: status
-                .failure
-                .as_ref()
-                .filter(|_| status.failed_revision == Some(*id))
-                .or(fate.failure.as_ref()),
+            failure: match &status.failure {
+                Some(failure) if status.failed_revision == Some(*id) => Some(failure),
+                _ => fate.failure.as_ref(),
+            },
         }
     };
     let mut entries: Vec<_> = history.iter().map(entry).collect();

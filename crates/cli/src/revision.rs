@@ -82,6 +82,6 @@ pub fn describe(id: Id, version: &str) -> String {
 }
 
 /// The ConfigMap that holds a revision's plain files.
-pub async fn content(cluster: &Cluster, stored: &Stored) -> kube::Result<sluice_rollout::source::Content> {
+pub async fn content(cluster: &Cluster, stored: &Stored) -> kube::Result<sluice_revision::source::Content> {
     Ok(cluster.api::<ConfigMap>().get(&stored.id.object_name(&stored.set)).await?.into())
 }

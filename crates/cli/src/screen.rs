@@ -6,7 +6,10 @@ use std::io::{self, Write};
 use anyhow::Result;
 use console::{Alignment, Style, measure_text_width, pad_str};
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::DoubleQuoted;
+use sluice_api::words::is_hidden;
 
 use crate::args::Format;
 
@@ -22,13 +25,13 @@ pub fn choose_colors() {
     }
 }
 
-/// One line, with every character that a terminal would act on written as an escape. Tabs stay.
+/// One line, with every character that a terminal would act on or hide written as an escape. Tabs stay.
 pub fn text(raw: &str) -> String {
     raw.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 fn is_active(c: char) -> bool {
-    c.is_control() && c != '\t' || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    is_hidden(c) && c != '\t'
 }
 
 pub fn paint(style: &Style, raw: &str) -> String {
@@ -51,14 +54,30 @@ pub fn show<T: Serialize>(format: Option<Format>, value: &T, words: impl FnOnce(
 }
 
 pub fn data(format: Format, value: &impl Serialize) -> Result<String> {
-    Ok(match format {
-        Format::Json => {
-            let escape =
-                |c| if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-            serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>() + "\n"
+    let output = match format {
+        Format::Json => serde_json::to_string_pretty(value)? + "\n",
+        Format::Yaml => serde_saphyr::to_string(&Escapable(&serde_json::to_value(value)?))?,
+    };
+    let escape = |c: char| match format {
+        _ if c == '\n' || !is_active(c) => c.to_string(),
+        Format::Yaml if c.len_utf16() > 1 => format!("\\U{:08x}", u32::from(c)),
+        _ => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    Ok(output.chars().map(escape).collect())
+}
+
+/// Puts text that needs escapes in double quotes, the only style of YAML that has them.
+struct Escapable<'a>(&'a Value);
+
+impl Serialize for Escapable<'_> {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::String(text) if text.contains(is_active) => DoubleQuoted(text).serialize(output),
+            Value::Array(items) => output.collect_seq(items.iter().map(Escapable)),
+            Value::Object(map) => output.collect_map(map.iter().map(|(key, item)| (key, Escapable(item)))),
+            other => other.serialize(output),
         }
-        Format::Yaml => serde_saphyr::to_string(value)?,
-    })
+    }
 }
 
 /// Aligns cells that are already safe to print. A column with no content is left out.
@@ -110,10 +129,17 @@ mod tests {
     fn control_characters_stay_text_in_every_format() {
         let raw = "a\u{1b}[2J\r\n\u{9b}é\u{202e}";
         assert_eq!(text(raw), "a\\u{1b}[2J\\r\\n\\u{9b}é\\u{202e}");
-        let json = data(Format::Json, &raw).unwrap();
-        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), raw);
-        assert!(!json.trim_end().contains(is_active));
-        assert!(!data(Format::Yaml, &raw).unwrap().trim_end().contains(char::is_control));
+        for hidden in
+            ["\u{202e}", "\u{2066}", "\u{200f}", "\u{61c}", "\u{200b}", "\u{feff}", "\u{e0041}", raw]
+        {
+            let value = serde_json::json!({"sets": [{"version": format!("v1 {hidden}'\\ x")}]});
+            let [json, yaml] = [Format::Json, Format::Yaml].map(|format| data(format, &value).unwrap());
+            assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), value);
+            assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), value);
+            for output in [json, yaml, text(hidden)] {
+                assert!(output.chars().all(|c| matches!(c, ' '..='~' | '\n' | 'é')), "{output:?}");
+            }
+        }
     }
 
     #[test]

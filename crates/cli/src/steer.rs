@@ -101,7 +101,7 @@ async fn observed(cluster: &Cluster, name: &str) -> Result<ConfigMapSet> {
 fn target(set: &ConfigMapSet, order: &Order) -> Option<(Id, u32, Option<u32>)> {
     let status = set.status.as_ref()?;
     let rollout = status.rollout.as_ref()?;
-    let step = status.step.as_ref().filter(|_| matches!(order, Order::Promote { full: false }));
+    let step = if matches!(order, Order::Promote { full: false }) { status.step.as_ref() } else { None };
     Some((rollout.line, rollout.attempt, step.map(|step| step.number)))
 }
 
@@ -151,7 +151,13 @@ fn decide(set: &ConfigMapSet, history: &History, order: &Order) -> Result<(Id, C
         Order::Retry => {
             let timed_out =
                 !is_current && status.reason(Kind::Ready) == Some(Reason::ProgressDeadlineExceeded);
-            ensure!(has_failed || timed_out, "{update} has not failed, so there is nothing to retry");
+            // A failure or an invalid spec may be the reason shown instead.
+            let lost_a_pod = status.is(Kind::Stalled) && !status.replacements.is_empty();
+            let cannot_move = status.reason(Kind::Ready) == Some(Reason::PodCannotMove);
+            ensure!(
+                has_failed || timed_out || lost_a_pod || cannot_move,
+                "{update} has not failed, so there is nothing to retry"
+            );
             let last = status.failure.as_ref().map_or(0, |failure| failure.attempt);
             commands = Commands {
                 attempt: last.max(rollout.attempt).max(commands.attempt) + 1,

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 use sluice_api::condition::Reason;
-use sluice_rollout::{check, syntax};
+use sluice_revision::{check, syntax};
 
 fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
@@ -66,7 +66,7 @@ fn every_part_of_a_spec_in_the_manual_has_only_known_fields() {
     for (page, block) in
         blocks().into_iter().filter(|(_, block)| own.iter().any(|field| block.contains(field)))
     {
-        for (_, part) in syntax::manifests(&page.to_string_lossy(), block.as_bytes()).unwrap() {
+        for (_, part) in syntax::manifests(&page.to_string_lossy(), block.as_bytes()).unwrap().documents {
             let spec = part.get("spec").unwrap_or(&part);
             if part.get("kind").is_none() && own.iter().any(|field| spec.get(field).is_some()) {
                 assert_eq!(check::unknown_fields(&json!({"spec": spec})), [], "{}", page.display());

@@ -95,6 +95,16 @@ fn a_secret_is_validated_without_being_quoted() {
 }
 
 #[test]
+fn key_given_twice_is_a_warning_as_kubectl_takes_the_last() {
+    let twice = format!("{SET}  settleSeconds: -1\n  settleSeconds: 1\n");
+    assert_outcome(
+        lint(&[("a.yaml", &twice)], "-f ."),
+        0,
+        &["a.yaml:10: warning", "\"settleSeconds\" is given twice"],
+    );
+}
+
+#[test]
 fn sets_among_the_files_conflict() {
     let other = SET.replacen("name: web", "name: other", 1);
     assert_outcome(lint(&[("a.yaml", SET), ("b.yaml", &other)], "-f ."), 1, &["of the set web", "1 error,"]);

@@ -2,29 +2,27 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use sluice_api::revision::Manifest;
-use sluice_api::spec::{self, Effect, Scheme, SignalName};
+use sluice_api::spec::{self, Activation, Scheme, SignalName};
 use sluice_api::view::View;
 use sluice_api::{ConfigMapSetSpec, selector};
 use sluice_proto::v1::{self, Method, Phase, assignment};
-use sluice_rollout::pod::{Membership, Pod};
-use sluice_rollout::revision::Revision;
+use sluice_revision::Revision;
+use sluice_rollout::pod::Pod;
+use sluice_rollout::restart;
+use sluice_rollout::stage::Observed;
 
 /// Everything but the payload.
-pub fn describe(
-    spec: &ConfigMapSetSpec,
-    pod: &Pod,
-    membership: &Membership,
-    manifest: &Manifest,
-) -> v1::Assignment {
-    let policy = &spec.effect_policy;
-    let injected = &membership.injected;
-    let effect = match injected.effect {
-        Effect::HotUpdate | Effect::RollingUpdate => None,
-        Effect::PostHook => {
+pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, manifest: &Manifest) -> v1::Assignment {
+    let Observed { pod, membership, .. } = *seen;
+    let (policy, injected) = (&spec.effect_policy, &membership.injected);
+    let effect = match membership.activation() {
+        Activation::None | Activation::WorkloadRollout => None,
+        Activation::Calls => {
             policy.post_hook.as_ref().or(injected.post_hook.as_ref()).map(|hook| post_hook(hook, pod))
         }
-        Effect::Signal => policy.signal.as_ref().or(injected.signal.as_ref()).map(signal),
-        Effect::ReStart => Some(restart(spec, pod, membership)),
+        Activation::Signal => policy.signal.as_ref().or(injected.signal.as_ref()).map(signal),
+        // If no container's files change, there is nothing to drain the pod for.
+        Activation::Restart => restart::containers(seen).next().map(|_| restart(spec, seen)),
     };
     let verify = policy.verify.as_ref().map(|verify| v1::Verify {
         call: Some(http(Method::Get, &verify.http_get, pod)),
@@ -38,6 +36,7 @@ pub fn describe(
         number: membership.assignment.number,
         revision: membership.revision.to_string(),
         payload: None,
+        effect_name: effect.as_ref().map(assignment::Effect::name).unwrap_or_default().into(),
         effect,
         verify,
         confidential: spec.has_secrets() || manifest.has_secrets(),
@@ -46,16 +45,13 @@ pub fn describe(
 }
 
 /// What an agent is told if its set goes while it may be drained. It is about the assignment that it has.
-pub fn of_deleted_set(pod: &Pod, membership: &Membership, said: &v1::Report) -> Option<v1::Assignment> {
+pub fn of_deleted_set(seen: &Observed, said: &v1::Report) -> Option<v1::Assignment> {
     let unfinished = matches!(said.phase(), Phase::Draining | Phase::Restarting | Phase::Refused);
-    (unfinished && membership.injected.effect == Effect::ReStart).then(|| v1::Assignment {
+    (unfinished && seen.membership.activation() == Activation::Restart).then(|| v1::Assignment {
         set: said.set.clone(),
         number: said.assignment,
         revision: said.assigned_revision.clone(),
-        effect: Some(assignment::Effect::Restart(v1::Restart {
-            abandoned: true,
-            ..progress(pod, membership)
-        })),
+        effect: Some(assignment::Effect::Restart(v1::Restart { abandoned: true, ..progress(seen) })),
         confidential: true,
         ..v1::Assignment::default()
     })
@@ -104,27 +100,24 @@ fn signal(signal: &spec::Signal) -> assignment::Effect {
     assignment::Effect::Signal(v1::Signal { name: name.into(), process: signal.process.clone() })
 }
 
-fn restart(spec: &ConfigMapSetSpec, pod: &Pod, membership: &Membership) -> assignment::Effect {
+fn restart(spec: &ConfigMapSetSpec, seen: &Observed) -> assignment::Effect {
+    let pod = seen.pod;
     let in_service = pod.containers.iter().all(|container| container.ready);
     let settings = spec.effect_policy.restart.clone().unwrap_or_default();
     assignment::Effect::Restart(v1::Restart {
         drain_seconds: if in_service { settings.drain_seconds } else { 0 },
         busy_probe: busy_probe(spec, pod),
         max_hold_seconds: spec.deletion_guard.as_ref().map_or(0, |guard| guard.max_hold_seconds),
-        abandoned: !selector::matches(&spec.selector, &pod.labels),
-        ..progress(pod, membership)
+        abandoned: seen.membership.assignment.suspended || !selector::matches(&spec.selector, &pod.labels),
+        ..progress(seen)
     })
 }
 
 /// How far the leader and the kubelet are with the latest request.
-fn progress(pod: &Pod, membership: &Membership) -> v1::Restart {
-    let completed = sluice_rollout::restart::completed(pod, membership);
+fn progress(seen: &Observed) -> v1::Restart {
+    let completed = restart::completed(seen);
     v1::Restart {
-        started_request: membership
-            .restart
-            .as_ref()
-            .map(|restart| restart.request.clone())
-            .unwrap_or_default(),
+        started_request: restart::started(seen).unwrap_or_default().into(),
         completed_request: completed.as_ref().map(|completed| completed.request.into()).unwrap_or_default(),
         instances: completed.and_then(|completed| {
             let oldest_start = completed.oldest_start?.as_second();

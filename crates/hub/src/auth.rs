@@ -100,8 +100,8 @@ impl Authenticator {
             let status = review.status.unwrap_or_default();
             // An authenticator that ignores audiences accepts the token but names none.
             let for_us = status.audiences.iter().flatten().any(|audience| audience == HUB_AUDIENCE);
-            (status.user.filter(|_| status.authenticated == Some(true) && for_us))
-                .ok_or_else(|| Status::unauthenticated(format!("the token is not valid for {HUB_AUDIENCE}")))
+            let user = if status.authenticated == Some(true) && for_us { status.user } else { None };
+            user.ok_or_else(|| Status::unauthenticated(format!("the token is not valid for {HUB_AUDIENCE}")))
         };
         // Boxed only now, so that a caller who waits holds little memory.
         let result = Box::pin(review).await;

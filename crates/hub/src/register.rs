@@ -4,11 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use sluice_api::pod_status::PodReport;
 use sluice_proto::v1;
 use sluice_rollout::pod::{Life, Pod};
+use sluice_runtime::watch::Backoff;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 use tonic::Streaming;
 
 use crate::auth::Agent;
@@ -37,7 +39,7 @@ impl Shared {
             Err(status) = session.run(&self, inbound, woken) => Some(status),
             () = outbound.closed() => None,
             () = self.shutdown.draining() => None,
-            () = sleep(STREAM_LIFE.mul_f64(1.0 + fastrand::f64())) => None,
+            _ = timeout(STREAM_LIFE.mul_f64(1.0 + fastrand::f64()), session.oversized()) => None,
         };
         self.close(&agent, &session);
         if let Some(status) = ending {
@@ -46,17 +48,14 @@ impl Shared {
         }
         drop((session, outbound));
         sleep(RECONNECT).await;
-        if let Some(pod) = self.index.pod(namespace, pod, uid).filter(|_| !self.shutdown.is_signalled()) {
-            Box::pin(self.release(namespace, &pod)).await;
-        }
+        Box::pin(self.release(namespace, pod, uid)).await;
     }
 
     /// A container that restarts keeps its pod's name, and with it the claims of its previous process.
     pub async fn release_old_claims(&self) {
         sleep(RECONNECT_AFTER_RESTART).await;
-        for (namespace, pod) in self.index.abandoned() {
-            self.release(&namespace, &pod).await;
-        }
+        let abandoned = self.index.abandoned();
+        join_all(abandoned.iter().map(|(namespace, pod)| self.release(namespace, &pod.name, &pod.uid))).await;
     }
 
     /// Returns the channel on which the index says that it has news for the pod.
@@ -79,18 +78,31 @@ impl Shared {
         }
     }
 
-    /// Records that a pod is disconnected, unless it has come back here or elsewhere.
-    async fn release(&self, namespace: &str, pod: &Pod) {
-        for membership in pod.sets.iter().filter(|_| pod.life == Life::Serving) {
-            let released = self.status_object(namespace, pod, &membership.injected.name);
-            let released = released.update(|report| {
-                let is_over =
-                    |hub: &String| *hub == self.name && !self.sessions.lock().contains_key(&pod.uid);
-                PodReport { hub: report.hub.clone().filter(|hub| !is_over(hub)), ..report.clone() }
-            });
-            if let Err(error) = released.await {
-                tracing::warn!(%error, namespace, pod = pod.name, "a disconnection was not recorded");
-            }
+    /// Records that a pod is disconnected, unless it has come back here or elsewhere. Nothing else would
+    /// correct the record while this replica is Ready, so a write that fails is tried again.
+    async fn release(&self, namespace: &str, name: &str, uid: &str) {
+        let mut backoff = Backoff::default();
+        while !self.shutdown.is_signalled()
+            && let Some(pod) = self.index.pod(namespace, name, uid)
+            && pod.life == Life::Serving
+            && let Err(error) = self.try_release(namespace, &pod).await
+        {
+            tracing::warn!(%error, namespace, pod = name, "a disconnection was not recorded");
+            sleep(backoff.after_failure(Instant::now())).await;
         }
+    }
+
+    async fn try_release(&self, namespace: &str, pod: &Pod) -> kube::Result<()> {
+        let is_over = |hub: &String| *hub == self.name && !self.sessions.lock().contains_key(&pod.uid);
+        let mut result = Ok(());
+        for membership in &pod.sets {
+            let object = self.status_object(namespace, pod, &membership.injected.name);
+            let released = object.update(|report| PodReport {
+                hub: report.hub.clone().filter(|hub| !is_over(hub)),
+                ..report.clone()
+            });
+            result = result.and(released.await.map(drop));
+        }
+        result
     }
 }

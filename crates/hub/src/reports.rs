@@ -8,14 +8,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use kube::core::DeserializeGuard;
 use kube::{Api, Client};
 use sluice_api::pod_status::{ConfigMapSetPodStatusSpec, Phase, PodReport};
+use sluice_api::spec::DeletionGuard;
+use sluice_api::words::excerpt;
 use sluice_api::{ConfigMapSetPodStatus, names};
+use sluice_index::Index;
 use sluice_proto::v1;
 use sluice_rollout::pod::Pod;
-use sluice_rollout::words::excerpt;
+use sluice_rollout::{guard, stage};
 use sluice_runtime::client::is_status;
 use tokio::sync::Semaphore;
-
-use crate::index::Index;
 
 const ATTEMPTS: u32 = 4;
 
@@ -110,9 +111,14 @@ impl Object<'_> {
     }
 }
 
-/// The stored report after an agent's. With `guarded`, a pod that drains for a restart is marked as
-/// draining, so that it gets no new work.
-pub fn merge(before: &PodReport, said: &v1::Report, hub: &str, guarded: bool, now: Timestamp) -> PodReport {
+/// The stored report after an agent's.
+pub fn merge(
+    before: &PodReport,
+    said: &v1::Report,
+    hub: &str,
+    guard: Option<&DeletionGuard>,
+    now: Timestamp,
+) -> PodReport {
     let phase = match said.phase() {
         v1::Phase::Unspecified | v1::Phase::Applying => Phase::Applying,
         v1::Phase::Draining => Phase::Draining,
@@ -120,26 +126,25 @@ pub fn merge(before: &PodReport, said: &v1::Report, hub: &str, guarded: bool, no
         v1::Phase::Accepted => Phase::Accepted,
         v1::Phase::Refused => Phase::Refused,
     };
-    let is_restart = |phase| matches!(phase, Phase::Draining | Phase::Restarting);
+    let (draining_since, deletion_refused) = guard::mark(before, phase, guard, now);
+    let assignment = said.assignment.min(i32::MAX.unsigned_abs());
     let unchanged = (before.assignment, before.phase) == (said.assignment, phase);
     PodReport {
         pod_name: before.pod_name.clone(),
-        assignment: said.assignment.min(i32::MAX.unsigned_abs()),
+        assignment,
         assigned_revision: said.assigned_revision.parse().ok(),
         delivered_revision: said.delivered_revision.parse().ok(),
         accepted_revision: said.accepted_revision.parse().ok(),
         phase,
-        since: before.since.filter(|_| unchanged).or(Some(now)),
+        since: if unchanged { before.since.or(Some(now)) } else { Some(now) },
         verified: said.verified,
         refused_revision: said.refused_revision.parse().ok(),
         reason: excerpt(&said.reason, 64),
         message: excerpt(&said.message, 1024),
         restart_request: excerpt(&said.restart_request, 128),
         hub: Some(hub.into()),
-        draining_since: match (is_restart(before.phase), is_restart(phase)) {
-            (false, true) if guarded => Some(now),
-            (true, false) => None,
-            _ => before.draining_since,
-        },
+        draining_since,
+        deletion_refused,
+        lost_assignment: stage::lost_assignment(before, assignment, phase),
     }
 }

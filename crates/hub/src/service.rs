@@ -9,23 +9,22 @@ use kube::Client;
 use parking_lot::Mutex;
 use sluice_api::ConfigMapSet;
 use sluice_api::pod_status::PodReport;
+use sluice_api::words;
+use sluice_index::Index;
+use sluice_index::contents::Contents;
 use sluice_proto::v1::revision_hub_server::{RevisionHub, RevisionHubServer};
 use sluice_proto::v1::{self, busy_answer, probe_response::Answer};
 use sluice_rollout::pod::Pod;
-use sluice_rollout::{Clock, draining, words};
+use sluice_rollout::{Clock, guard};
 use sluice_runtime::shutdown::Shutdown;
 use sluice_runtime::{Runtime, trace};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tonic::body::Body;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
-use tower::util::MapResponse;
 use tracing::Instrument;
 
 use crate::auth::Authenticator;
-use crate::contents::Contents;
-use crate::index::Index;
 use crate::metrics::Metrics;
 use crate::outbound::{self, Outbound};
 use crate::session::Session;
@@ -34,9 +33,6 @@ use crate::{assignment, lookup, reports};
 /// What a caller may send in one message. Reports are small.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 const PROBE_TIME: Duration = Duration::from_secs(3);
-
-/// The whole HTTP service.
-pub type Router = MapResponse<Routes, fn(http::Response<Body>) -> http::Response<Body>>;
 
 #[derive(Clone)]
 pub struct Hub(Arc<Shared>);
@@ -71,7 +67,7 @@ impl Hub {
         })))
     }
 
-    pub async fn routes(self) -> Result<Router, tonic_reflection::server::Error> {
+    pub async fn routes(self) -> Result<Routes, tonic_reflection::server::Error> {
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_serving::<RevisionHubServer<Self>>().await;
         let reflection = || {
@@ -83,7 +79,7 @@ impl Hub {
             .add_service(health_service.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_MESSAGE_BYTES));
-        Ok(MapResponse::new(routes.prepare(), outbound::install))
+        Ok(routes.prepare())
     }
 
     pub async fn release_old_claims(self) {
@@ -136,7 +132,7 @@ impl Shared {
 }
 
 fn draining_since(report: &PodReport, set: &ConfigMapSet) -> Option<Timestamp> {
-    draining::since(report, set.spec.deletion_guard.as_ref()?, &Clock::at(Timestamp::now()))
+    guard::marked_since(report, set.spec.deletion_guard.as_ref()?, &Clock::at(Timestamp::now()))
 }
 
 /// Makes `span` a child of the caller's.
@@ -149,7 +145,7 @@ fn traced<T>(span: tracing::Span, request: &Request<T>) -> tracing::Span {
 
 #[tonic::async_trait]
 impl RevisionHub for Hub {
-    type AttachStream = outbound::Placeholder;
+    type AttachStream = outbound::Messages;
 
     async fn attach(
         &self,
@@ -157,9 +153,9 @@ impl RevisionHub for Hub {
     ) -> tonic::Result<Response<Self::AttachStream>> {
         let (metadata, _, inbound) = request.into_parts();
         let agent = self.0.auth.agent(&metadata, &self.0.metrics).await?;
-        let (outbound, response) = Outbound::open();
+        let (outbound, messages) = Outbound::open();
         tokio::spawn(self.0.clone().serve(agent, inbound, outbound));
-        Ok(response)
+        Ok(Response::new(messages))
     }
 
     async fn lookup(
@@ -198,6 +194,7 @@ impl RevisionHub for Hub {
         let object = self.0.status_object(namespace, &pod, name);
         let marked = object.update_at_once(|report| PodReport {
             draining_since: draining_since(report, &set).or(Some(Timestamp::now())),
+            deletion_refused: true,
             ..report.clone()
         });
         marked.await.map_err(|error| Status::unavailable(format!("the mark was not stored: {error}")))?;

@@ -10,26 +10,33 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use prost::Message;
 use sluice_api::pod_status::PodReport;
+use sluice_index::contents;
 use sluice_proto::v1::{self, agent_message, hub_message};
 use sluice_rollout::pod::{Membership, Pod};
+use sluice_rollout::stage::{Observed, Stage};
 use sluice_runtime::trace;
 use sluice_runtime::watch::Backoff;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
 use crate::auth::Agent;
-use crate::outbound::Outbound;
+use crate::outbound::{Framing, Outbound};
 use crate::service::Shared;
-use crate::{assignment, contents, reports};
+use crate::{assignment, reports};
 
 /// How long an agent may take to say hello, or to make room for a message.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// An agent's reports are written at this rate at most, after a first burst.
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const REPORT_BURST: u32 = 50;
+/// A buffer up to this size is not worth a new handshake and token review.
+const KEPT_BUFFER_BYTES: usize = 16 << 10;
+/// Agents take a stream that ends sooner for a failed dial, and are slower to dial again.
+const SHORTEST_STREAM: Duration = Duration::from_secs(5);
 
 pub struct Session {
     agent: Agent,
@@ -37,6 +44,8 @@ pub struct Session {
     /// The latest report of each set.
     said: watch::Sender<BTreeMap<String, Arc<v1::Report>>>,
     questions: Mutex<Questions>,
+    /// Notified when a whole message has made the stream's buffer large.
+    grown: Notify,
 }
 
 #[derive(Default)]
@@ -50,7 +59,13 @@ type Ending = tonic::Result<Infallible>;
 
 impl Session {
     pub fn new(agent: Agent, outbound: Outbound) -> Self {
-        Self { agent, outbound, said: watch::Sender::default(), questions: Mutex::default() }
+        Self {
+            agent,
+            outbound,
+            said: watch::Sender::default(),
+            questions: Mutex::default(),
+            grown: Notify::new(),
+        }
     }
 
     /// Serves the agent, and returns why it stopped. `wake` says when the index has news for the pod.
@@ -74,12 +89,24 @@ impl Session {
             return Err(Status::invalid_argument("the first message must be a Hello"));
         };
         tracing::debug!(pod = self.agent.pod, version = hello.agent_version, "an agent has connected");
+        let framing = if hello.takes_pieces { Framing::Pieces } else { Framing::Whole };
         hello.reports.into_iter().try_for_each(|report| self.hear(hub, report))?;
         tokio::select! {
             ending = self.listen(hub, inbound) => ending,
             ending = self.record(hub, wake.clone()) => ending,
-            ending = self.assign(hub, wake) => ending,
+            ending = self.assign(hub, wake, framing) => ending,
         }
+    }
+
+    /// Resolves when the stream should end so that its buffer is freed, which is the only way to free it.
+    /// That waits until the agent has finished its work, since a new stream would be sent the files again.
+    pub async fn oversized(&self) {
+        self.grown.notified().await;
+        Box::pin(async {
+            sleep(SHORTEST_STREAM.mul_f64(1.0 + fastrand::f64())).await;
+            self.said.subscribe().wait_for(|said| said.values().all(|report| is_finished(report))).await.ok();
+        })
+        .await;
     }
 
     /// Asks the agent how busy its pod is.
@@ -93,9 +120,8 @@ impl Session {
             questions.open.insert(id, sender);
             id
         };
-        self.send(hub_message::Message::Busy(v1::BusyQuestion { id, probe: Some(probe), confidential }))
-            .await
-            .ok()?;
+        let question = v1::BusyQuestion { id, probe: Some(probe), confidential };
+        self.send(hub_message::Message::Busy(question), Framing::Whole).await.ok()?;
         answer.await.ok()
     }
 
@@ -149,7 +175,7 @@ impl Session {
                 match written {
                     Ok(true) => drop(recorded.insert(set, report)),
                     Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),
-                    Err(error) if crate::is_namespace_terminating(&error) => {}
+                    Err(error) if sluice_runtime::client::is_namespace_terminating(&error) => {}
                     Err(error) => {
                         tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a report was not stored");
                         failed = true;
@@ -176,17 +202,18 @@ impl Session {
     /// Stores a report, unless this session had `claimed` the object and another replica has since.
     async fn write(&self, hub: &Shared, pod: &Pod, said: &v1::Report, claimed: bool) -> kube::Result<bool> {
         let (namespace, set) = (&self.agent.namespace, &said.set);
-        let guarded = hub.index.set(namespace, set).is_some_and(|set| set.spec.deletion_guard.is_some());
+        let owner = hub.index.set(namespace, set);
+        let guard = owner.as_ref().and_then(|set| set.spec.deletion_guard.as_ref());
         let is_taken = |report: &PodReport| report.hub.as_ref().is_some_and(|holder| *holder != hub.name);
         let object = hub.status_object(namespace, pod, set);
         let stored = object.update(|before| match claimed && is_taken(before) {
             true => before.clone(),
-            false => reports::merge(before, said, &hub.name, guarded, Timestamp::now()),
+            false => reports::merge(before, said, &hub.name, guard, Timestamp::now()),
         });
         Ok(!is_taken(&stored.await?))
     }
 
-    async fn assign(&self, hub: &Shared, mut wake: watch::Receiver<()>) -> Ending {
+    async fn assign(&self, hub: &Shared, mut wake: watch::Receiver<()>, framing: Framing) -> Ending {
         let mut sent: HashMap<String, Box<v1::Assignment>> = HashMap::new();
         let mut backoff = Backoff::default();
         loop {
@@ -216,7 +243,9 @@ impl Session {
                         };
                         trace::set_parent(&span, &assignment.traceparent);
                         hub.metrics.deliveries.inc_by(assignment.payload.is_some().into());
-                        self.send(hub_message::Message::Assignment(assignment)).instrument(span).await?;
+                        self.send(hub_message::Message::Assignment(assignment), framing)
+                            .instrument(span)
+                            .await?;
                     }
                     Err(error) => {
                         tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a revision was not sent");
@@ -240,39 +269,47 @@ impl Session {
         sent: Option<&v1::Assignment>,
     ) -> Result<Option<v1::Assignment>, contents::Error> {
         let (namespace, name) = (&self.agent.namespace, &membership.injected.name);
+        let Some(said) = self.said.borrow().get(name).cloned() else { return Ok(None) };
+        // What the agent has said may not be stored yet.
+        let stored = hub.index.pod_status(namespace, &pod.uid, name).and_then(|object| object.status.clone());
+        let report = reports::merge(&stored.unwrap_or_default(), &said, &hub.name, None, Timestamp::now());
+        let seen = Observed { pod, membership, report: Some(&report), connected: true };
         let Some(set) =
             hub.index.set(namespace, name).filter(|set| set.metadata.deletion_timestamp.is_none())
         else {
-            let last = self
-                .said
-                .borrow()
-                .get(name)
-                .and_then(|said| assignment::of_deleted_set(pod, membership, said));
-            return Ok(last.filter(|last| Some(last) != sent));
+            return Ok(assignment::of_deleted_set(&seen, &said).filter(|last| Some(last) != sent));
         };
+        // It would drain at once, as would every pod of a node that has rebooted.
+        if seen.stage() == Stage::Reset {
+            return Ok(None);
+        }
         let wanted = (membership.assignment.number, &membership.revision.to_string());
-        let settled = self.said.borrow().get(name).is_some_and(|said| {
-            (said.assignment, &said.assigned_revision) == wanted
-                && matches!(said.phase(), v1::Phase::Accepted | v1::Phase::Refused)
-        });
+        let settled =
+            self.said.borrow().get(name).is_some_and(|said| {
+                (said.assignment, &said.assigned_revision) == wanted && is_finished(said)
+            });
         if settled || sent.is_some_and(|sent| (sent.number, &sent.revision) == wanted) {
             let stored = hub.index.revision(namespace, name, membership.revision);
-            let assignment =
-                stored.map(|stored| assignment::describe(&set.spec, pod, membership, &stored.manifest));
+            let assignment = stored.map(|stored| assignment::describe(&set.spec, &seen, &stored.manifest));
             return Ok(assignment.filter(|assignment| Some(assignment) != sent));
         }
         let revision = hub.contents.get(namespace, name, membership.revision).await?;
         let payload = Some(assignment::payload(&revision, &membership.injected.views));
-        Ok(Some(v1::Assignment {
-            payload,
-            ..assignment::describe(&set.spec, pod, membership, &revision.manifest)
-        }))
+        Ok(Some(v1::Assignment { payload, ..assignment::describe(&set.spec, &seen, &revision.manifest) }))
     }
 
-    async fn send(&self, message: hub_message::Message) -> tonic::Result<()> {
+    async fn send(&self, message: hub_message::Message, framing: Framing) -> tonic::Result<()> {
+        let message = v1::HubMessage { message: Some(message) };
+        if framing == Framing::Whole && message.encoded_len() > KEPT_BUFFER_BYTES {
+            self.grown.notify_one();
+        }
         // Boxed, like the other steps, so that an idle session's task is small.
-        Box::pin(self.outbound.send(message, PATIENCE)).await
+        Box::pin(self.outbound.send(message, framing, PATIENCE)).await
     }
+}
+
+fn is_finished(report: &v1::Report) -> bool {
+    matches!(report.phase(), v1::Phase::Accepted | v1::Phase::Refused)
 }
 
 async fn changed(wake: &mut watch::Receiver<()>) -> tonic::Result<()> {

@@ -9,8 +9,8 @@ use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
 /// A larger message makes its buffer grow.
 const BUFFER_BYTES: usize = 512;
-/// tonic's own default.
-const FLUSH_BYTES: usize = 32 << 10;
+/// Messages that are ready at once share the buffer until it holds this much.
+const FLUSH_BYTES: usize = BUFFER_BYTES;
 
 pub struct Codec<Out, In>(PhantomData<(Out, In)>);
 

@@ -1,8 +1,10 @@
 //! What an agent shares with the services: the `RevisionHub` protocol, and the layout of its pod.
 
 mod codec;
+mod effect;
 pub mod layout;
 mod payload;
+pub mod pieces;
 
 /// Generated from `proto/sluice/hub/v1/hub.proto`.
 #[allow(clippy::large_enum_variant)]

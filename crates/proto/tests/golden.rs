@@ -58,7 +58,8 @@ fn call() -> Call {
 #[test]
 fn agents_messages_are_pinned() {
     use agent_message::Message::*;
-    let hello = sluice_proto::v1::Hello { agent_version: "1".into(), reports: vec![report()] };
+    let hello =
+        sluice_proto::v1::Hello { agent_version: "1".into(), reports: vec![report()], takes_pieces: false };
     let busy = |answer| Busy(BusyAnswer { id: 3, answer: Some(answer) });
     let messages = [
         ("hello", Hello(hello)),
@@ -76,6 +77,25 @@ fn later_fields_of_a_restart_are_pinned() {
     let instances = Some(Instances { oldest_start: 300, all_edited: true });
     pin("restart-instances", Restart { instances, ..Restart::default() });
     pin("restart-abandoned", Restart { abandoned: true, ..Restart::default() });
+}
+
+#[test]
+fn pieces_are_pinned() {
+    pin("hello-takes-pieces", Hello { takes_pieces: true, ..Hello::default() });
+    let piece = Piece { data: "da".into(), remaining: 300 };
+    pin("piece", HubMessage { message: Some(hub_message::Message::Piece(piece)) });
+}
+
+#[test]
+fn effect_of_a_later_hub_is_told_from_hot_update_by_its_name() {
+    let named = Assignment { effect_name: "Exec".into(), ..Assignment::default() };
+    pin("effect-name", named.clone());
+    // An empty message in field 15, as a new case of `effect` would be.
+    let later = [named.encode_to_vec(), vec![0x7a, 0]].concat();
+    assert!(Assignment::decode(&later[..]).unwrap().has_unknown_effect());
+    assert!(!Assignment::default().has_unknown_effect());
+    let known = Some(assignment::Effect::Signal(Signal::default()));
+    assert!(!Assignment { effect: known, ..named }.has_unknown_effect());
 }
 
 #[test]
@@ -106,6 +126,7 @@ fn hubs_messages_are_pinned() {
             verify: Some(Verify { call: Some(call()), body_contains: "ok".into(), timeout_seconds: 4 }),
             confidential: true,
             traceparent: "tp".into(),
+            effect_name: String::new(),
         };
         pin(name, HubMessage { message: Some(hub_message::Message::Assignment(assignment)) });
     }
@@ -126,7 +147,12 @@ fn webhooks_calls_are_pinned() {
         pod_name: "po".into(),
     };
     pin("lookup", lookup);
-    pin("lookup-response", LookupResponse { revision: "re".into(), replaces: "ui".into() });
+    pin(
+        "lookup-response",
+        LookupResponse { revision: "re".into(), replaces: "ui".into(), carried_over: false, was_down: false },
+    );
+    pin("lookup-carried-over", LookupResponse { carried_over: true, ..LookupResponse::default() });
+    pin("lookup-was-down", LookupResponse { was_down: true, ..LookupResponse::default() });
     pin("probe", ProbeRequest { namespace: "ns".into(), pod_uid: "ui".into(), set: "web".into() });
     let answers = [
         ("probe-jobs", Answer::Jobs(0)),

@@ -5,12 +5,13 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use kube::Client;
-use sluice_hub::contents::Contents;
-use sluice_hub::index::Index;
+use sluice_index::Index;
+use sluice_index::contents::Contents;
 use sluice_runtime::lease::Leader;
 
 use crate::catalog::Catalog;
 use crate::metrics::Metrics;
+use crate::turns::Turns;
 use crate::{Flags, prometheus, queue};
 
 pub struct Context {
@@ -30,8 +31,7 @@ pub struct Term {
     context: Arc<Context>,
     number: u64,
     pub catalog: Catalog,
-    /// Held from reading to reserving by sets that share pods, so that each sees the others' moves.
-    pub shared_pods: tokio::sync::Mutex<()>,
+    pub turns: Turns,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +42,8 @@ impl Term {
     /// Reconciles until it is dropped.
     pub async fn lead(context: Arc<Context>, number: u64) {
         let catalog = Catalog::new(context.clone());
-        let term = Arc::new(Self { context, number, catalog, shared_pods: Default::default() });
+        let turns = Turns::new(context.index.changes.clone());
+        let term = Arc::new(Self { context, number, catalog, turns });
         let reconcile = async {
             tokio::join!(term.catalog.listed(), term.index.refresh());
             tracing::info!("reconciling");

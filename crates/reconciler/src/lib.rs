@@ -8,14 +8,15 @@ mod metrics;
 mod pass;
 mod prometheus;
 mod queue;
+mod turns;
 
 use std::sync::Arc;
 
 pub use flags::Flags;
 use hyper_util::service::TowerToHyperService;
 use sluice_hub::Hub;
-use sluice_hub::contents::Contents;
-use sluice_hub::index::Index;
+use sluice_index::Index;
+use sluice_index::contents::Contents;
 use sluice_runtime::client::Options;
 use sluice_runtime::lease::Leader;
 use sluice_runtime::server::{Limits, Server};

@@ -62,7 +62,10 @@ impl Metrics {
     pub fn count(&self, status: &ConfigMapSetStatus) -> Counted {
         let gauges = Kind::ALL.iter().filter_map(|&kind| {
             let is_state = matches!(kind, Kind::Ready | Kind::Reconciling | Kind::Stalled);
-            let reason = status.reason(kind).filter(|_| status.is(kind) == is_state)?;
+            if status.is(kind) != is_state {
+                return None;
+            }
+            let reason = status.reason(kind)?;
             let gauge =
                 self.sets.get_or_create_owned(&[("condition", kind.as_str()), ("reason", reason.as_str())]);
             gauge.inc();

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use sluice_api::spec::Analysis;
 use sluice_api::status::{Measurement, Verdict};
 
-use crate::{Clock, words};
+use crate::Clock;
+use sluice_api::words;
 
 /// The answer to one query.
 #[derive(Clone, Debug, PartialEq)]

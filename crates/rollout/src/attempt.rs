@@ -1,4 +1,4 @@
-//! One attempt to make the update revision current: it is judged, climbs its steps, and ends in
+//! One attempt to make the update revision current: it is judged, goes through its steps, and ends in
 //! promotion or failure. A change of content, or a `retry`, starts the next.
 
 use jiff::Timestamp;
@@ -8,12 +8,14 @@ use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::{Failure, Measurement, Promotion, Rollout, Step};
 
+use crate::budget::Group;
 use crate::clock::after;
 use crate::decide::Input;
+use crate::history::Line;
 use crate::member::Member;
-use crate::plan::{Course, Group};
-use crate::steps::{self, Ladder, Standing};
-use crate::{Clock, analysis};
+use crate::plan::Course;
+use crate::steps::{self, StepState, Steps};
+use crate::{Clock, analysis, blame};
 
 /// How long after a backup's current revision the rest of its namespace may take to arrive.
 const RESTORE_SECONDS: u32 = 600;
@@ -28,7 +30,7 @@ pub struct Attempt<'a> {
     pub failure: Option<Failure>,
     pub current: Id,
     pub promotion: Promotion,
-    pub standing: Standing,
+    pub step_state: StepState,
     /// The update revision is meant for every pod and one has proved it, so new pods may start on it.
     pub open_to_new_pods: bool,
 }
@@ -64,7 +66,7 @@ impl<'a> Attempt<'a> {
             step: same.and(before.step.clone()),
             measurements: same.map(|_| before.analysis.clone()).unwrap_or_default(),
             failure: same.and(before.failure.clone()).or(recorded),
-            standing: Standing::Climbing,
+            step_state: StepState::NeedsPods,
             open_to_new_pods: false,
             input,
             update,
@@ -76,15 +78,22 @@ impl<'a> Attempt<'a> {
     }
 
     /// Takes in what the pods, the analyses and the operators say, and tells where the pods are to go.
-    pub fn advance(&mut self, members: &[Member], groups: &[Group], clock: &Clock) -> Course<'a> {
+    /// `absent` pods have yet to be created on the update revision by their workloads.
+    pub fn advance(
+        &mut self,
+        members: &[Member],
+        groups: &[Group],
+        absent: u32,
+        clock: &Clock,
+    ) -> Course<'a> {
         let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
         self.rollout.needs_pods |= !groups.is_empty();
         let rollback = self.commands.rollback.and_then(|to| history.head(to));
         let rollback = rollback.filter(|to| to.manifest.line != self.rollout.line);
-        if let Some(to) = rollback.filter(|to| to.manifest.line != history.line(self.current)) {
+        if let Some(to) = rollback.filter(|to| Line::from(*to) != history.line(self.current)) {
             self.promote(to.id, clock.now);
         }
-        if history.line(self.current) == self.rollout.line {
+        if history.line(self.current) == Line(self.rollout.line) {
             return self.conclude();
         }
         self.measurements = analysis::record(
@@ -107,19 +116,21 @@ impl<'a> Attempt<'a> {
             });
         }
         match self.failure.as_ref().map(|failure| failure.reason) {
-            None => self.climb(members, groups, clock),
+            None => self.go_forward(members, groups, absent, clock),
             Some(Reason::Aborted | Reason::RolledBack) => Course::Retreat,
             Some(_) if strategy.auto_rollback || order.is_some() => Course::Retreat,
             Some(_) => Course::Halt,
         }
     }
 
-    fn climb(&mut self, members: &[Member], groups: &[Group], clock: &Clock) -> Course<'a> {
+    fn go_forward(&mut self, members: &[Member], groups: &[Group], absent: u32, clock: &Clock) -> Course<'a> {
         let strategy = &self.input.set.spec.update_strategy;
         let (update, promote) = (self.update.id, self.commands.promote);
-        let paused = strategy.paused || self.commands.pause;
-        let ladder = Ladder { strategy, groups, update, measurements: &self.measurements, promote, paused };
-        let (step, standing) = ladder.climb(self.step.as_ref(), clock);
+        // While the spec describes no revision, its partition and steps are not meant for this one.
+        let paused = strategy.paused || self.commands.pause || self.input.update.is_err();
+        let steps =
+            Steps { strategy, groups, update, measurements: &self.measurements, promote, paused, absent };
+        let (step, state) = steps.advance(self.step.as_ref(), clock);
         let limit = steps::definition(strategy, &step).map(|step| &step.pods);
         // While the spec holds pods back, "every pod is updated" may only mean that those are being replaced.
         let for_every_pod = limit.is_none()
@@ -127,7 +138,7 @@ impl<'a> Attempt<'a> {
             && strategy.pod_names.is_empty()
             && !paused;
         let needs_no_pod = groups.is_empty() && (!self.rollout.needs_pods || promote == Some(Promote::Full));
-        if for_every_pod && (standing == Standing::Finished || needs_no_pod) {
+        if for_every_pod && (state == StepState::Done || needs_no_pod) {
             self.promote(update, clock.now);
             return self.conclude();
         }
@@ -135,11 +146,11 @@ impl<'a> Attempt<'a> {
             && members.iter().any(|member| member.available && member.is_updated_to(update))
             && analysis::pending(&strategy.analysis, &self.measurements, self.rollout.started_at).is_none();
         self.step = (!strategy.steps.is_empty() || !strategy.analysis.is_empty()).then_some(step);
-        self.standing = standing;
+        self.step_state = state;
         Course::Forward { step: limit, paused }
     }
 
-    /// What the pods and analyses of this attempt hold against the update revision.
+    /// Why the pods or analyses of this attempt fail the update revision.
     fn judge(&self, members: &[Member], clock: &Clock) -> Option<(Reason, String)> {
         let strategy = &self.input.set.spec.update_strategy;
         let Rollout { line, started_at, .. } = self.rollout;
@@ -148,9 +159,9 @@ impl<'a> Attempt<'a> {
             0 => member.assigned_at().as_second() >= started_at.as_second(),
             _ => member.assigned_at() >= started_at,
         };
-        let mut witnesses =
-            members.iter().filter(|m| self.input.history.line(m.revision) == line && in_attempt(m));
-        witnesses.find_map(|member| member.accusation(strategy, clock)).or_else(|| {
+        let mut trying =
+            members.iter().filter(|m| self.input.history.line(m.revision) == Line(line) && in_attempt(m));
+        trying.find_map(|member| blame::failure(member, strategy, clock)).or_else(|| {
             analysis::failure(&strategy.analysis, &self.measurements)
                 .map(|message| (Reason::AnalysisFailed, message))
         })

@@ -30,6 +30,11 @@ impl Clock {
         moment <= self.now
     }
 
+    /// Asks for another decision within `seconds`.
+    pub fn wake_in(&self, seconds: u32) {
+        self.passed(after(self.now, seconds));
+    }
+
     /// When to decide again if nothing else happens.
     pub fn next(&self) -> Option<Timestamp> {
         *self.next.lock().unwrap_or_else(PoisonError::into_inner)

@@ -4,23 +4,33 @@
 //! pods touched. A decision from a stale status is thus never acted on, and a reservation counts as a pod
 //! in flight until that pod shows it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use sluice_api::command::{self, Commands};
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Fate, Id, Stored};
-use sluice_api::spec::Effect;
-use sluice_api::status::Reservation;
-use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels};
+use sluice_api::spec::Delivery;
+use sluice_api::status::{Replacement, Reservation, SeenSource};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
 use crate::analysis::{self, Query, Sample};
 use crate::attempt::Attempt;
-use crate::conditions::{self, Situation};
-use crate::member::{Member, Observed};
-use crate::plan::{self, Course, DisruptionBudget, Planner};
-use crate::replacement::{self, Evictions};
-use crate::{Clock, History, Stall, count, template};
+use crate::budget::{self, DisruptionBudget};
+use crate::disruption::{self, Action, Disruptor, Order};
+use crate::history::Line;
+use crate::member::Member;
+use crate::mounts::{Comparer, Contents};
+use crate::notes::{Goal, Notes};
+use crate::plan::{Course, Plan, Planner};
+use crate::pod::Life;
+use crate::replacement::{self, Search, State, Vacancy};
+use crate::siblings::Siblings;
+use crate::stage::{Observed, Restart, Stage};
+use crate::summary::Situation;
+use crate::workload::{Census, Owners, Workload};
+use crate::{Clock, History, conditions, count, template};
 
 /// The most reservations in a status. They leave it as soon as their pods show them.
 const MAX_RESERVATIONS: usize = 1000;
@@ -30,29 +40,32 @@ pub struct Input<'a> {
     pub history: &'a History,
     /// The stored revision that the spec and its sources describe. If there is none, the last one stays.
     pub update: Result<Id, &'a Stall>,
-    /// The serving pods that match the selector and were injected with the set.
-    pub pods: &'a [Observed<'a>],
-    /// UIDs of the set's terminating pods.
-    pub terminating: &'a [&'a str],
+    /// The sources that it was made of.
+    pub sources: &'a [SeenSource],
+    pub contents: &'a dyn Contents,
+    /// Every pod that was injected with the set, whatever has become of it.
+    pub pods: &'a [(Observed<'a>, &'a Siblings)],
     /// Names of matching pods that were created without the set.
     pub uninjected: &'a [&'a str],
-    /// UIDs of pods that are to be evicted.
-    pub evictions: &'a [String],
+    /// The pods' owners, those owners' Deployments and their other ReplicaSets, and the workloads that the set selects.
+    pub workloads: &'a [Arc<Workload>],
+    pub census: &'a Census,
     pub disruption_budgets: &'a [DisruptionBudget],
     pub samples: &'a [Sample],
     /// Names the sources that keep changing.
     pub flapping: Option<&'a str>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     pub status: ConfigMapSetStatus,
     /// One for each of the status's reservations.
     pub assignments: Vec<Assignment>,
-    /// The revision that a `RollingUpdate` set's workloads should name.
-    pub template: Option<Id>,
-    /// Names of its pods that have to be evicted before their workloads can go on.
-    pub stranded: Vec<String>,
+    /// Restarts and evictions.
+    pub orders: Vec<Order>,
+    pub templates: Vec<(Arc<Workload>, template::Edit)>,
+    /// Replacements that are overdue. Their controllers' Events may say why.
+    pub overdue: Vec<Replacement>,
     pub queries: Vec<Query>,
     /// Changes to the revisions' own record.
     pub fates: Vec<(Id, Fate)>,
@@ -60,12 +73,22 @@ pub struct Decision {
     pub lapsed_commands: Vec<&'static str>,
 }
 
-pub fn decide(input: &Input, clock: &Clock) -> Decision {
+impl<'a> Input<'a> {
+    /// The pods that count and move.
+    pub(crate) fn serving(&self) -> impl Iterator<Item = &'a (Observed<'a>, &'a Siblings)> + use<'a> {
+        let wanted = &self.set.spec.selector;
+        self.pods
+            .iter()
+            .filter(|(seen, _)| seen.pod.life == Life::Serving && selector::matches(wanted, &seen.pod.labels))
+    }
+}
+
+/// Reads `input`, and keeps in `notes` what it has seen for the first time.
+pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let Input { set, history, .. } = *input;
     let (no_status, no_annotations) = Default::default();
     let before: &ConfigMapSetStatus = set.status.as_ref().unwrap_or(&no_status);
     let annotations: &Labels = set.metadata.annotations.as_ref().unwrap_or(&no_annotations);
-    let strategy = &set.spec.update_strategy;
     let last = before.update_revision.or_else(|| Some(history.current(before)?.0));
     let Some(update) = input.update.ok().or(last).and_then(|id| history.head(id)) else {
         return Decision {
@@ -73,38 +96,155 @@ pub fn decide(input: &Input, clock: &Clock) -> Decision {
             ..Decision::default()
         };
     };
-    let line = update.manifest.line;
+    let line = Line::from(update);
     let commands = Commands::read(annotations, |id| history.line(id) == line);
-
-    let reserved: HashMap<_, _> = before.reservations.iter().map(|r| (r.uid.as_str(), r)).collect();
-    let reservation = |seen: &Observed<'_>| reserved.get(seen.pod.uid.as_str()).copied();
-    let members: Vec<_> =
-        input.pods.iter().map(|seen| Member::new(*seen, reservation(seen), strategy, clock)).collect();
-    let evictions =
-        Evictions { strategy, serving: input.pods, due: input.evictions, terminating: input.terminating };
-    let replacements = evictions.carry(&before.replacements, clock);
-    let groups = plan::groups(strategy, &members, replacements.iter().filter(|r| !evictions.is_serving(r)));
-
+    let by_workload = set.spec.effect_policy.kind.delivery() == Delivery::Kubelet;
     let mut attempt = Attempt::resume(input, before, update, commands, clock.now);
-    let course = attempt.advance(&members, &groups, clock);
-    let stored = history.head(attempt.current);
-    let current = stored.map_or(attempt.current, |head| head.id);
-    let proven = stored.or_else(|| history.last_promoted()).map_or(current, |head| head.id);
 
-    let by_workload = set.spec.effect_policy.kind == Effect::RollingUpdate;
-    let pull_error = members.iter().find_map(crate::restart::pull_error);
-    let (started_at, frozen) = (attempt.rollout.started_at, pull_error.is_some());
-    let planner = Planner { strategy, history, current: stored, update, course, started_at, frozen };
-    let mut plan = planner.plan(&groups, input.disruption_budgets);
-    if by_workload {
-        (plan.moves, plan.waiting) = (Vec::new(), 0);
+    // Who is there, and who is missing.
+    let members = members(input, before, history.line(attempt.current), clock);
+    let goal = Goal { generation: set.metadata.generation, line, attempt: attempt.rollout.attempt };
+    notes.begin(goal, members.iter().map(Member::uid));
+    disruption::observe(&members, notes, clock);
+    let owners = Owners::new(input.workloads, input.census);
+    let is_canary =
+        !by_workload && attempt.failure.is_none() && !commands.abort && history.line(attempt.current) != line;
+    let search = Search { input, members: &members, owners: &owners, canary: is_canary.then_some(update.id) };
+    let mut vacancies = search.vacancies(&before.replacements, clock);
+    if before.rollout.as_ref().is_some_and(|it| Line(it.line) == line && it.attempt < commands.attempt) {
+        vacancies.retain(|vacancy| !vacancy.halts());
     }
-    let (reservations, assignments) =
-        reserve(&members, &plan, |id| history.line(id) == history.line(current), clock.now);
+    let absences = budget::absences(input, &owners, &vacancies, &mut notes.absent, clock.now);
+    let groups = budget::groups(&set.spec.update_strategy, &members, &vacancies, &absences);
+    let followers =
+        |revision| if by_workload { template::followers(input, &members, revision) } else { Vec::new() };
+    let absent = followers(update).iter().map(|it| owners.absent(it.workload)).sum();
 
-    let mut status = ConfigMapSetStatus {
-        observed_generation: set.metadata.generation.unwrap_or(0),
-        expected_updated_replicas: plan.expected,
+    // Where they are to go.
+    let course = attempt.advance(&members, &groups, absent, clock);
+    let current = history.head(attempt.current);
+    let retargeting = template::target(course, current, update)
+        .map(|target| {
+            template::retarget(
+                input,
+                &followers(target),
+                target,
+                current.is_some_and(|it| it.id == target.id),
+            )
+        })
+        .unwrap_or_default();
+
+    // Who may go now, and how.
+    let is_halted = vacancies.iter().any(Vacancy::halts);
+    let cannot_pull = members.iter().any(|member| member.stage == Stage::Restarting(Restart::Restored));
+    let (comparer, started_at) = (Comparer::new(input), attempt.rollout.started_at);
+    let halted = is_halted || cannot_pull;
+    let planner =
+        Planner { input, notes, comparer: &comparer, clock, current, update, course, started_at, halted };
+    let mut plan = planner.plan(&groups);
+    plan.obstacle = plan.obstacle.or(retargeting.obstacle);
+    let (reservations, assignments) = reserve(&members, &plan, &comparer, clock.now);
+    let reserved: HashSet<_> = reservations.iter().map(|reservation| reservation.uid.as_str()).collect();
+    let stranded = &retargeting.stranded;
+    let records = before.replacements.iter().map(|record| (record.uid.as_str(), record)).collect();
+    let disruptor = Disruptor {
+        input,
+        notes,
+        before: records,
+        vacancies: &vacancies,
+        stranded,
+        halted: is_halted,
+        clock,
+    };
+    let mut disruptions = disruptor.decide(&groups, |uid| reserved.contains(uid));
+    disruptions.orders.extend(plan.rehearsals.iter().map(|planned| {
+        let unchanged = comparer.unchanged(planned.member, planned.to);
+        let listed = planned.member.seen.membership.injected.containers.iter();
+        let containers = listed.filter(|name| !unchanged.contains(name)).cloned().collect();
+        Order { uid: planned.member.uid().into(), action: Action::Rehearse { containers } }
+    }));
+
+    let mut status = status(input, &attempt, update, plan.expected, reservations);
+    status.replacements = redirected(&vacancies, disruptions.records, &status, history, clock);
+    count_pods(&mut status, &members, update.id);
+    let (orders, templates) = (disruptions.orders, retargeting.edits);
+    let situation = Situation {
+        input,
+        notes,
+        owners: &owners,
+        members: &members,
+        vacancies: &vacancies,
+        absences: &absences,
+        absent,
+        plan: &plan,
+        orders: &orders,
+        templates: &templates,
+        course,
+        step_state: attempt.step_state,
+        clock,
+    };
+    situation.describe(&mut status, before);
+
+    let overdue = vacancies.iter().filter(|vacancy| vacancy.state == State::Overdue);
+    let is_forward = matches!(course, Course::Forward { .. });
+    let decision = Decision {
+        assignments,
+        orders,
+        templates,
+        overdue: overdue.map(|vacancy| vacancy.record.clone()).collect(),
+        queries: if is_forward { queries(input, &members, &status, clock) } else { Vec::new() },
+        fates: fates(current, update, &status),
+        lapsed_commands: command::lapsed(annotations, |id| input.update.is_err() || history.line(id) == line),
+        status,
+    };
+    decision.follow_up(notes, clock);
+    decision
+}
+
+impl Decision {
+    /// No watch tells when a refusal has passed, so requests are repeated for as long as they are needed.
+    fn follow_up(&self, notes: &mut Notes, clock: &Clock) {
+        let is_asked = |uid: &str| {
+            self.orders.iter().any(|order| order.uid == uid)
+                || self.templates.iter().any(|(it, _)| it.uid == uid)
+                || self.status.reservations.iter().any(|it| it.uid == uid)
+        };
+        notes.end(is_asked, |owner| self.overdue.iter().any(|record| record.owner == owner));
+        if self.assignments.len() + self.orders.len() + self.templates.len() + self.overdue.len() > 0 {
+            clock.wake_in(disruption::RETRY_SECONDS);
+        }
+    }
+}
+
+fn members<'a>(
+    input: &Input<'a>,
+    before: &ConfigMapSetStatus,
+    current: Line,
+    clock: &Clock,
+) -> Vec<Member<'a>> {
+    let reserved: HashMap<_, _> = before.reservations.iter().map(|it| (it.uid.as_str(), it)).collect();
+    let members = input.serving().map(|(seen, siblings)| {
+        let reservation = reserved.get(seen.pod.uid.as_str()).copied();
+        let proven = input.history.line(seen.membership.revision) == current;
+        Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock)
+    });
+    members.collect()
+}
+
+/// The status, but for its replacements, counts and conditions.
+fn status(
+    input: &Input,
+    attempt: &Attempt,
+    update: &Stored,
+    expected: u32,
+    reservations: Vec<Reservation>,
+) -> ConfigMapSetStatus {
+    let stored = input.history.head(attempt.current);
+    let current = stored.map_or(attempt.current, |head| head.id);
+    let proven = stored.or_else(|| input.history.last_promoted()).map_or(current, |head| head.id);
+    ConfigMapSetStatus {
+        observed_generation: input.set.metadata.generation.unwrap_or(0),
+        expected_updated_replicas: expected,
         uninjected_replicas: count(input.uninjected.iter()),
         current_revision: Some(current),
         update_revision: Some(update.id),
@@ -114,67 +254,58 @@ pub fn decide(input: &Input, clock: &Clock) -> Decision {
         update_custom_version: update.manifest.custom_version.clone(),
         current_config_map: current.object_name(&update.set),
         update_config_map: update.id.object_name(&update.set),
-        replacements: replacement::redirect(
-            &replacements,
-            attempt.failure.is_none().then_some(update.id),
-            current,
-        ),
-        step: attempt.step,
-        analysis: attempt.measurements,
-        failure: attempt.failure,
-        rollout: Some(attempt.rollout),
+        step: attempt.step.clone(),
+        analysis: attempt.measurements.clone(),
+        failure: attempt.failure.clone(),
+        sources: input.sources.to_vec(),
+        rollout: Some(attempt.rollout.clone()),
         promotion: Some(attempt.promotion),
         reservations,
         ..ConfigMapSetStatus::default()
-    };
-    count_pods(&mut status, &members, update.id);
-    let situation =
-        Situation { input, members: &members, plan: &plan, course, standing: attempt.standing, pull_error };
-    situation.describe(&mut status, before, clock);
-
-    let template = template::target(course, stored.map(|head| head.id), update.id).filter(|_| by_workload);
-    let is_forward = matches!(course, Course::Forward { .. });
-    Decision {
-        assignments,
-        template,
-        stranded: template.map(|target| template::stranded(&members, target)).unwrap_or_default(),
-        queries: if is_forward { queries(input, &members, &status, clock) } else { Vec::new() },
-        fates: fates(stored, update, &status),
-        lapsed_commands: command::lapsed(annotations, |id| input.update.is_err() || history.line(id) == line),
-        status,
     }
 }
 
+/// Every record of a replacement, each with the revision that it is due now.
+fn redirected(
+    vacancies: &[Vacancy],
+    pending: Vec<Replacement>,
+    status: &ConfigMapSetStatus,
+    history: &History,
+    clock: &Clock,
+) -> Vec<Replacement> {
+    let mut records: Vec<_> = vacancies.iter().map(|vacancy| vacancy.record.clone()).chain(pending).collect();
+    for record in records.iter_mut().filter(|record| !replacement::is_claimed(record, clock)) {
+        record.revision = replacement::due(record, status, history).unwrap_or(record.revision);
+    }
+    records.sort_by(|a, b| a.uid.cmp(&b.uid));
+    records
+}
+
 /// The reservations that no pod shows yet, and the new ones, which take their place on the same pod.
-fn reserve(
-    members: &[Member],
-    plan: &plan::Plan,
-    is_current: impl Fn(Id) -> bool,
+fn reserve<'a>(
+    members: &'a [Member<'a>],
+    plan: &Plan<'a>,
+    comparer: &Comparer<'a>,
     now: Timestamp,
 ) -> (Vec<Reservation>, Vec<Assignment>) {
-    let mut moves: std::collections::BTreeMap<_, _> = members
-        .iter()
-        .filter(|member| member.reserved)
-        .map(|m| (m.name(), (m, m.revision, m.number)))
-        .collect();
+    let reserved = members.iter().filter(|member| member.stage == Stage::Reserved);
+    let mut moves: BTreeMap<_, _> = reserved.map(|it| (it.name(), (it, it.revision, it.number))).collect();
     for planned in &plan.moves {
-        if moves.len() < MAX_RESERVATIONS || planned.member.reserved {
-            moves.insert(
-                planned.member.name(),
-                (planned.member, planned.to, planned.member.number.saturating_add(1)),
-            );
+        let member = planned.member;
+        if moves.len() < MAX_RESERVATIONS || member.stage == Stage::Reserved {
+            moves.insert(member.name(), (member, planned.to, member.number.saturating_add(1)));
         }
     }
     let both = moves.into_values().map(|(member, revision, number)| {
         let reservation =
-            Reservation { pod: member.name().into(), uid: member.seen.pod.uid.clone(), revision, number };
-        (reservation, member.assignment(number, is_current(member.seen.membership.revision), now))
+            Reservation { pod: member.name().into(), uid: member.uid().into(), revision, number };
+        (reservation, member.assignment(number, comparer.unchanged(member, revision), now))
     });
     both.unzip()
 }
 
 fn count_pods(status: &mut ConfigMapSetStatus, members: &[Member], update: Id) {
-    let moving: std::collections::HashSet<_> = status.reservations.iter().map(|r| r.uid.as_str()).collect();
+    let moving: HashSet<_> = status.reservations.iter().map(|r| r.uid.as_str()).collect();
     let updated =
         || members.iter().filter(|m| m.is_updated_to(update) && !moving.contains(m.seen.pod.uid.as_str()));
     status.replicas = count(members.iter());
@@ -186,11 +317,9 @@ fn count_pods(status: &mut ConfigMapSetStatus, members: &[Member], update: Id) {
 
 fn queries(input: &Input, members: &[Member], status: &ConfigMapSetStatus, clock: &Clock) -> Vec<Query> {
     let analyses = &input.set.spec.update_strategy.analysis;
-    let Some(line) = status.rollout.as_ref().map(|rollout| rollout.line).filter(|_| !analyses.is_empty())
-    else {
-        return Vec::new();
-    };
-    let confirmed = members.iter().filter(|member| member.progress == crate::member::Progress::Confirmed);
+    let (Some(rollout), [_, ..]) = (&status.rollout, &analyses[..]) else { return Vec::new() };
+    let line = Line(rollout.line);
+    let confirmed = members.iter().filter(|member| member.stage == Stage::Confirmed);
     let names = |updated: bool| -> Vec<_> {
         confirmed
             .clone()

@@ -16,11 +16,15 @@ pub fn between(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<E
     let mut normal = |reason, message| events.push(Event { warning: false, reason, message });
     let goal =
         |status: &ConfigMapSetStatus| status.update_revision.zip(status.rollout.as_ref().map(|r| r.attempt));
-    if let Some((update, _)) = goal(after).filter(|_| goal(after) != goal(before) && before.rollout.is_some())
+    if let Some((update, _)) = goal(after)
+        && goal(after) != goal(before)
+        && before.rollout.is_some()
     {
         normal(Reason::Progressing, format!("revision {update} is the target"));
     }
-    if let Some(current) = after.current_revision.filter(|_| after.promotion != before.promotion) {
+    if let Some(current) = after.current_revision
+        && after.promotion != before.promotion
+    {
         normal(Reason::RolledOut, format!("revision {current} is current"));
     }
     let Some(reason) = after.reason(Kind::Ready) else { return events };

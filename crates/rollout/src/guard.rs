@@ -5,9 +5,16 @@ use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_api::condition::Kind;
+use sluice_api::pod_status::{Phase, PodReport};
 use sluice_api::revision::Id;
-use sluice_api::spec::GuardMode;
+use sluice_api::spec::{DeletionGuard, GuardMode};
 use sluice_api::{ConfigMapSetSpec, ConfigMapSetStatus};
+
+use crate::Clock;
+
+/// How long a mark outlives its hold. Controllers retry a deletion at least every 1,000 seconds, so by
+/// then whoever wanted the pod gone has given up, and it may be given work again.
+const LAPSE_SECONDS: u32 = 1200;
 
 /// A running pod that someone wants to delete.
 #[derive(Clone, Debug)]
@@ -92,6 +99,32 @@ pub fn decide(
     Some(Hold { cause, seconds_left })
 }
 
+/// Since when the pod is marked to get no new work, unless that mark has lapsed.
+pub fn marked_since(report: &PodReport, guard: &DeletionGuard, clock: &Clock) -> Option<Timestamp> {
+    report
+        .draining_since
+        .filter(|since| !clock.elapsed(*since, guard.max_hold_seconds.saturating_add(LAPSE_SECONDS)))
+}
+
+/// The report's `drainingSince` and `deletionRefused` once the agent is at `phase`. A restart marks the pod while
+/// it lasts, and leaves the mark of a refused deletion as it is.
+pub fn mark(
+    before: &PodReport,
+    phase: Phase,
+    guard: Option<&DeletionGuard>,
+    now: Timestamp,
+) -> (Option<Timestamp>, bool) {
+    let is_restart = |phase| matches!(phase, Phase::Draining | Phase::Restarting);
+    match (is_restart(before.phase), is_restart(phase), guard) {
+        (false, true, Some(guard)) => {
+            let earlier = marked_since(before, guard, &Clock::at(now));
+            (earlier.or(Some(now)), earlier.is_some())
+        }
+        (true, false, _) if !before.deletion_refused => (None, false),
+        _ => (before.draining_since, before.deletion_refused),
+    }
+}
+
 /// A held partition is a rollout under way. A failed one is over once its pods are back.
 fn is_rolling_out(status: &ConfigMapSetStatus, pod: &Subject) -> bool {
     let unfinished = match status.failed_revision {
@@ -155,6 +188,24 @@ mod tests {
             let said = hold.map(|hold| hold.to_string());
             assert_eq!(said.is_some(), expected.is_some(), "{pod:?}");
             assert!(said.zip(expected).is_none_or(|(said, expected)| said.contains(expected)), "{pod:?}");
+        }
+    }
+
+    #[test]
+    fn restart_marks_a_pod_while_it_lasts_and_keeps_an_earlier_mark() {
+        let (guard, at) =
+            (spec("WhileBusy", &[]).deletion_guard, |second| Timestamp::from_second(second).ok());
+        // The mark before the restart, in it, and after it.
+        for (before, during, after) in [(None, 5000, None), (at(4990), 4990, at(4990)), (at(1), 5000, None)] {
+            let mut report =
+                PodReport { draining_since: before, phase: Phase::Accepted, ..Default::default() };
+            let marks = [Phase::Draining, Phase::Restarting, Phase::Accepted].map(|phase| {
+                (report.draining_since, report.deletion_refused) =
+                    mark(&report, phase, guard.as_ref(), at(5000).unwrap());
+                report.phase = phase;
+                report.draining_since
+            });
+            assert_eq!(marks, [at(during), at(during), after]);
         }
     }
 

@@ -8,18 +8,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use sluice_api::ConfigMapSetStatus;
 use sluice_api::pod::Assignment;
 use sluice_api::pod_status::PodReport;
 use sluice_api::revision::{Fate, Id, Stored};
 use sluice_api::status::Promotion;
+use sluice_api::{ConfigMapSetStatus, names};
 
 use crate::pod::{Life, Pod};
+
+/// Revisions that differ only in Secrets tracked `Latest`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Line(pub Id);
+
+impl From<&Stored> for Line {
+    fn from(stored: &Stored) -> Self {
+        Self(stored.manifest.line)
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
     revisions: BTreeMap<Id, Arc<Stored>>,
-    heads: BTreeMap<Id, Arc<Stored>>,
+    heads: BTreeMap<Line, Arc<Stored>>,
 }
 
 impl FromIterator<Arc<Stored>> for History {
@@ -27,7 +37,7 @@ impl FromIterator<Arc<Stored>> for History {
         let revisions: BTreeMap<_, _> = revisions.into_iter().map(|stored| (stored.id, stored)).collect();
         let mut by_age: Vec<_> = revisions.values().cloned().collect();
         by_age.sort_by_key(|stored| stored.fate.targeted_at);
-        Self { heads: by_age.into_iter().map(|stored| (stored.manifest.line, stored)).collect(), revisions }
+        Self { heads: by_age.into_iter().map(|stored| (Line::from(&*stored), stored)).collect(), revisions }
     }
 }
 
@@ -45,8 +55,8 @@ impl History {
     }
 
     /// The line of a revision. A line's own id, and that of a lost revision, stand for themselves.
-    pub fn line(&self, id: Id) -> Id {
-        self.get(id).map_or(id, |stored| stored.manifest.line)
+    pub fn line(&self, id: Id) -> Line {
+        self.get(id).map_or(Line(id), Line::from)
     }
 
     /// The head of the line of a revision, or of a line.
@@ -75,21 +85,18 @@ impl History {
 
     /// The fate to store with revision `id` of `line` so that it is the line's head. With `anew`, a
     /// rollout to it is starting, and the line's earlier failure lapses.
-    pub fn fate_as_head(&self, id: Id, line: Id, anew: bool, now: Timestamp) -> Fate {
+    pub fn fate_as_head(&self, id: Id, line: Line, anew: bool, now: Timestamp) -> Fate {
         let head = self.heads.get(&line);
         if let Some(head) = head.filter(|head| head.id == id && !anew) {
             return head.fate.clone();
         }
         let newest = self.iter().map(|stored| stored.fate.targeted_at).max();
         let later = newest.and_then(|newest| newest.checked_add(SignedDuration::from_millis(1)).ok());
+        let mut earlier = [self.get(id), head.map(Arc::as_ref)].into_iter().flatten();
         Fate {
             targeted_at: later.map_or(now, |later| later.max(now)),
             promotion: head.and_then(|head| head.fate.promotion),
-            failure: [self.get(id), head.map(Arc::as_ref)]
-                .into_iter()
-                .flatten()
-                .filter(|_| !anew)
-                .find_map(|stored| stored.fate.failure.clone()),
+            failure: if anew { None } else { earlier.find_map(|stored| stored.fate.failure.clone()) },
         }
     }
 
@@ -107,15 +114,17 @@ impl History {
         preferred.or_else(|| self.heads().filter(usable).max_by_key(proven_first)).map(|stored| stored.id)
     }
 
-    /// What a pod may be running unbeknown. Its label shows only its latest assignment, so if earlier ones
-    /// went unanswered, it may have any revision that was there to be given.
+    /// What a pod may run without having reported it. Its label shows only its latest assignment, so if earlier
+    /// ones went unanswered, it may have any revision that was there to be given.
     pub fn perhaps_run_by(&self, pod: &Pod, set: &str, report: Option<&PodReport>) -> Vec<Id> {
-        let Some(membership) = pod.membership(set).filter(|_| pod.life != Life::Finished) else {
+        let Some(Assignment { number, at, .. }) = pod.membership(set).map(|it| &it.assignment) else {
             return Vec::new();
         };
-        let Assignment { number, at, .. } = membership.assignment;
-        let unanswered = number.saturating_sub(report.map_or(0, |report| report.assignment));
-        self.iter().filter(|stored| unanswered > 1 && stored.created <= at).map(|stored| stored.id).collect()
+        let answered = report.map_or(0, |report| report.assignment.max(report.lost_assignment.unwrap_or(0)));
+        if pod.life == Life::Finished || number.saturating_sub(answered) <= 1 {
+            return Vec::new();
+        }
+        self.iter().filter(|stored| stored.created <= *at).map(|stored| stored.id).collect()
     }
 
     /// What may be removed, oldest first, when `limit` revisions are kept beside those `in_use`. A
@@ -144,11 +153,13 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
 
 /// The revisions of `set` that a pod is assigned, holds, or has the kubelet mount.
 pub fn used_by(pod: &Pod, set: &str, report: Option<&PodReport>) -> impl Iterator<Item = Id> + use<> {
-    let membership = pod.membership(set).filter(|_| pod.life != Life::Finished);
-    let used = membership.map(|membership| {
-        let reported = report.map(|it| [it.assigned_revision, it.delivered_revision, it.accepted_revision]);
-        let [assigned, delivered, accepted] = reported.unwrap_or_default();
-        [Some(membership.revision), Some(membership.injected.start), assigned, delivered, accepted]
-    });
+    let known = pod.membership(set).map(|it| [Some(it.revision), Some(it.injected.start)]);
+    let unknown = || {
+        let start = pod.unknown_sets.iter().find(|it| it.name == set)?.start;
+        Some([pod.labels.get(&names::revision(set)).and_then(|id| id.parse().ok()), Some(start)])
+    };
+    let recorded = if pod.life == Life::Finished { None } else { known.or_else(unknown) };
+    let reported = report.map(|it| [it.assigned_revision, it.delivered_revision, it.accepted_revision]);
+    let used = recorded.map(|recorded| recorded.into_iter().chain(reported.unwrap_or_default()));
     used.into_iter().flatten().flatten()
 }

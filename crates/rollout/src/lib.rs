@@ -1,41 +1,36 @@
-//! Sluice's decisions, as pure functions of plain values. Nothing here talks to a cluster or reads a
-//! clock: time is an argument.
-
-pub mod check;
-pub mod guard;
-pub mod syntax;
+//! Sluice's decisions about a rollout, as pure functions of plain values. Nothing here talks to a cluster or
+//! reads a clock: time is an argument. Start at [`decide`].
 
 pub mod analysis;
 mod attempt;
+mod blame;
+pub mod budget;
 mod clock;
 pub mod conditions;
 mod decide;
-pub mod draining;
+pub mod disruption;
 pub mod events;
+pub mod guard;
 pub mod history;
 pub mod image;
-pub mod member;
-pub mod plan;
+mod member;
+pub mod mounts;
+pub mod notes;
+mod plan;
 pub mod pod;
-mod replacement;
+pub mod replacement;
 pub mod restart;
-pub mod revision;
 pub mod settle;
-pub mod source;
-mod stall;
+pub mod siblings;
+pub mod stage;
 mod steps;
+mod summary;
 pub mod template;
-pub mod words;
+pub mod workload;
 
 pub use clock::Clock;
 pub use decide::{Decision, Input, decide};
 pub use history::History;
-pub use stall::Stall;
-
-/// The JSON of one of the records that Sluice keeps in annotations.
-pub fn json(record: &impl serde::Serialize) -> String {
-    serde_json::to_string(record).expect("records have only text keys")
-}
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {
     items.count().try_into().unwrap_or(u32::MAX)

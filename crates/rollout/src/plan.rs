@@ -2,29 +2,24 @@
 //!
 //! First every pod is given a destination: the update revision while its group's quota lasts, the
 //! current one if it has to go back, or else the head of its own line. Then the moves are let through
-//! in order, as far as the group's budget and any PodDisruptionBudgets allow.
+//! in order, as far as the [budgets](crate::budget) allow.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use sluice_api::pod::Outage;
 use sluice_api::revision::{Id, Stored};
-use sluice_api::spec::{Amount, Effect, UpdateStrategy};
-use sluice_api::status::Replacement;
-use sluice_api::{Labels, selector};
+use sluice_api::selector;
+use sluice_api::spec::{Amount, Delivery, UpdateStrategy};
 
-use crate::History;
-use crate::member::{Member, Progress};
-
-/// Pods with the same values of `matchLabelKeys`.
-#[derive(Debug, Default)]
-pub struct Group<'a> {
-    pub members: Vec<&'a Member<'a>>,
-    /// The revisions due to the replacements of evicted pods, which hold their places meanwhile.
-    pub awaited: Vec<Id>,
-}
+use crate::budget::{Cost, DisruptionBudget, Group};
+use crate::disruption::{self, Method};
+use crate::member::Member;
+use crate::mounts::{self, Comparer};
+use crate::notes::Notes;
+use crate::stage::Stage;
+use crate::{Clock, Input, count, replacement};
 
 /// Where the set is heading.
 #[derive(Clone, Copy, Debug)]
@@ -39,38 +34,32 @@ pub enum Course<'a> {
     Halt,
 }
 
-#[derive(Clone, Copy, Debug)]
 pub struct Planner<'a> {
-    pub strategy: &'a UpdateStrategy,
-    pub history: &'a History,
+    pub input: &'a Input<'a>,
+    pub notes: &'a Notes,
+    pub comparer: &'a Comparer<'a>,
+    pub clock: &'a Clock,
     /// Absent if the current revision has been lost.
     pub current: Option<&'a Stored>,
     pub update: &'a Stored,
     pub course: Course<'a>,
     /// When this attempt began. A pod that broke on the update revision before then gets it again.
     pub started_at: Timestamp,
-    /// Take no healthy pod out of service.
-    pub frozen: bool,
-}
-
-/// What is left of a PodDisruptionBudget.
-#[derive(Clone, Debug, PartialEq)]
-pub struct DisruptionBudget {
-    pub name: String,
-    pub selector: LabelSelector,
-    /// Disruptions allowed when its controller last looked.
-    pub allowed: u32,
-    /// Disruptions allowed when every pod is healthy.
-    pub slack: u32,
+    /// A pod that was taken out has not come back, so no other is.
+    pub halted: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Plan<'a> {
     pub moves: Vec<Move<'a>>,
+    /// Moves that keep their turn until a dry run has shown that the pod can be restarted.
+    pub rehearsals: Vec<Move<'a>>,
     /// Moves that have to wait.
     pub waiting: usize,
     /// A PodDisruptionBudget that one of them waits for.
-    pub held_by: Option<&'a str>,
+    pub blocking_budget: Option<&'a str>,
+    /// A pod that has to be replaced to get where it belongs, and why.
+    pub obstacle: Option<(&'a str, String)>,
     /// How many pods should be on the update revision.
     pub expected: u32,
 }
@@ -83,205 +72,291 @@ pub struct Move<'a> {
     free: bool,
 }
 
-/// A pod's values of `matchLabelKeys`. A missing label is an empty value.
-pub fn group_key<'a>(strategy: &UpdateStrategy, labels: &'a Labels) -> Vec<&'a str> {
-    strategy.match_label_keys.iter().map(|key| labels.get(key).map_or("", String::as_str)).collect()
-}
+type Disruptions<'a> = Vec<(&'a DisruptionBudget, u32)>;
 
-pub fn groups<'a>(
-    strategy: &UpdateStrategy,
-    members: &'a [Member<'a>],
-    awaited: impl Iterator<Item = &'a Replacement>,
-) -> Vec<Group<'a>> {
-    let mut groups = BTreeMap::<_, Group>::new();
-    for member in members {
-        groups.entry(group_key(strategy, &member.seen.pod.labels)).or_default().members.push(member);
-    }
-    for replacement in awaited {
-        let key = replacement.group.iter().map(String::as_str).collect();
-        groups.entry(key).or_default().awaited.push(replacement.revision);
-    }
-    groups.into_values().collect()
-}
-
-impl Group<'_> {
-    pub fn size(&self) -> u32 {
-        crate::count(self.members.iter()) + crate::count(self.awaited.iter())
-    }
-
-    /// How many of the group's pods `amount` is. An invalid amount is none.
-    pub fn share(&self, amount: &Amount) -> u32 {
-        amount.of(self.size()).unwrap_or(0).min(self.size())
-    }
-}
-
-impl DisruptionBudget {
-    /// `None` for one that selects no pod.
-    pub fn read(budget: PodDisruptionBudget) -> Option<Self> {
-        let status = budget.status.filter(|status| status.observed_generation == budget.metadata.generation);
-        let status = status.unwrap_or_default();
-        Some(Self {
-            name: budget.metadata.name?,
-            selector: budget.spec?.selector?,
-            allowed: status.disruptions_allowed.try_into().unwrap_or(0),
-            slack: status.expected_pods.saturating_sub(status.desired_healthy).try_into().unwrap_or(0),
-        })
-    }
-
-    fn covers(&self, member: &Member) -> bool {
-        selector::matches(&self.selector, &member.seen.pod.labels)
-    }
-
-    /// Its status lags behind our own restarts, so those are taken off here.
-    fn left(&self, groups: &[Group]) -> u32 {
-        let covered = || groups.iter().flat_map(|group| &group.members).filter(|member| self.covers(member));
-        let moving = |member: &Member| member.progress == Progress::InFlight || member.seen.moving_elsewhere;
-        let unseen = crate::count(covered().filter(|member| member.seen.pod.ready && moving(member)));
-        let down = crate::count(covered().filter(|member| !member.seen.pod.ready));
-        self.allowed.min(self.slack.saturating_sub(down)).saturating_sub(unseen)
-    }
+/// What the groups share.
+struct Limits<'a> {
+    /// What is left of each PodDisruptionBudget.
+    disruptions: Disruptions<'a>,
+    /// The UIDs of the controllers of pods that are moving.
+    busy_owners: HashSet<&'a str>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan(&self, groups: &[Group<'a>], disruption_budgets: &'a [DisruptionBudget]) -> Plan<'a> {
+    pub fn plan(&self, groups: &[Group<'a>]) -> Plan<'a> {
         let mut plan = Plan::default();
+        let disruptions = self.input.disruption_budgets.iter().map(|pdb| (pdb, pdb.left(groups))).collect();
         let wanted: Vec<_> =
-            groups.iter().map(|group| self.destinations(group, &mut plan.expected)).collect();
-        let others_first = self.strategy.last.is_some()
+            groups.iter().map(|group| self.destinations(group, &disruptions, &mut plan)).collect();
+        if self.input.set.spec.effect_policy.kind.delivery() == Delivery::Kubelet {
+            return Plan { expected: plan.expected, ..Plan::default() };
+        }
+        let is_underway = |it: &Member| !it.available && !it.broken && it.seen.connected;
+        let others_first = self.strategy().last.is_some()
             && (wanted.iter().flatten().any(|wanted| !self.is_last(wanted.member))
-                || groups.iter().flat_map(|group| &group.members).any(|member| {
-                    !self.is_last(member) && !member.available && !member.broken && member.seen.connected
-                }));
-        let mut disruptions: Vec<_> = disruption_budgets.iter().map(|pdb| (pdb, pdb.left(groups))).collect();
+                || groups
+                    .iter()
+                    .flat_map(|group| &group.members)
+                    .any(|it| !self.is_last(it) && is_underway(it)));
+        let moving = groups.iter().flat_map(|group| &group.members).filter(|it| it.stage.is_moving());
+        let mut limits = Limits { disruptions, busy_owners: moving.filter_map(|it| it.owner()).collect() };
         for (group, wanted) in groups.iter().zip(wanted) {
-            let unavailable = group.members.iter().filter(|m| !m.available || m.seen.moving_elsewhere);
-            let used = crate::count(unavailable) + crate::count(group.awaited.iter());
-            let mut budget = group.share(&self.strategy.max_unavailable).saturating_sub(used);
-            for candidate in wanted {
-                let Move { member, free, .. } = candidate;
-                let must_wait = (member.seen.moving_elsewhere && !member.broken)
-                    || (!free && (budget == 0 || self.frozen || !member.available))
-                    || (!free && others_first && self.is_last(member));
-                let disrupts = member.effect() == Effect::ReStart
-                    && member.seen.pod.ready
-                    && member.progress != Progress::InFlight;
-                let covering =
-                    disruptions.iter_mut().filter(|(pdb, _)| !must_wait && disrupts && pdb.covers(member));
-                let covering: Vec<_> = covering.collect();
-                let exhausted =
-                    covering.iter().find(|(_, left)| *left == 0).map(|(pdb, _)| pdb.name.as_str());
-                if must_wait || exhausted.is_some() {
-                    plan.waiting += 1;
-                    plan.held_by = plan.held_by.or(exhausted);
-                    continue;
-                }
-                covering.into_iter().for_each(|(_, left)| *left -= 1);
-                budget -= u32::from(!free);
-                plan.moves.push(candidate);
-            }
+            self.admit(group, wanted, others_first, &mut limits, &mut plan);
         }
         plan
     }
 
+    fn strategy(&self) -> &'a UpdateStrategy {
+        &self.input.set.spec.update_strategy
+    }
+
+    /// Lets a group's moves through in order, as far as the budgets go.
+    fn admit(
+        &self,
+        group: &Group,
+        wanted: Vec<Move<'a>>,
+        others_first: bool,
+        Limits { disruptions, busy_owners }: &mut Limits<'a>,
+        plan: &mut Plan<'a>,
+    ) {
+        let (mut allowances, mut taken) = (BTreeMap::new(), 0);
+        for candidate in wanted {
+            let Move { member, to, free } = candidate;
+            let cost = self.cost(member, to);
+            let mut allowance = || *allowances.entry(cost).or_insert_with(|| self.allowance(group, cost));
+            let is_on_trial = || cost.forward && member.is_on_trial(self.clock);
+            let must_wait = if free {
+                (member.siblings.moving == Some(Outage::Move) && !member.broken)
+                    || (!member.seen.pod.ready && is_on_trial())
+            } else {
+                member.outage().is_some()
+                    || (others_first && self.is_last(member))
+                    || allowance() <= taken
+                    || is_on_trial()
+                    || (cost.restarts && self.would_not_return(member))
+                    || (cost.restarts
+                        && self.is_replaced_in_order(member)
+                        && member.owner().is_some_and(|it| busy_owners.contains(it)))
+            };
+            let disrupts = !must_wait && cost.restarts && member.seen.pod.ready && !member.stage.is_moving();
+            let covering: Vec<_> =
+                disruptions.iter_mut().filter(|(pdb, _)| disrupts && pdb.covers(member)).collect();
+            let exhausted = covering.iter().find(|(_, left)| *left == 0).map(|(pdb, _)| pdb.name.as_str());
+            if must_wait || exhausted.is_some() {
+                plan.waiting += 1;
+                plan.blocking_budget = plan.blocking_budget.or(exhausted);
+                continue;
+            }
+            covering.into_iter().for_each(|(_, left)| *left -= 1);
+            taken += u32::from(!free);
+            busy_owners.extend(member.owner());
+            if cost.restarts && disruption::method(member, self.input, self.notes) == Method::Untried {
+                plan.rehearsals.push(candidate);
+            } else {
+                plan.moves.push(candidate);
+            }
+        }
+    }
+
+    fn would_not_return(&self, member: &Member) -> bool {
+        self.is_replaced_in_order(member) && replacement::would_be_queued(self.input, member.seen.pod)
+    }
+
+    /// Of two such pods that drain together, the later would not be replaced.
+    fn is_replaced_in_order(&self, member: &Member) -> bool {
+        matches!(disruption::method(member, self.input, self.notes), Method::Evict(_))
+            && self.input.workloads.iter().any(|it| it.ordinals.ordered && member.owner() == Some(&it.uid))
+    }
+
+    fn cost(&self, member: &Member<'a>, to: Id) -> Cost {
+        let forward = matches!(self.course, Course::Forward { .. })
+            && self.is_update(to)
+            && (!self.is_update(member.revision) || member.stage == Stage::Suspended);
+        let restarts = member.activation().restarts()
+            && self.comparer.unchanged(member, to).len() < member.seen.membership.injected.containers.len();
+        Cost { forward, restarts }
+    }
+
+    fn allowance(&self, group: &Group, cost: Cost) -> u32 {
+        if self.halted && cost.restarts {
+            0
+        } else {
+            group.allowance(cost, self.strategy(), self.started_at, self.clock)
+        }
+    }
+
     /// The moves that the group needs, in order.
-    fn destinations(&self, group: &Group<'a>, expected: &mut u32) -> Vec<Move<'a>> {
-        let line = self.update.manifest.line;
-        let on_line = |id: Id| self.history.line(id) == line;
-        let arrived = crate::count(group.members.iter().filter(|member| on_line(member.revision)))
-            + crate::count(group.awaited.iter().filter(|id| on_line(**id)));
+    fn destinations(
+        &self,
+        group: &Group<'a>,
+        disruptions: &Disruptions,
+        plan: &mut Plan<'a>,
+    ) -> Vec<Move<'a>> {
+        let arrived = count(group.members.iter().filter(|member| self.is_update(member.revision)))
+            + count(group.vacancies.iter().filter(|it| self.is_update(it.record.revision)));
         let quota = match self.course {
             Course::Back => group.size(),
-            Course::Forward { step, .. } => (group.size() - group.share(&self.strategy.partition))
+            Course::Forward { step, .. } => (group.size() - group.share(&self.strategy().partition))
                 .min(step.map_or(u32::MAX, |step| group.share(step))),
             Course::Retreat | Course::Halt => 0,
         };
-        let is_candidate = |member: &Member| {
-            let names = &self.strategy.pod_names;
-            let named = names.is_empty()
-                || matches!(self.course, Course::Back)
-                || names.contains(&member.seen.pod.name);
-            named && !on_line(member.revision) && may_run(member, self.update)
-        };
-        *expected +=
-            quota.min(arrived + crate::count(group.members.iter().filter(|member| is_candidate(member))));
+        plan.expected += quota.min(arrived + count(group.members.iter().filter(|it| self.is_candidate(it))));
 
-        let paused = matches!(self.course, Course::Forward { paused: true, .. });
-        let mut places = if paused { 0 } else { quota.saturating_sub(arrived) };
-        let mut members: Vec<_> = (group.members.iter().copied())
-            .filter(|member| member.revision != self.update.id || !member.available || quota == 0)
-            .collect();
+        let is_open = matches!(self.course, Course::Back | Course::Forward { paused: false, .. });
+        let mut places = if is_open { quota.saturating_sub(arrived) } else { 0 };
+        let is_done =
+            |it: &Member| it.revision == self.update.id && it.available && !it.stage.awaits_assignment();
+        let mut members: Vec<_> =
+            group.members.iter().copied().filter(|it| quota == 0 || !is_done(it)).collect();
         members.sort_by_cached_key(|member| self.rank(member));
-        let wanted = members.into_iter().filter_map(|member| {
-            let in_trouble = member.broken || member.progress == Progress::InFlight;
-            if places > 0 && is_candidate(member) && self.can_take(member, self.update) {
-                places -= 1;
-                let free = in_trouble || (!member.available && matches!(self.course, Course::Back));
-                return Some(Move { member, to: self.update.id, free });
+
+        // A pod that was down already proves nothing. If it has the last place, it gives that to a healthy one.
+        let mut displaced = None;
+        if is_open
+            && (1..group.size()).contains(&quota)
+            && let Some(canary) = self.healthy_canary(group, &members, disruptions)
+        {
+            members[..=canary].rotate_right(1);
+            if places == 0 {
+                displaced =
+                    members.iter().find(|it| self.is_update(it.revision) && it.broken).map(|it| it.uid());
             }
-            let to = self.fallback(member, in_trouble)?;
-            let again = to.id == self.update.id
-                && member.broken
-                && !member.reserved
-                && member.number > 0
-                && member.assigned_at() < self.started_at
-                && !matches!(self.course, Course::Halt | Course::Retreat);
-            ((to.id != member.revision || again) && self.can_take(member, to)).then_some(Move {
-                member,
-                to: to.id,
-                free: !member.available,
-            })
-        });
-        wanted.collect()
+        }
+
+        let mut wanted = Vec::new();
+        for member in members {
+            let in_trouble = member.broken || member.stage.is_moving();
+            if places > 0 && self.is_candidate(member) && self.can_take(member, self.update, plan) {
+                places -= 1;
+                let free = in_trouble || (matches!(self.course, Course::Back) && is_free_to_return(member));
+                wanted.push(Move { member, to: self.update.id, free });
+            } else if let Some(to) = self.fallback(member, displaced == Some(member.uid()))
+                && (to.id != member.revision || self.needs_it_again(member))
+                && self.can_take(member, to, plan)
+            {
+                wanted.push(Move { member, to: to.id, free: is_free_to_return(member) });
+            }
+        }
+        wanted
+    }
+
+    /// The place among `members` of a healthy pod that could move forward now, if none has yet.
+    fn healthy_canary(
+        &self,
+        group: &Group,
+        members: &[&Member<'a>],
+        disruptions: &Disruptions,
+    ) -> Option<usize> {
+        let is_canary = |it: &&Member| self.is_update(it.revision) && it.outage() != Some(Outage::Unrelated);
+        if group.members.iter().any(is_canary)
+            || group.vacancies.iter().any(|it| self.is_update(it.record.revision))
+        {
+            return None;
+        }
+        let place = members.iter().position(|it| {
+            it.outage().is_none()
+                && !self.is_last(it)
+                && self.is_candidate(it)
+                && self.can_take(it, self.update, &mut Plan::default())
+        })?;
+        let (canary, cost) = (members[place], self.cost(members[place], self.update.id));
+        let is_protected =
+            cost.restarts && disruptions.iter().any(|(pdb, left)| *left == 0 && pdb.covers(canary));
+        (self.allowance(group, cost) > 0 && !is_protected && !self.would_not_return(canary)).then_some(place)
     }
 
     /// Where a pod belongs that is not going forward.
-    fn fallback(&self, member: &Member, in_trouble: bool) -> Option<&'a Stored> {
-        let goes_back = if self.history.line(member.revision) == self.update.manifest.line {
-            matches!(self.course, Course::Retreat)
-        } else {
-            in_trouble || matches!(self.course, Course::Retreat)
+    fn fallback(&self, member: &Member, displaced: bool) -> Option<&'a Stored> {
+        let lacks_it = member.stage.awaits_assignment();
+        let goes_back = match self.course {
+            Course::Retreat => true,
+            Course::Halt if self.is_update(member.revision) => lacks_it,
+            Course::Forward { paused: true, .. } if member.stage == Stage::Suspended => true,
+            _ if self.is_update(member.revision) => displaced,
+            _ => member.broken || member.stage.is_moving() || lacks_it,
         };
         let current = self.current.filter(|current| goes_back && may_run(member, current));
-        current.or_else(|| self.history.head(member.revision))
+        current.or_else(|| self.input.history.head(member.revision))
     }
 
-    /// A pod that is cut off is passed over, unless it would otherwise wake up to an abandoned move.
-    fn can_take(&self, member: &Member, revision: &Stored) -> bool {
-        let recalled =
-            member.progress == Progress::InFlight && self.current.is_some_and(|c| c.id == revision.id);
-        (member.seen.connected || recalled)
-            && member.seen.obstacle.is_none()
-            && member.effect() != Effect::RollingUpdate
-            && member
-                .seen
-                .membership
-                .injected
-                .views
-                .iter()
-                .all(|view| view.missing(&revision.manifest).is_none())
+    /// Whether a pod should be assigned the revision that it is assigned already.
+    fn needs_it_again(&self, member: &Member) -> bool {
+        let broke_before_the_retry = member.revision == self.update.id
+            && member.broken
+            && member.stage != Stage::Reserved
+            && member.number > 0
+            && member.assigned_at() < self.started_at
+            && !matches!(self.course, Course::Halt | Course::Retreat);
+        member.stage.awaits_assignment() || broke_before_the_retry
+    }
+
+    /// Whether the pod can be given `to`. If only a new pod could, the plan says why.
+    fn can_take(&self, member: &Member<'a>, to: &Stored, plan: &mut Plan<'a>) -> bool {
+        let membership = member.seen.membership;
+        let obstacle = match (membership.delivery(), disruption::method(member, self.input, self.notes)) {
+            (Delivery::Kubelet, _) => Some("it was created without an agent".into()),
+            (Delivery::Agent, Method::None(why))
+                if self.cost(member, to.id).restarts && !is_left_to_the_kubelet(member) =>
+            {
+                Some(format!("{why}, and a pod with no owner is never evicted"))
+            }
+            (Delivery::Agent, _) => mounts::misfit(self.input, membership, to),
+        };
+        if let Some(why) = obstacle {
+            plan.obstacle.get_or_insert((member.name(), why));
+            return false;
+        }
+        // A pod that is cut off is passed over, unless it would otherwise wake up to an abandoned move.
+        member.seen.connected || (member.stage.is_moving() && self.current.is_some_and(|it| it.id == to.id))
+    }
+
+    fn is_update(&self, id: Id) -> bool {
+        self.input.history.line(id) == self.update.into()
+    }
+
+    fn is_candidate(&self, member: &Member) -> bool {
+        let names = &self.strategy().pod_names;
+        let named =
+            names.is_empty() || matches!(self.course, Course::Back) || names.contains(&member.seen.pod.name);
+        named && !self.is_update(member.revision) && may_run(member, self.update)
     }
 
     fn is_last(&self, member: &Member) -> bool {
-        self.strategy.last.as_ref().is_some_and(|last| selector::matches(last, &member.seen.pod.labels))
+        self.strategy().last.as_ref().is_some_and(|last| selector::matches(last, &member.seen.pod.labels))
     }
 
     fn rank(&self, member: &Member<'a>) -> impl Ord + use<'a> {
         let pod = member.seen.pod;
-        let standing = match member.progress {
+        let class = match member.stage {
             _ if member.broken => 0,
-            Progress::InFlight => 1,
-            _ if self.is_last(member) => 4,
-            _ if member.available => 2,
-            _ => 3,
+            stage if stage.is_moving() => 1,
+            _ if self.is_last(member) => 5,
+            Stage::Reset => 2,
+            _ if member.available => 3,
+            _ => 4,
         };
+        let is_anothers_canary = member.siblings.trial_ends.is_some() || member.siblings.moving.is_some();
         // Lost revisions come first, as `None`, then abandoned ones by age, then the current one.
-        let revision = self
-            .history
-            .head(member.revision)
-            .map(|head| (self.current.is_some_and(|current| current.id == head.id), head.fate.targeted_at));
-        let ordinal = pod.owner.as_ref().and_then(|owner| owner.ordinal);
-        (standing, revision, Reverse(ordinal), pod.created, pod.name.as_str())
+        let head = self.input.history.head(member.revision);
+        let revision =
+            head.map(|head| (self.current.is_some_and(|it| it.id == head.id), head.fate.targeted_at));
+        (class, revision, is_anothers_canary, Reverse(pod.ordinal()), pod.created, pod.name.as_str())
     }
+}
+
+/// A suspended pod is on its way back into service, and has to get there first. A rebooted one that is Ready is
+/// serving, for however short a time.
+fn is_free_to_return(member: &Member) -> bool {
+    match member.stage {
+        Stage::Suspended => member.broken,
+        Stage::Reset => !member.seen.pod.ready,
+        _ => !member.available,
+    }
+}
+
+/// Whether the pod waits for a restart with a container that is failing. Its next start loads whatever files are there.
+fn is_left_to_the_kubelet(member: &Member) -> bool {
+    member.broken && member.stage.restart().is_some() && member.seen.pod.containers.iter().any(|it| !it.ready)
 }
 
 /// Whether the pod is pinned to no other version.

@@ -3,9 +3,13 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use sluice_api::pod::{Assignment, Injected, Injection, Restart, pin};
+use sluice_api::pod::{Assignment, Injected, Injection, Restart, Unknown, pin};
 use sluice_api::revision::Id;
+use sluice_api::spec::{Activation, Delivery};
+use sluice_api::workload::Kind;
 use sluice_api::{Labels, names};
+
+use crate::mounts::Mount;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -21,12 +25,18 @@ pub struct Pod {
     pub ready_changed: Timestamp,
     /// The pod is about to be evicted or preempted, or its node is gone.
     pub disrupted: bool,
+    /// The scheduler has found no node for it.
+    pub unschedulable: bool,
+    /// When the seed container last ran. It runs again when the node has rebooted.
+    pub seeded: Option<Timestamp>,
     /// When the agent started, if it is running.
     pub agent_started: Option<Timestamp>,
     /// The application's containers, init containers included.
     pub containers: Vec<Container>,
     pub named_ports: Vec<(String, u16)>,
     pub sets: Vec<Membership>,
+    /// Sets whose records a later release has written. Their revisions are kept, and nothing else is done.
+    pub unknown_sets: Vec<Unknown>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +53,8 @@ pub enum Life {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Owner {
     pub uid: String,
+    /// Absent for a controller that Sluice does not know.
+    pub kind: Option<Kind>,
     /// The pod's ordinal, if the controller is a StatefulSet.
     pub ordinal: Option<u32>,
 }
@@ -79,6 +91,10 @@ pub struct Membership {
     pub revision: Id,
     pub assignment: Assignment,
     pub restart: Option<Restart>,
+    /// Admission has turned the image edit of `restart` back, so the kubelet will do nothing.
+    pub edit_undone: bool,
+    /// Who mounts which view. Only a restart needs to know.
+    pub mounts: Vec<Mount>,
     /// The `customVersion` that the pod is pinned to.
     pub pin: Option<String>,
     /// The pod's template named its revision.
@@ -91,7 +107,7 @@ impl Pod {
         let (no_spec, no_status) = Default::default();
         let (spec, status) =
             (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
-        let Injection { agent, sets } = Injection::read(meta).unwrap_or_default();
+        let (Injection { agent, sets }, unknown_sets) = Injection::read_in_part(meta);
         let condition = |kind| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let created = meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let init = spec.init_containers.iter().flatten().map(|container| (container, true));
@@ -101,6 +117,8 @@ impl Pod {
             .map(|(container, init)| Container::read(container, init, status))
             .partition(|container| Some(&container.name) == agent.as_ref());
         containers.shrink_to_fit();
+        let mut statuses = status.init_container_statuses.iter().flatten();
+        let seed = statuses.find(|status| status.name == names::SEED_CONTAINER);
         let ports = all.flat_map(|(container, _)| container.ports.iter().flatten());
         Self {
             name: meta.name.clone().unwrap_or_default(),
@@ -115,23 +133,34 @@ impl Pod {
                 .and_then(|ready| ready.last_transition_time.as_ref())
                 .map_or(created, |time| time.0),
             disrupted: condition("DisruptionTarget").is_some_and(|target| target.status == "True"),
+            unschedulable: condition("PodScheduled").is_some_and(|scheduled| scheduled.status == "False"),
+            seeded: seed
+                .and_then(|seed| Some(seed.state.as_ref()?.terminated.as_ref()?.started_at.as_ref()?.0)),
             agent_started: agent.first().and_then(Container::started),
             containers,
             named_ports: ports
                 .filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
                 .collect(),
-            sets: Membership::all(meta, sets),
+            sets: Membership::all(meta, spec, sets, unknown_sets.is_empty()),
+            unknown_sets,
         }
     }
 
-    /// The pod after a patch of its labels and annotations alone.
+    /// The pod after a patch of its assignments alone.
     pub fn relabelled(&self, meta: &ObjectMeta) -> Self {
-        let sets = Membership::all(meta, Injection::read(meta).unwrap_or_default().sets);
-        Self { labels: meta.labels.clone().unwrap_or_default(), sets, ..self.clone() }
+        let mut pod = Self { labels: meta.labels.clone().unwrap_or_default(), ..self.clone() };
+        for membership in &mut pod.sets {
+            (membership.revision, membership.assignment) = assigned(meta, &membership.injected.name);
+        }
+        pod
     }
 
     pub fn membership(&self, set: &str) -> Option<&Membership> {
         self.sets.iter().find(|membership| membership.injected.name == set)
+    }
+
+    pub fn ordinal(&self) -> Option<u32> {
+        self.owner.as_ref()?.ordinal
     }
 
     /// The containers that get a set's files.
@@ -157,12 +186,16 @@ impl Life {
 }
 
 impl Owner {
-    fn read(meta: &ObjectMeta) -> Option<Self> {
+    pub fn read(meta: &ObjectMeta) -> Option<Self> {
         let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
-        let name = meta.name.as_deref().filter(|_| owner.kind == "StatefulSet");
-        let ordinal = name.and_then(|name| name.rsplit('-').next()?.parse().ok());
-        Some(Self { uid: owner.uid.clone(), ordinal })
+        let ordinal = if owner.kind == "StatefulSet" { meta.name.as_deref().and_then(ordinal) } else { None };
+        Some(Self { uid: owner.uid.clone(), kind: Kind::of(owner), ordinal })
     }
+}
+
+/// The ordinal in the name of a StatefulSet's pod.
+pub(crate) fn ordinal(name: &str) -> Option<u32> {
+    name.rsplit('-').next()?.parse().ok()
 }
 
 impl Container {
@@ -216,25 +249,68 @@ impl State {
 }
 
 impl Membership {
-    fn all(meta: &ObjectMeta, sets: Vec<Injected>) -> Vec<Self> {
-        let mut all = Vec::with_capacity(sets.len());
-        all.extend(sets.into_iter().map(|injected| Self::read(meta, injected)));
+    /// A pod's record of a set that it was created with.
+    pub fn new(injected: Injected) -> Self {
+        Self {
+            revision: injected.start,
+            injected,
+            assignment: Assignment::default(),
+            restart: None,
+            edit_undone: false,
+            mounts: Vec::new(),
+            pin: None,
+            templated: false,
+        }
+    }
+
+    pub fn delivery(&self) -> Delivery {
+        self.injected.effect.delivery()
+    }
+
+    pub fn activation(&self) -> Activation {
+        self.injected.effect.activation()
+    }
+
+    /// The views' volumes can be told apart only if the list of sets is `complete`.
+    fn all(meta: &ObjectMeta, spec: &core::PodSpec, sets: Vec<Injected>, complete: bool) -> Vec<Self> {
+        let (mut all, mut first_view) = (Vec::with_capacity(sets.len()), 0);
+        for injected in sets {
+            let mut membership = Self::read(meta, spec, injected);
+            let views = first_view..first_view + membership.injected.views.len();
+            first_view = views.end;
+            if complete && membership.activation() == Activation::Restart {
+                membership.mounts = Mount::all(spec, &membership.injected.containers, views);
+            }
+            all.push(membership);
+        }
         all
     }
 
-    fn read(meta: &ObjectMeta, mut injected: Injected) -> Self {
+    fn read(meta: &ObjectMeta, spec: &core::PodSpec, mut injected: Injected) -> Self {
         // Caches hold one of these for every pod, and a decoded list has room for four.
         injected.views.shrink_to_fit();
         injected.containers.shrink_to_fit();
         let set = injected.name.as_str();
-        let label = meta.labels.as_ref().and_then(|labels| labels.get(&names::revision(set)));
+        let (revision, assignment) = assigned(meta, set);
+        let mut restart = Restart::read(meta, set);
+        let edit_undone = restart.as_ref().is_some_and(|done| crate::image::is_undone(spec, done));
+        restart.iter_mut().for_each(|done| done.references = Default::default());
         Self {
-            revision: label.and_then(|id| id.parse().ok()).unwrap_or(Id::UNKNOWN),
-            assignment: Assignment::read(meta, set).unwrap_or_default(),
-            restart: Restart::read(meta, set),
+            revision,
+            assignment,
+            restart,
+            edit_undone,
             pin: pin(meta, set).map(Into::into),
             templated: meta.annotations.as_ref().is_some_and(|all| all.contains_key(&names::revision(set))),
-            injected,
+            ..Self::new(injected)
         }
     }
+}
+
+fn assigned(meta: &ObjectMeta, set: &str) -> (Id, Assignment) {
+    let label = meta.labels.as_ref().and_then(|labels| labels.get(&names::revision(set)));
+    (
+        label.and_then(|id| id.parse().ok()).unwrap_or(Id::UNKNOWN),
+        Assignment::read(meta, set).unwrap_or_default(),
+    )
 }

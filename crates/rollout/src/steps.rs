@@ -3,30 +3,34 @@
 
 use sluice_api::command::Promote;
 use sluice_api::condition::Reason;
+use sluice_api::pod::Outage;
 use sluice_api::revision::Id;
-use sluice_api::spec::{self, UpdateStrategy};
+use sluice_api::spec::{self, Delivery, UpdateStrategy};
 use sluice_api::status::{Measurement, Step};
 
-use crate::plan::Group;
+use crate::budget::Group;
+use crate::member::Member;
 use crate::{Clock, analysis};
 
-pub struct Ladder<'a> {
+pub struct Steps<'a> {
     pub strategy: &'a UpdateStrategy,
     pub groups: &'a [Group<'a>],
     pub update: Id,
     pub measurements: &'a [Measurement],
     pub promote: Option<Promote>,
     pub paused: bool,
+    /// Pods that workloads have yet to create on the update revision.
+    pub absent: u32,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Standing {
+pub enum StepState {
     /// The step needs more updated pods.
-    Climbing,
+    NeedsPods,
     /// The step has its pods, and waits for something else.
-    Holding(Reason, String),
+    Waiting(Reason, String),
     /// Every pod is updated, and nothing is left to wait for.
-    Finished,
+    Done,
 }
 
 /// The definition of a step. `None` is the stage after the last.
@@ -34,13 +38,13 @@ pub fn definition<'a>(strategy: &'a UpdateStrategy, step: &Step) -> Option<&'a s
     strategy.steps.get((step.number as usize).checked_sub(1)?)
 }
 
-impl Ladder<'_> {
+impl Steps<'_> {
     fn definition(&self, step: &Step) -> Option<&spec::Step> {
         definition(self.strategy, step)
     }
 
-    /// Goes up as far as it can from `from`.
-    pub fn climb(&self, from: Option<&Step>, clock: &Clock) -> (Step, Standing) {
+    /// Goes on as far as it can from `from`.
+    pub fn advance(&self, from: Option<&Step>, clock: &Clock) -> (Step, StepState) {
         let end = crate::count(self.strategy.steps.iter()) + 1;
         let mut step = from.cloned().unwrap_or(Step { number: 1, reached_at: None });
         let promoted = match self.promote {
@@ -53,47 +57,67 @@ impl Ladder<'_> {
             step = Step { number, reached_at: None };
         }
         loop {
-            match self.stand(&mut step, clock) {
-                Standing::Finished if step.number < end => {
+            match self.state(&mut step, clock) {
+                StepState::Done if step.number < end => {
                     step = Step { number: step.number + 1, reached_at: None }
                 }
-                standing => return (step, standing),
+                state => return (step, state),
             }
         }
     }
 
     /// A bake that has started runs on if a pod is lost, but the step does not end without its pods.
-    fn stand(&self, step: &mut Step, clock: &Clock) -> Standing {
+    fn state(&self, step: &mut Step, clock: &Clock) -> StepState {
         let definition = self.definition(step);
-        let has_its_pods = |group: &Group| {
-            let updated =
-                group.members.iter().filter(|member| member.available && member.is_updated_to(self.update));
-            crate::count(updated) >= definition.map_or(group.size(), |step| group.share(&step.pods))
-        };
-        if self.groups.is_empty() || !self.groups.iter().all(has_its_pods) {
-            return Standing::Climbing;
+        if self.absent > 0 || !self.has_its_pods(definition, clock) {
+            return StepState::NeedsPods;
         }
         let reached_at = *step.reached_at.get_or_insert(clock.now);
         let name = self.describe(step);
         if let Some(baking) = definition.filter(|step| !clock.elapsed(reached_at, step.bake_seconds)) {
             let end = crate::clock::after(reached_at, baking.bake_seconds).strftime("%FT%TZ");
-            return Standing::Holding(
+            return StepState::Waiting(
                 Reason::Baking,
                 format!("{name} bakes for {}s, until {end}", baking.bake_seconds),
             );
         }
         let pending = analysis::pending(&self.strategy.analysis, self.measurements, reached_at);
-        if let Some(why) = pending.filter(|_| self.promote != Some(Promote::Full)) {
-            return Standing::Holding(Reason::AwaitingAnalysis, format!("{name} is held: {why}"));
+        if self.promote != Some(Promote::Full)
+            && let Some(why) = pending
+        {
+            return StepState::Waiting(Reason::AwaitingAnalysis, format!("{name} is held: {why}"));
         }
         if definition.is_some_and(|step| step.manual) {
             let message = format!("{name} is done and waits for kubectl sluice promote");
-            return Standing::Holding(Reason::AwaitingPromotion, message);
+            return StepState::Waiting(Reason::AwaitingPromotion, message);
         }
         if self.paused {
-            return Standing::Holding(Reason::Paused, format!("{name} is done, but the rollout is paused"));
+            return StepState::Waiting(Reason::Paused, format!("{name} is done, but the rollout is paused"));
         }
-        Standing::Finished
+        StepState::Done
+    }
+
+    /// A pod that stays down for reasons of its own is not waited for, but cannot be the only one.
+    fn has_its_pods(&self, definition: Option<&spec::Step>, clock: &Clock) -> bool {
+        let is_updated = |member: &Member| member.available && member.is_updated_to(self.update);
+        let is_excused = |member: &Member| {
+            let membership = member.seen.membership;
+            member.outage() == Some(Outage::Unrelated)
+                && membership.delivery() == Delivery::Agent
+                && membership.injected.start != self.update
+                && member.stays_down(self.strategy, clock)
+        };
+        let is_complete = |group: &Group| {
+            let members = || group.members.iter();
+            let share = definition.map_or(group.size(), |step| group.share(&step.pods));
+            let passed_over =
+                crate::count(members().filter(|it| it.revision != self.update && is_excused(it)));
+            let placed =
+                members().filter(|it| is_updated(it) || (it.revision == self.update && is_excused(it)));
+            crate::count(placed) >= share.min(group.size() - passed_over)
+        };
+        self.groups.iter().flat_map(|group| &group.members).any(|it| is_updated(it))
+            && self.groups.iter().all(is_complete)
     }
 
     fn describe(&self, step: &Step) -> String {

@@ -1,21 +1,41 @@
-//! `RollingUpdate`: what a workload's pod template should say. A template that names no revision means
+//! Delivery by the kubelet: what a workload's pod template should say. A template that names no revision means
 //! the current one.
 
-use sluice_api::revision::Id;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sluice_api::pod::pin;
+use sluice_api::revision::{Id, Stored};
+use sluice_api::spec::{Field, Mount};
+use sluice_api::workload::Kind;
+use sluice_api::{ConfigMapSet, Labels, names, selector};
 
 use crate::member::Member;
 use crate::plan::Course;
 use crate::pod::Membership;
+use crate::workload::{Template, Workload};
+use crate::{Input, mounts};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Edit {
     Name(Id),
     /// Going back to the template as it was keeps the pods that were made from it.
     Clear,
 }
 
+/// A workload whose pods get the set's files, and would get them of one revision.
+pub(crate) struct Follower<'a> {
+    pub workload: &'a Arc<Workload>,
+    pods: Vec<&'a Member<'a>>,
+    named: Option<&'a str>,
+}
+
 /// The revision that templates should name, unless they are to be left as they are.
-pub(crate) fn target(course: Course, current: Option<Id>, update: Id) -> Option<Id> {
+pub(crate) fn target<'a>(
+    course: Course,
+    current: Option<&'a Stored>,
+    update: &'a Stored,
+) -> Option<&'a Stored> {
     match course {
         Course::Forward { paused: false, .. } => Some(update),
         Course::Back | Course::Retreat => current,
@@ -23,17 +43,92 @@ pub(crate) fn target(course: Course, current: Option<Id>, update: Id) -> Option<
     }
 }
 
-/// StatefulSets' pods that are broken on another revision. A StatefulSet would wait for them for ever.
-pub(crate) fn stranded(members: &[Member], target: Id) -> Vec<String> {
-    let stranded = members.iter().filter(|member| {
-        let ordered = member.seen.pod.owner.as_ref().is_some_and(|owner| owner.ordinal.is_some());
-        ordered && member.broken && member.seen.membership.pin.is_none() && member.revision != target
+pub(crate) fn followers<'a>(
+    input: &Input<'a>,
+    members: &'a [Member<'a>],
+    revision: &Stored,
+) -> Vec<Follower<'a>> {
+    let all = input.workloads.iter().filter_map(|workload| {
+        let template = workload.template.as_ref().filter(|template| template.is_selected_by(input.set))?;
+        let pods: Vec<_> =
+            members.iter().filter(|it| selector::matches(&template.selector, &it.seen.pod.labels)).collect();
+        // Another webhook may add the listed container, and then only the pods show it.
+        let gets_files =
+            !pods.is_empty() || input.set.spec.containers.iter().any(|mount| template.has(mount));
+        let may_run =
+            pin(&template.metadata, &revision.set).is_none_or(|pin| pin == revision.manifest.custom_version);
+        (gets_files && may_run).then(|| Follower { workload, pods, named: template.named(&revision.set) })
     });
-    stranded.map(|member| member.name().into()).collect()
+    all.collect()
+}
+
+impl Template {
+    pub fn is_selected_by(&self, set: &ConfigMapSet) -> bool {
+        let label = |key: &str| value(&self.metadata.labels, key);
+        selector::matches_by(&set.spec.selector, label) && label(names::INJECT) != Some("false")
+    }
+
+    /// The revision of `set` that it names.
+    pub fn named(&self, set: &str) -> Option<&str> {
+        value(&self.metadata.annotations, &names::revision(set))
+    }
+
+    fn has(&self, mount: &Mount) -> bool {
+        let from_field = || match mount.name_from.as_ref()?.field_ref.field()? {
+            Field::Label(key) => value(&self.metadata.labels, key),
+            Field::Annotation(key) => value(&self.metadata.annotations, key),
+        };
+        mount
+            .name
+            .as_deref()
+            .or_else(from_field)
+            .is_some_and(|name| self.containers.iter().any(|it| it == name))
+    }
+}
+
+fn value<'a>(map: &'a Option<Labels>, key: &str) -> Option<&'a str> {
+    Some(map.as_ref()?.get(key)?)
+}
+
+/// What it takes to bring the workloads to `target`.
+#[derive(Default)]
+pub(crate) struct Retargeting<'a> {
+    pub edits: Vec<(Arc<Workload>, Edit)>,
+    /// By UID, StatefulSets' pods that are broken on another revision and would come back on the target.
+    pub stranded: BTreeMap<&'a str, Id>,
+    /// A pod whose workload is left alone, since its new pods would be refused, and why.
+    pub obstacle: Option<(&'a str, String)>,
+}
+
+pub(crate) fn retarget<'a>(
+    input: &Input,
+    followers: &[Follower<'a>],
+    to: &Stored,
+    is_current: bool,
+) -> Retargeting<'a> {
+    let target = to.id;
+    let mut all = Retargeting::default();
+    for Follower { workload, pods, named } in followers {
+        let stale =
+            |it: &&Member<'a>| Some((it.name(), mounts::stale_template(input, it.seen.membership, to)?));
+        if let Some(obstacle) = pods.iter().find_map(stale) {
+            all.obstacle = Some(obstacle);
+        } else if let Some(edit) = edit(*named, target, is_current, pods.iter().map(|it| it.seen.membership))
+        {
+            all.edits.push((Arc::clone(workload), edit));
+        } else if workload.kind == Kind::StatefulSet && workload.observed {
+            let first_updated = Some(workload.ordinals.start.saturating_add(workload.ordinals.partition));
+            let stranded = pods
+                .iter()
+                .filter(|it| it.broken && it.revision != target && it.seen.pod.ordinal() >= first_updated);
+            all.stranded.extend(stranded.map(|member| (member.uid(), target)));
+        }
+    }
+    all
 }
 
 /// The edit that brings a workload to `target`, given what its template names and its pods.
-pub fn edit<'a>(
+fn edit<'a>(
     named: Option<&str>,
     target: Id,
     is_current: bool,
@@ -61,14 +156,7 @@ mod tests {
             let revision = Id::from(revision);
             let injected = json!({"name": "web", "effect": "RollingUpdate", "shape": "", "start": revision, "containers": [], "views": []});
             let injected = serde_json::from_value(injected).unwrap();
-            Membership {
-                injected,
-                revision,
-                assignment: Default::default(),
-                restart: None,
-                pin: None,
-                templated,
-            }
+            Membership { templated, ..Membership::new(injected) }
         };
         let name = || Some(Edit::Name(1.into()));
         let cases = [

@@ -130,3 +130,14 @@ fn verb<B>(request: &Request<B>) -> &'static str {
         _ => "other",
     }
 }
+
+/// Whether an object was refused because its namespace is being deleted. That is no fault, and no
+/// reason to try again.
+pub fn is_namespace_terminating(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else { return false };
+    status
+        .details
+        .iter()
+        .flat_map(|details| &details.causes)
+        .any(|cause| cause.reason == "NamespaceTerminating")
+}

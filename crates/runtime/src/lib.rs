@@ -4,6 +4,7 @@
 
 mod admin;
 mod args;
+pub mod cache;
 pub mod client;
 pub mod lease;
 pub mod metrics;

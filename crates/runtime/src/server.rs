@@ -109,7 +109,8 @@ impl Server {
             .max_header_list_size(MAX_HEADER_BYTES)
             .keep_alive_interval(self.limits.keepalive)
             .keep_alive_timeout(self.limits.keepalive);
-        let terms = Arc::new(Terms { tls: self.tls, http, limits: self.limits, shutdown: shutdown.clone() });
+        let settings =
+            Arc::new(Settings { tls: self.tls, http, limits: self.limits, shutdown: shutdown.clone() });
         let mut draining = pin!(shutdown.draining());
         loop {
             let (stream, slot) = tokio::select! {
@@ -117,9 +118,9 @@ impl Server {
                 () = &mut draining => return,
             };
             // The connection's future is made inside the task, which would otherwise have room for it twice.
-            let (terms, service) = (terms.clone(), service.clone());
+            let (settings, service) = (settings.clone(), service.clone());
             tokio::spawn(shutdown.track(async move {
-                if let Err(error) = terms.converse(stream, service).await {
+                if let Err(error) = settings.serve_connection(stream, service).await {
                     tracing::debug!(%error, "a connection failed");
                 }
                 drop(slot);
@@ -129,15 +130,15 @@ impl Server {
 }
 
 /// What all of a server's connections share.
-struct Terms {
+struct Settings {
     tls: TlsAcceptor,
     http: auto::Builder<TokioExecutor>,
     limits: Limits,
     shutdown: Shutdown,
 }
 
-impl Terms {
-    async fn converse<S, B>(self: Arc<Self>, stream: TcpStream, service: S) -> Result<(), BoxError>
+impl Settings {
+    async fn serve_connection<S, B>(self: Arc<Self>, stream: TcpStream, service: S) -> Result<(), BoxError>
     where
         S: Service<Request<Incoming>, Response = Response<B>> + Send + 'static,
         S::Future: Send + 'static,

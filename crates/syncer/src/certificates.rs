@@ -123,7 +123,7 @@ impl Certificates {
     }
 
     fn names(&self, service: &str) -> Vec<String> {
-        let host = self.webhook_host.clone().filter(|_| service == webhooks::SERVICE);
+        let host = if service == webhooks::SERVICE { self.webhook_host.clone() } else { None };
         [format!("{service}.{}.svc", self.namespace)].into_iter().chain(host).collect()
     }
 }

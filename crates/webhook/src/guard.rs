@@ -19,7 +19,7 @@ use tonic::Code;
 
 use crate::Webhook;
 use crate::hub::Hub;
-use crate::review::{Allowed, Refusal, Request, Verdict};
+use crate::review::{Allowed, Refusal, Request, Ruling};
 use crate::sets::Set;
 
 /// The hub gives up on an agent after 3 s. The API server waits 5 s in all, and then lets the pod go.
@@ -34,12 +34,12 @@ struct Objection {
 }
 
 impl Webhook {
-    pub(crate) async fn guard_delete(&self, request: Request<Box<Pod>>) -> Verdict {
+    pub(crate) async fn guard_delete(&self, request: Request<Box<Pod>>) -> Ruling {
         let Some(pod) = request.old_object else { return Ok(Allowed::default()) };
         self.guard(&request.namespace, &pod, request.dry_run).await.map_err(Refusal::forbidden)
     }
 
-    pub(crate) async fn guard_evict(&self, request: Request<Box<Eviction>>) -> Verdict {
+    pub(crate) async fn guard_evict(&self, request: Request<Box<Eviction>>) -> Ruling {
         let namespace = &request.namespace;
         if !self.sets.all(namespace).iter().any(|set| set.spec.deletion_guard.is_some()) {
             return Ok(Allowed::default());

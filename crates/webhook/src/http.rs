@@ -15,7 +15,7 @@ use tower::BoxError;
 use tracing::{Instrument, Span, field};
 
 use crate::Webhook;
-use crate::review::{self, Allowed, Refusal, Request, Verdict};
+use crate::review::{self, Allowed, Refusal, Request, Ruling};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,13 +57,13 @@ impl Webhook {
         }
         let began = Instant::now();
         let (outcome, response) = match self.dispatch(hook, request).instrument(span).await {
-            Ok((uid, verdict)) => {
-                let outcome = match &verdict {
+            Ok((uid, ruling)) => {
+                let outcome = match &ruling {
                     Ok(Allowed { patch: Some(_), .. }) => "patched",
                     Ok(_) => "allowed",
                     Err(_) => "refused",
                 };
-                (outcome, respond(StatusCode::OK, "application/json", review::encode(&uid, verdict)))
+                (outcome, respond(StatusCode::OK, "application/json", review::encode(&uid, ruling)))
             }
             Err(Malformed(code, message)) => ("malformed", respond(code, "text/plain", message + "\n")),
         };
@@ -71,7 +71,7 @@ impl Webhook {
         response
     }
 
-    async fn dispatch<B>(&self, hook: Hook, request: http::Request<B>) -> Result<(String, Verdict), Malformed>
+    async fn dispatch<B>(&self, hook: Hook, request: http::Request<B>) -> Result<(String, Ruling), Malformed>
     where
         B: Body<Data = Bytes, Error: Into<BoxError>>,
     {
@@ -111,10 +111,10 @@ where
     }
 }
 
-async fn judge<T: DeserializeOwned, F: Future<Output = Verdict>>(
+async fn judge<T: DeserializeOwned, F: Future<Output = Ruling>>(
     body: Bytes,
     hook: impl FnOnce(Request<T>) -> F,
-) -> Result<(String, Verdict), Malformed> {
+) -> Result<(String, Ruling), Malformed> {
     let mut request = match Request::<T>::decode(&body) {
         Ok(request) => request,
         Err(error) => {

@@ -32,7 +32,7 @@ use crate::metrics::Metrics;
 use crate::revisions::Revisions;
 use crate::sets::Sets;
 
-/// Checks of files that run at once. Each may hold a parsed megabyte.
+/// Sets that are checked at once. Each may hold a decoded megabyte.
 const CONCURRENT_CHECKS: usize = 2;
 
 /// Answers admission reviews: see [`Webhook::answer`].

@@ -1,5 +1,5 @@
 //! The `AdmissionReview` on the wire. A request is decoded straight into the type that its hook reads,
-//! and a [`Verdict`] is encoded as the reply.
+//! and a [`Ruling`] is encoded as the reply.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,6 +7,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusDetails};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sluice_api::words::is_hidden;
 
 #[derive(Deserialize, Debug)]
 #[serde(rename_all = "camelCase")]
@@ -99,7 +100,7 @@ impl Allowed {
     }
 }
 
-pub type Verdict = Result<Allowed, Refusal>;
+pub type Ruling = Result<Allowed, Refusal>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -124,8 +125,8 @@ struct Response<'a> {
     warnings: Vec<String>,
 }
 
-pub fn encode(uid: &str, verdict: Verdict) -> Vec<u8> {
-    let response = match verdict {
+pub fn encode(uid: &str, ruling: Ruling) -> Vec<u8> {
+    let response = match ruling {
         Ok(Allowed { patch, warnings }) => Response {
             uid,
             allowed: true,
@@ -133,14 +134,14 @@ pub fn encode(uid: &str, verdict: Verdict) -> Vec<u8> {
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
             // The API server drops a warning that has a control character.
-            warnings: warnings.iter().map(|warning| warning.replace(char::is_control, " ")).collect(),
+            warnings: warnings.iter().map(|warning| warning.replace(is_hidden, " ")).collect(),
         },
         Err(refusal) => {
             let status = Status {
                 status: Some("Failure".into()),
                 code: Some(refusal.code),
                 reason: Some(refusal.reason.into()),
-                message: Some(refusal.message.replace(char::is_control, " ")),
+                message: Some(refusal.message.replace(is_hidden, " ")),
                 details: refusal.details.map(|details| *details),
                 ..Status::default()
             };

@@ -11,6 +11,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::RwLock;
 use sluice_api::pod::Injected;
 use sluice_api::revision::{Id, SourceKind, SourceRef};
+use sluice_api::spec::{Activation, Delivery, Origin};
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, ConfigMapSetStatus, Labels, selector};
 use sluice_runtime::watch::{self, Event};
 
@@ -46,15 +47,24 @@ impl From<ConfigMapSet> for Set {
 }
 
 impl Set {
+    pub(crate) fn delivery(&self) -> Delivery {
+        self.spec.effect_policy.kind.delivery()
+    }
+
+    pub(crate) fn activation(&self) -> Activation {
+        self.spec.effect_policy.kind.activation()
+    }
+
     pub(crate) fn selects(&self, labels: Option<&Labels>) -> bool {
         selector::matches_by(&self.spec.selector, |key| labels?.get(key).map(String::as_str))
     }
 
     /// Whether the spec names `source`, or a selector was seen to choose it.
     pub(crate) fn reads(&self, source: &SourceRef) -> bool {
-        let named = self.spec.data_from.iter().filter_map(|from| match source.kind {
-            SourceKind::ConfigMap => from.config_map_ref.as_ref().map(|by| &by.name),
-            SourceKind::Secret => from.secret_ref.as_ref().map(|by| &by.name),
+        let named = self.spec.data_from.iter().filter_map(|from| match (from.origin()?, source.kind) {
+            (Origin::ConfigMap(by), SourceKind::ConfigMap) => Some(&by.name),
+            (Origin::Secret(by), SourceKind::Secret) => Some(&by.name),
+            (Origin::ConfigMap(_) | Origin::Secret(_) | Origin::Selector(_), _) => None,
         });
         let seen = self.status.sources.iter().filter(|seen| seen.kind == source.kind).map(|seen| &seen.name);
         named.chain(seen).any(|name| *name == source.name)
@@ -114,7 +124,9 @@ impl Index {
     fn list(&mut self, set: DeserializeGuard<ConfigMapSet>, earlier: &Self) {
         let (namespace, name) = (set.namespace().unwrap_or_default(), set.name_any());
         let readable = earlier.0.get(&namespace).and_then(|sets| sets.by_name.get(&name));
-        if let Some(readable) = readable.filter(|_| set.0.is_err()) {
+        if set.0.is_err()
+            && let Some(readable) = readable
+        {
             self.file(namespace, readable.clone());
         }
         self.apply(set);

@@ -1,4 +1,4 @@
-//! Runs the benchmarks, a program of the tests crate, in a cluster of their own with release builds installed.
+//! Runs `tools/bench` in a cluster of its own, with release builds installed.
 
 use std::fs;
 use std::process::Command;
@@ -6,9 +6,9 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::cluster::Cluster;
-use crate::install;
 use crate::process::{Run, step};
 use crate::workspace::{AGENT, Build, SERVICES, Workspace};
+use crate::{commit, install};
 
 const BENCH: &str = "bench";
 
@@ -20,22 +20,29 @@ pub struct Options {
     /// Measure the binaries that were last built
     #[arg(long)]
     no_build: bool,
+    /// Measure this commit instead of the checkout, with its own charts and benchmarks
+    #[arg(long)]
+    commit: Option<String>,
     /// Rows and sizes: `cargo xtask bench -- --help` lists them
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<String>,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    let measured = match &options.commit {
+        Some(name) => &commit::unpack(workspace, name)?,
+        None => workspace,
+    };
     let build = if options.debug { Build::Debug } else { Build::Release };
     if !options.no_build {
         step("Building Sluice and the benchmarks");
         match build {
-            Build::Debug => workspace.build(&[&SERVICES[..], &[BENCH, AGENT]].concat())?,
-            Build::Release => workspace.build_release(BENCH)?,
+            Build::Debug => measured.build(&[&SERVICES[..], &[BENCH, AGENT]].concat())?,
+            Build::Release => measured.build_release(&[BENCH])?,
         }
     }
     // A mistake, or a request for help, should not cost a cluster.
-    let program = workspace.binary(build, BENCH);
+    let program = measured.binary(build, BENCH);
     Command::new(&program).arg("--check").args(&options.arguments).run()?;
     if options.arguments.iter().any(|argument| argument == "--help" || argument == "-h") {
         return Ok(());
@@ -45,7 +52,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     fs::File::options().create(true).append(true).open(&plot)?;
 
     let cluster = Cluster::bare(workspace)?;
-    install::install_build(workspace, &cluster, build)?;
+    install::install_build(measured, &cluster, build)?;
     // The private API servers get the setting that the cluster's own has.
     let mut command = cluster.command("env")?;
     command.arg("GOGC=200").arg(program).arg("--plot").arg(plot).args(&options.arguments).run()

@@ -1,4 +1,4 @@
-//! Runs the chaos program of the tests crate inside the embedded cluster.
+//! Runs `tools/chaos` inside the embedded cluster.
 
 use anyhow::{Result, ensure};
 

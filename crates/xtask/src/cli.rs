@@ -9,8 +9,8 @@ use clap::{Parser, Subcommand};
 
 use crate::cluster::{Cluster, Lifetime, init, keeper};
 use crate::process::{Run, catch_interrupts, exit_code, step};
-use crate::workspace::Workspace;
-use crate::{bench, chaos, demo, dist, generate, install, test};
+use crate::workspace::{Build, GENERATOR, PLUGIN, Workspace};
+use crate::{bench, chaos, demo, dist, generate, install, test, upgrade};
 
 /// Builds, runs and tests Sluice.
 #[derive(Parser)]
@@ -20,6 +20,8 @@ pub enum Task {
     Demo(demo::Options),
     /// Run everything that CI runs
     Test,
+    /// Test an upgrade from the last release, which is built from git
+    Upgrade(upgrade::Options),
     /// Manage the embedded Kubernetes cluster
     #[command(subcommand)]
     Cluster(ClusterTask),
@@ -44,6 +46,9 @@ pub enum ClusterTask {
         /// Install the binaries that were last built
         #[arg(long)]
         no_build: bool,
+        /// Install release builds of the services and the agent
+        #[arg(long, conflicts_with_all = ["no_sluice", "no_node"])]
+        release: bool,
         /// Install nothing
         #[arg(long)]
         no_sluice: bool,
@@ -84,6 +89,7 @@ impl Task {
         match self {
             Self::Demo(options) => demo::run(&Workspace::locate()?, &options)?,
             Self::Test => test::everything(&Workspace::locate()?)?,
+            Self::Upgrade(options) => upgrade::run(&Workspace::locate()?, &options)?,
             Self::Cluster(task) => return task.run(),
             Self::Bench(options) => bench::run(&Workspace::locate()?, &options)?,
             Self::Dist(options) => dist::run(&Workspace::locate()?, &options)?,
@@ -97,14 +103,22 @@ impl Task {
 impl ClusterTask {
     fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Up { no_build, no_sluice, no_node } => {
+            Self::Up { no_build, release, no_sluice, no_node } => {
                 let workspace = Workspace::locate()?;
                 if !no_sluice && !no_build {
-                    workspace.build_all()?;
+                    if release {
+                        step("Building Sluice for release");
+                        workspace.build_release(&[])?;
+                        workspace.build(&[PLUGIN, GENERATOR])?;
+                    } else {
+                        workspace.build_all()?;
+                    }
                     generate::refresh_crds(&workspace)?;
                 }
                 let mut cluster = Cluster::up(&workspace, !no_node, Lifetime::UntilDown)?;
-                let installed = if no_sluice { Ok(()) } else { install::install(&workspace, &cluster) };
+                let build = if release { Build::Release } else { Build::Debug };
+                let installed =
+                    if no_sluice { Ok(()) } else { install::install_build(&workspace, &cluster, build) };
                 cluster.settle();
                 installed?;
                 step("The cluster is up: try `cargo xtask cluster run -- kubectl get pods --all-namespaces`");

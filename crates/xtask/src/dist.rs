@@ -35,7 +35,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         Tools::provide(workspace, &[catalog::SKOPEO])?;
     }
     if !options.no_build {
-        if options.debug { workspace.build_all() } else { workspace.build_release(PLUGIN) }?;
+        if options.debug { workspace.build_all() } else { workspace.build_release(&[PLUGIN]) }?;
     }
     let binary = |name| workspace.binary(if options.debug { Build::Debug } else { Build::Release }, name);
     let output = options.output.clone().unwrap_or_else(|| workspace.root.join("dist"));
@@ -72,16 +72,16 @@ fn package_chart(tools: &Tools, chart: &Path, registry: Option<&Registry>, outpu
     for file in files_below(chart)? {
         let copy = staging.path().join(name).join(file.strip_prefix(chart)?);
         fs::create_dir_all(copy.with_file_name(""))?;
-        match registry.filter(|_| file.ends_with("values.yaml")) {
+        match registry {
             // Edited as text, to keep the comments.
-            Some(registry) => {
+            Some(registry) if file.ends_with("values.yaml") => {
                 let values = fs::read_to_string(&file)?;
                 fs::write(
                     copy,
                     values.replace(" registry: localhost\n", &format!(" registry: \"{registry}\"\n")),
                 )?;
             }
-            None => drop(fs::copy(&file, copy)?),
+            _ => drop(fs::copy(&file, copy)?),
         }
     }
     let mut helm = tools.command("helm");

@@ -1,5 +1,5 @@
-//! The committed files that have one source elsewhere. The CRDs and the field reference come from the
-//! `generate` binary of the tests crate, which links the API types; plain manifests come from the charts.
+//! The committed files that have one source elsewhere. The CRDs and the field reference come from
+//! `crates/api-gen`, which links the API types; plain manifests come from the charts.
 
 use std::collections::BTreeMap;
 use std::fs;

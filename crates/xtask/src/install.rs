@@ -64,6 +64,13 @@ pub fn install_build(workspace: &Workspace, cluster: &Cluster, build: Build) -> 
     Ok(())
 }
 
+/// Loads the services' images and writes their releases' values, for a test that runs Helm itself.
+pub fn prepare(workspace: &Workspace, cluster: &Cluster, build: Build) -> Result<()> {
+    services(workspace, cluster, build)?
+        .iter()
+        .try_for_each(|release| release.write_values(cluster).map(drop))
+}
+
 fn services(workspace: &Workspace, cluster: &Cluster, build: Build) -> Result<Vec<Release>> {
     let image = |name: &str| -> Result<Value> {
         let archive = cluster.load(&catalog::single_binary(name, &workspace.binary(build, name)))?;
@@ -99,10 +106,15 @@ impl Release {
         Ok(hasher.finish().to_string())
     }
 
+    fn write_values(&self, cluster: &Cluster) -> Result<PathBuf> {
+        let file = self.file(cluster, "values.json");
+        fs::write(&file, self.values.to_string())?;
+        Ok(file)
+    }
+
     fn upgrade(&self, cluster: &Cluster) -> Result<()> {
         step(format_args!("Installing {}", self.name));
-        let (values, fingerprint) = (self.file(cluster, "values.json"), self.fingerprint()?);
-        fs::write(&values, self.values.to_string())?;
+        let (values, fingerprint) = (self.write_values(cluster)?, self.fingerprint()?);
         let mut helm = cluster.command("helm")?;
         helm.args(["upgrade", "--install", "--create-namespace", "--namespace", NAMESPACE, self.name]);
         helm.arg(&self.chart).arg("--values").arg(values);

@@ -4,6 +4,7 @@ mod bench;
 mod chaos;
 mod cli;
 mod cluster;
+mod commit;
 mod demo;
 mod dist;
 mod generate;
@@ -13,6 +14,7 @@ mod process;
 mod registry;
 mod test;
 mod tools;
+mod upgrade;
 mod workspace;
 
 use std::process::ExitCode;

@@ -86,7 +86,8 @@ impl Run for Command {
 
     fn read(&mut self) -> Result<String> {
         let mut child = start(self.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let (stdout, stderr) = (drain(child.stdout.take()), drain(child.stderr.take()));
+        let (stdout, stderr) =
+            (read_in_background(child.stdout.take()), read_in_background(child.stderr.take()));
         let status = wait(&mut child)?;
         let [stdout, stderr] = [stdout, stderr].map(|reader| reader.join().unwrap_or_default());
         ensure!(status.success(), "`{}` failed ({status})\n{stdout}{}", describe(self), stderr.trim_end());
@@ -115,7 +116,7 @@ fn wait(child: &mut Child) -> Result<ExitStatus> {
     }
 }
 
-fn drain(pipe: Option<impl Read + Send + 'static>) -> thread::JoinHandle<String> {
+fn read_in_background(pipe: Option<impl Read + Send + 'static>) -> thread::JoinHandle<String> {
     thread::spawn(move || {
         let mut bytes = Vec::new();
         if let Some(mut pipe) = pipe {

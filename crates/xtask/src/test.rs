@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, Lifetime};
 use crate::process::{Run, step};
 use crate::tools::{Tools, catalog};
 use crate::workspace::{TestProgram, Workspace};
-use crate::{chaos, generate, install};
+use crate::{chaos, generate, install, upgrade};
 
 /// Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 const THREADS: &str = "--test-threads=4";
@@ -32,12 +32,14 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     step("Checking licences and duplicate dependencies");
     let mut deny = Tools::provide(workspace, &[catalog::CARGO_DENY])?.command("cargo-deny");
     deny.current_dir(&workspace.root).args(["check", "licenses", "bans", "sources"]).run()?;
+    Tools::provide(workspace, &[catalog::OLDEST_API_SERVER])?;
     workspace.build_all()?;
     step("Checking generated files");
     generate::run(workspace, true)?;
 
-    let (suites, units): (Vec<_>, Vec<_>) =
+    let (mut suites, units): (Vec<_>, Vec<_>) =
         workspace.build_tests(&[])?.into_iter().partition(|program| program.needs_cluster);
+    suites.retain(|suite| suite.name != upgrade::SUITE);
     let unit = |program: &TestProgram| {
         let mut command = Command::new(&program.path);
         command.current_dir(&program.package).env("CARGO_MANIFEST_DIR", &program.package).arg("--quiet");
@@ -63,7 +65,7 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
         chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
         drop(cluster);
         let cluster = Cluster::bare(workspace)?;
-        run_each(&bare, |program| inside(&cluster, program, &[]))
+        run_inside(&cluster, &bare, &[])
     })?;
     step("All checks passed");
     Ok(())
@@ -71,9 +73,17 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
 
 /// Runs one suite on the running cluster.
 pub fn suite(workspace: &Workspace, name: &str, arguments: &[String]) -> Result<()> {
+    ensure!(name != upgrade::SUITE, "this suite needs the last release installed: run `cargo xtask upgrade`");
     let programs = workspace.build_tests(&["--test", name])?;
+    if name == PRIVATE_SUITE {
+        Tools::provide(workspace, &[catalog::OLDEST_API_SERVER])?;
+    }
     let cluster = if name == BARE_SUITE { Cluster::bare(workspace)? } else { Cluster::running(workspace)? };
-    run_each(&programs, |program| inside(&cluster, program, arguments))
+    run_inside(&cluster, &programs, arguments)
+}
+
+pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[String]) -> Result<()> {
+    run_each(programs, |program| inside(cluster, program, arguments))
 }
 
 /// A test that needs the cluster to itself would have all others wait, so those come last, beside the suite

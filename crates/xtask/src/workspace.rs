@@ -1,9 +1,11 @@
 //! Where things are in the checkout, and how cargo is called. Every debug build selects the whole
 //! workspace, so that all of them share one set of features and dependencies compile once.
 
-use std::env;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -22,12 +24,15 @@ pub enum Build {
     Release,
 }
 
+#[derive(Clone)]
 pub struct Workspace {
     pub root: PathBuf,
     /// Cargo's target directory, which also holds the tools, the images and the cluster's state.
     pub target: PathBuf,
     /// The directory of the host's profiles, `<target>/<host tuple>`.
     profiles: PathBuf,
+    /// If this is another commit, the checkout whose compiled dependencies it shares.
+    checkout: Option<Box<Workspace>>,
 }
 
 impl Workspace {
@@ -40,7 +45,32 @@ impl Workspace {
             root: ancestor(Path::new(env!("CARGO_MANIFEST_DIR")), 2)?,
             target: ancestor(&program, 3)?,
             profiles: ancestor(&program, 2)?,
+            checkout: None,
         })
+    }
+
+    /// The workspace of another commit, with its source and its binaries below `directory`.
+    pub fn of_commit(&self, directory: &Path) -> Result<Self> {
+        let target = directory.join("target");
+        Ok(Self {
+            root: directory.join("source"),
+            profiles: target.join(self.profiles.strip_prefix(&self.target)?),
+            target,
+            checkout: Some(Box::new(self.clone())),
+        })
+    }
+
+    /// Cargo names a member's files by its path within the workspace, so two commits would overwrite each
+    /// other's. It also hashes the path of a workspace's wrapper into those names, and into no dependency's.
+    fn rustc_wrapper(&self) -> PathBuf {
+        self.target.join("rustc-wrapper")
+    }
+
+    pub fn write_rustc_wrapper(&self) -> Result<()> {
+        let mut options = fs::File::options();
+        let mut file =
+            options.write(true).create(true).truncate(true).mode(0o755).open(self.rustc_wrapper())?;
+        Ok(file.write_all(b"#!/bin/sh\nexec \"$@\"\n")?)
     }
 
     /// The directory that a profile's binaries are built into.
@@ -74,6 +104,12 @@ impl Workspace {
             }
         }
         command.current_dir(&self.root).arg(subcommand);
+        if let Some(checkout) = &self.checkout {
+            // From its own directory cargo would read both trees' configuration, and double the flags.
+            command.current_dir(&checkout.root).arg("--manifest-path").arg(self.root.join("Cargo.toml"));
+            command.env("CARGO_TARGET_DIR", &self.target).env("CARGO_BUILD_BUILD_DIR", &checkout.target);
+            command.env("RUSTC_WORKSPACE_WRAPPER", self.rustc_wrapper()).env("CARGO_INCREMENTAL", "0");
+        }
         command
     }
 
@@ -82,9 +118,9 @@ impl Workspace {
         self.cargo("build").args(["--workspace", "--keep-going"]).args(selection).run()
     }
 
-    /// Builds the services, the agent and one more binary, as they are shipped.
-    pub fn build_release(&self, binary: &str) -> Result<()> {
-        let selection = SERVICES.into_iter().chain([binary]).flat_map(|name| ["--bin", name]);
+    /// Builds the services, the agent and these other binaries, as they are shipped.
+    pub fn build_release(&self, others: &[&str]) -> Result<()> {
+        let selection = SERVICES.iter().chain(others).flat_map(|name| ["--bin", name]);
         self.cargo("build").args(["--locked", "--release", "--workspace"]).args(selection).run()?;
         // Alone, so that the features that the services need do not enlarge it.
         self.cargo("build").args(["--locked", "--profile=agent", "--package", AGENT]).run()
@@ -104,7 +140,7 @@ impl Workspace {
             .args(selection)
             .stdout(Stdio::from(messages.reopen()?))
             .run()?;
-        let mut programs: Vec<_> = std::fs::read_to_string(&messages)?
+        let mut programs: Vec<_> = fs::read_to_string(&messages)?
             .lines()
             .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
             .filter(|artifact| artifact.profile.test)

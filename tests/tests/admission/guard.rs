@@ -1,5 +1,6 @@
 //! The deletion guard. The application serves a file whose content is its number of jobs.
 
+use ::http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 use sluice_api::condition::Kind;
 
@@ -88,13 +89,23 @@ fn pod_that_stays_busy_is_let_go_after_max_hold_seconds() {
 #[test]
 fn namespace_with_a_busy_pod_can_be_deleted() {
     let ns = Namespace::new("guard-namespace");
-    ns.create_set("web", guarded(json!({})));
+    let set = ns.create_set("web", guarded(json!({})));
     let pod = busy_pod(&ns);
-    // The namespace controller may delete the set first, which would leave no guard to pass.
-    api::delete(&format!("/api/v1/namespaces/{}", ns.name)).unwrap();
-    until("the pod may go", || {
-        ns.try_delete::<Pod>(pod.name()).err().is_none_or(|refusal| refusal.code == 404)
-    });
+    let path = format!("/api/v1/namespaces/{}", ns.name);
+    let finalize = |metadata: &[&str], spec: &[&str]| {
+        let body =
+            json!({"metadata": {"name": ns.name, "finalizers": metadata}, "spec": {"finalizers": spec}});
+        api::send(None, Method::PUT, &format!("{path}/finalize"), "application/json", Some(&body)).unwrap();
+    };
+    // The namespace controller would delete the set, and so the guard. It leaves alone a namespace with no
+    // finalizer in its spec, which one in the metadata keeps terminating.
+    finalize(&["example.com/test"], &[]);
+    api::delete(&path).unwrap();
+    let dry_run = format!("{}?dryRun=All", ns.path::<Pod>(pod.name()));
+    until("the guard lets the pod go", || api::delete(&dry_run).is_ok_and(|reply| reply.warnings.is_empty()));
+    assert!(set.get().metadata.deletion_timestamp.is_none());
+
+    finalize(&[], &["kubernetes"]);
     until("the pod is gone", || ns.get::<Pod>(pod.name()).is_none());
 }
 

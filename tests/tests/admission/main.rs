@@ -1,6 +1,7 @@
 //! Admission on a real API server and kubelet: sets, injected pods and the deletion guard.
 
 mod guard;
+mod lint;
 mod outage;
 mod pods;
 mod require;
@@ -11,11 +12,6 @@ mod takeover;
 
 use k8s_openapi::api::core::v1::Pod;
 use sluice_tests::*;
-
-/// Sends a pod through admission without creating it.
-fn dry_run(ns: &Namespace, pod: &Value) -> api::Result {
-    api::post(&format!("{}?dryRun=All", ns.path::<Pod>("")), pod)
-}
 
 /// Creates a pod with no owner, and waits until it is Ready.
 #[track_caller]

@@ -114,14 +114,14 @@ fn stored_pod_sent_again_gets_nothing_twice_and_the_present_revision() {
     let mounts = ["main", "proxy"].map(|name| json!({"name": name, "mountPath": "/etc/app"}));
     let set = ns.create_set("web", json!({"containers": mounts}));
     let safe = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
-    let mut first = dry_run(&ns, &App::new("web", 1).annotation(safe, "cache").pod("web")).unwrap().body;
+    let mut first = ns.dry_run(&App::new("web", 1).annotation(safe, "cache").pod("web")).unwrap().body;
     let volumes = first["spec"]["volumes"].as_array().unwrap().iter().filter(|it| it["emptyDir"].is_object());
     let local: Vec<_> = ["cache"].into_iter().chain(volumes.map(|it| it["name"].as_str().unwrap())).collect();
     assert_eq!((local.len(), &first["metadata"]["annotations"][safe]), (3, &json!(local.join(","))));
 
     api::merge(&mut first["metadata"], json!({"name": null, "generateName": "web-", "managedFields": null}));
     first["spec"]["containers"].as_array_mut().unwrap().push(json!({"name": "proxy", "image": "proxy"}));
-    let second = dry_run(&ns, &first).unwrap().body;
+    let second = ns.dry_run(&first).unwrap().body;
     assert_eq!(second["spec"]["containers"][1]["volumeMounts"][0]["mountPath"], "/etc/app");
     for list in ["initContainers", "volumes"] {
         assert_eq!(second["spec"][list], first["spec"][list]);
@@ -130,7 +130,7 @@ fn stored_pod_sent_again_gets_nothing_twice_and_the_present_revision() {
     set.patch(json!({"data": {"config": "v2"}}));
     let present = set.wait_ready(0).current_revision.unwrap().to_string();
     let copy = eventually("the copy starts on the present revision", || {
-        Some(dry_run(&ns, &first).unwrap().body)
+        Some(ns.dry_run(&first).unwrap().body)
             .filter(|pod| pod["metadata"]["labels"]["revision.sluice.dev/web"] == present)
     });
     assert_eq!(names(&copy["spec"]["volumes"]), names(&first["spec"]["volumes"]));
@@ -143,10 +143,10 @@ fn set_with_no_revision_refuses_pods_with_its_reason_until_it_is_deleted() {
     ns.apply(Set::manifest("web", json!({"dataFrom": [{"configMapRef": {"name": "absent"}}]})));
     ns.set("web").wait_reason(sluice_api::condition::Reason::SourceMissing);
     let pod = App::new("web", 1).pod("web");
-    eventually("the pod is refused", || dry_run(&ns, &pod).err()).assert_mentions(&["no revision", "absent"]);
-    dry_run(&ns, &App::new("web", 1).label("sluice.dev/inject", "false").pod("exempt")).unwrap();
+    eventually("the pod is refused", || ns.dry_run(&pod).err()).assert_mentions(&["no revision", "absent"]);
+    ns.dry_run(&App::new("web", 1).label("sluice.dev/inject", "false").pod("exempt")).unwrap();
 
     ns.delete::<sluice_api::ConfigMapSet>("web");
-    let admitted = eventually("the pod is admitted", || dry_run(&ns, &pod).ok());
+    let admitted = eventually("the pod is admitted", || ns.dry_run(&pod).ok());
     assert_eq!(admitted.body["spec"]["initContainers"], Value::Null);
 }

@@ -42,6 +42,40 @@ fn each_kind_of_bad_input_is_refused_with_its_field() {
 }
 
 #[test]
+fn largest_inline_data_is_rolled_out_and_more_is_refused_with_the_limit() {
+    let ns = Namespace::new("large-data");
+    // 25 bytes, which the API server stores as 40.
+    let xml = |lines| json!({"data": {"config": "<add key=\"a\" value=\"b\"/>\n".repeat(lines)}});
+    ns.refused(Set::manifest("web", xml(41_900))).assert_mentions(&["limit is 1507328", "dataFrom"]);
+    ns.create_set("web", xml(37_600));
+}
+
+#[test]
+fn longest_lists_of_files_reach_a_pod_and_longer_ones_are_refused_with_the_limit() {
+    let ns = Namespace::new("wide-mounts");
+    let names: Vec<_> = (0..450).map(|n| format!("dashboard-{n:04}.json")).collect();
+    let spec = |directory: &str, length: usize| {
+        let mount = |n: usize| json!({"name": "main", "mountPath": format!("/{directory}/{n}"), "files": names[n..n + length]});
+        json!({
+            "selector": {"matchLabels": {"app": "web"}},
+            "data": Value::from_iter(names.iter().map(|name| (name, "x"))),
+            "containers": Value::from_iter((0..32).map(mount)),
+        })
+    };
+    ns.refused(Set::manifest("web", spec("a", 400))).assert_mentions(&["spec.containers", "limit is 245760"]);
+
+    ns.create_set("web", spec("a", 349));
+    let pod = App::new("web", 1).spec(json!({"nodeSelector": {"nowhere": "true"}})).pod("wide");
+    let created = ns.apply(&pod).objects.remove(0);
+    assert!(created["spec"]["containers"][0]["volumeMounts"].to_string().contains("/a/31"));
+
+    ns.create_set("more", spec("b", 50));
+    let another = App::new("web", 1).pod("wider");
+    let refusal = eventually("the pod is refused", || ns.dry_run(&another).err());
+    refusal.assert_mentions(&["containers[].files", "limit is 262144"]);
+}
+
+#[test]
 fn kubectl_shows_every_error_at_once_even_those_that_the_schema_knows() {
     let ns = Namespace::new("all-errors");
     let spec = json!({
@@ -74,7 +108,7 @@ fn sets_that_collide_are_refused_at_the_set_or_else_at_the_pod() {
 
     ns.create_set("tier", other(json!({"app": null, "tier": "front"}), "/etc/app"));
     let both = App::new("web", 1).label("tier", "front").pod("both");
-    let refusal = eventually("the pod is refused", || dry_run(&ns, &both).err());
+    let refusal = eventually("the pod is refused", || ns.dry_run(&both).err());
     refusal.assert_mentions(&["ConfigMapSet web", "ConfigMapSet tier", "/etc/app"]);
 }
 

@@ -48,13 +48,13 @@ fn custom_type_reads_another_namespace_and_says_what_is_wrong_there() {
     );
     let (set, pod) = (ns.set("web"), App::new("web", 1).pod("web"));
     set.wait_ready(0);
-    dry_run(&ns, &pod).unwrap_err().assert_mentions(&[&what, "does not exist"]);
+    ns.dry_run(&pod).unwrap_err().assert_mentions(&[&what, "does not exist"]);
 
     let define = |text: &str| shared.apply(config_map("agent", json!({"reload-sidecar": text})));
     define("name: reload\nimag: typo");
-    dry_run(&ns, &pod).unwrap_err().assert_mentions(&[&what, "imag"]);
+    ns.dry_run(&pod).unwrap_err().assert_mentions(&[&what, "imag"]);
     define(r#"{"name": "main"}"#);
-    dry_run(&ns, &pod).unwrap_err().assert_mentions(&["main", "never replaces"]);
+    ns.dry_run(&pod).unwrap_err().assert_mentions(&["main", "never replaces"]);
 
     define("name: reload\nsecurityContext: {runAsUser: 4321}\nenv:\n- {name: TEAM, value: shop}\n");
     let added = &takes_an_update(&set, &pod)["initContainers"];
@@ -95,9 +95,9 @@ spec:
     pod["spec"]["containers"].as_array_mut().unwrap().push(container);
 
     let set = ns.create_set("web", naming("helper"));
-    dry_run(&ns, &pod).unwrap_err().assert_mentions(&["SidecarSet sluice-test has no container \"helper\""]);
+    ns.dry_run(&pod).unwrap_err().assert_mentions(&["SidecarSet sluice-test has no container \"helper\""]);
     set.patch(naming("reload"));
-    until("the pod is admitted", || dry_run(&ns, &pod).is_ok());
+    until("the pod is admitted", || ns.dry_run(&pod).is_ok());
     let spec = takes_an_update(&set, &pod);
     assert_eq!(
         (names(&spec["initContainers"]), names(&spec["containers"])),

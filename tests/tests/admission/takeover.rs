@@ -71,10 +71,10 @@ fn sub_path_mount_is_refused_under_hot_update_and_follows_edits_under_restart() 
     let mount = json!({"name": "conf", "mountPath": "/mnt/app.conf", "subPath": "app.yaml"});
     let app = App::new("web", 1).container(json!({"volumeMounts": [mount]}));
     let pod = app.spec(json!({"volumes": [{"name": "conf", "configMap": {"name": "conf"}}]})).pod("web");
-    dry_run(&ns, &pod).unwrap_err().assert_mentions(&["subPath", "ReStart or RollingUpdate"]);
+    ns.dry_run(&pod).unwrap_err().assert_mentions(&["subPath", "ReStart or RollingUpdate"]);
 
     set.patch(json!({"effectPolicy": {"type": "ReStart", "restart": {"drainSeconds": 0}}}));
-    until("the pod is admitted", || dry_run(&ns, &pod).is_ok());
+    until("the pod is admitted", || ns.dry_run(&pod).is_ok());
     assert_eq!(start(&ns, &pod).read("/mnt/app.conf").unwrap(), "v1");
     ns.apply(config_map("conf", json!({"app.yaml": "v2"})));
     ns.wait_pod("web", "the edit arrives", |pod| pod.read("/mnt/app.conf").as_deref() == Some("v2"));

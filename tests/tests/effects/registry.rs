@@ -3,35 +3,9 @@
 use std::fs;
 
 use sluice_api::condition::Reason;
-use sluice_api::names::short_hash;
 
 use super::*;
 use crate::eviction::why_evicted;
-
-/// Pushes busybox with `CODE` in its environment, as an image that the node does not know by another name.
-fn push(registry: &Registry, name_and_tag: &str, code: &str) -> String {
-    let (base, dir) = (registry.push("localhost/busybox:1", "base:1"), tempfile::tempdir().unwrap());
-    let (unpacked, reference) =
-        (format!("dir:{}", dir.path().display()), format!("{}/{name_and_tag}", registry.address));
-    let copy = |from: &str, to: &str| {
-        let options = ["--insecure-policy", "copy", "--src-tls-verify=false", "--dest-tls-verify=false"];
-        Program::new("skopeo").args(&options).args(&[from, to]).succeeds()
-    };
-    let read =
-        |name: &str| serde_json::from_slice::<Value>(&fs::read(dir.path().join(name)).unwrap()).unwrap();
-    copy(&format!("docker://{base}"), &unpacked);
-    let mut manifest = read("manifest.json");
-    let mut config = read(manifest["config"]["digest"].as_str().unwrap().trim_start_matches("sha256:"));
-    config["config"]["Env"] =
-        json!(["PATH=/bin", format!("CODE={code}"), format!("UNIQUE={}", fastrand::u64(..))]);
-    let config = config.to_string();
-    let digest = short_hash(&config, 64);
-    api::merge(&mut manifest["config"], json!({"digest": format!("sha256:{digest}"), "size": config.len()}));
-    fs::write(dir.path().join(digest), config).unwrap();
-    fs::write(dir.path().join("manifest.json"), manifest.to_string()).unwrap();
-    copy(&unpacked, &format!("docker://{reference}"));
-    reference
-}
 
 fn pulling(image: &str, policy: &str) -> App {
     reads_at_start("web", 1).container(json!({"image": image, "imagePullPolicy": policy}))
@@ -45,7 +19,7 @@ fn code(pod: &Pod) -> String {
 #[test]
 fn same_code_runs_whatever_the_pull_policy_or_reference_and_though_the_tag_has_moved() {
     let (ns, registry) = (Namespace::new("registry"), Registry::start());
-    let tagged = push(&registry, "web:1", "old");
+    let tagged = registry.push_unique("web:1", "old");
     let pinned = format!("{}/web@{}", registry.address, registry.digest("web:1"));
     let set = ns.create_set("web", restarting(json!({"updateStrategy": {"maxUnavailable": 3}})));
     ns.apply(pulling(&tagged, "Always").pod("always"));
@@ -53,7 +27,7 @@ fn same_code_runs_whatever_the_pull_policy_or_reference_and_though_the_tag_has_m
     ns.apply(pulling(&pinned, "IfNotPresent").pod("digest"));
     set.wait_ready(3);
     let before = ns.pods("");
-    push(&registry, "web:1", "new");
+    registry.push_unique("web:1", "new");
 
     for (restarts, content) in [(1, "v2"), (2, "v3")] {
         edit(&set, content);
@@ -74,7 +48,7 @@ fn same_code_runs_whatever_the_pull_policy_or_reference_and_though_the_tag_has_m
 #[test]
 fn registry_that_is_down_halts_without_blame_and_the_rollout_goes_on_once_it_is_back() {
     let (ns, mut registry) = (Namespace::new("registry-down"), Registry::start());
-    let reference = push(&registry, "web:1", "old");
+    let reference = registry.push_unique("web:1", "old");
     let set = ns.create_set("web", restarting(json!({})));
     for (name, policy) in [("first", "IfNotPresent"), ("second", "Always"), ("third", "Always")] {
         ns.apply(pulling(&reference, policy).pod(name));
@@ -131,7 +105,7 @@ impl Drop for FixedImages {
 #[test]
 fn policy_that_forbids_the_edit_makes_it_an_eviction_and_is_quoted() {
     let (ns, registry) = (Namespace::new("policy"), Registry::start());
-    let (reference, _policy) = (push(&registry, "web:1", "old"), FixedImages::enforce(&ns));
+    let (reference, _policy) = (registry.push_unique("web:1", "old"), FixedImages::enforce(&ns));
     let set = ns.create_set("web", restarting(json!({})));
     let before = deploy(&set, &pulling(&reference, "IfNotPresent")).remove(0);
     let change = json!([{"op": "replace", "path": "/spec/containers/0/image", "value": "other"}]);

@@ -1,6 +1,8 @@
 //! What one client can make the hub hold, and the standard services beside it.
 
-use sluice_proto::v1::Report;
+use prost::Message;
+use sluice_proto::pieces::{Assembler, PIECE_BYTES};
+use sluice_proto::v1::{Hello, Phase, Report, hub_message};
 use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
@@ -27,6 +29,39 @@ fn long_report_is_cut_and_an_oversized_one_ends_the_stream() {
     stream.report(Report { message: "y".repeat(65 << 10), ..wanting("web") });
     assert_eq!(stream.ending().code(), Code::OutOfRange);
     assert_eq!(set.reports()[0].message, stored.message);
+}
+
+#[test]
+fn large_revision_comes_in_small_pieces_to_an_agent_that_takes_them() {
+    let ns = Namespace::new("hub-pieces");
+    let content = "x".repeat(200 << 10);
+    set_of(&ns, "web", &content);
+    let hello = Hello { reports: vec![wanting("web")], takes_pieces: true, ..Hello::default() };
+    let mut stream = Stream::saying(&idle_pod(&ns, "web", "web"), hello);
+
+    let mut assembler = Assembler::default();
+    let whole = loop {
+        let piece = stream.next().unwrap().unwrap();
+        assert!(piece.encoded_len() < PIECE_BYTES + 16, "a message has {} bytes", piece.encoded_len());
+        if let Some(whole) = assembler.push(piece).unwrap() {
+            break whole;
+        }
+    };
+    let Some(hub_message::Message::Assignment(assignment)) = whole.message else { panic!("{whole:?}") };
+    assert!(assignment.payload.unwrap().contents == [content]);
+}
+
+#[test]
+fn large_revision_comes_whole_to_an_earlier_agent_whose_stream_ends_once_it_has_accepted() {
+    let ns = Namespace::new("hub-whole");
+    let content = "x".repeat(200 << 10);
+    let set = set_of(&ns, "web", &content);
+    let mut stream = Stream::greeting(&idle_pod(&ns, "web", "web"), "web");
+    assert!(stream.delivery().1 == content);
+
+    let assigned_revision = set.status().current_revision.unwrap().to_string();
+    stream.report(Report { assigned_revision, phase: Phase::Accepted.into(), ..wanting("web") });
+    assert_eq!(stream.next().unwrap(), None);
 }
 
 #[test]

@@ -76,11 +76,12 @@ impl Stream {
 
     /// The stream of a pod that has said Hello and asked for a set's files.
     pub fn greeting(pod: &Pod, set: &str) -> Self {
+        Self::saying(pod, v1::Hello { reports: vec![wanting(set)], ..Default::default() })
+    }
+
+    pub fn saying(pod: &Pod, hello: v1::Hello) -> Self {
         let stream = Self::open(&token(pod)).unwrap();
-        stream.say(agent_message::Message::Hello(v1::Hello {
-            reports: vec![wanting(set)],
-            ..Default::default()
-        }));
+        stream.say(agent_message::Message::Hello(hello));
         stream
     }
 
@@ -92,7 +93,7 @@ impl Stream {
         self.outbound.send(v1::AgentMessage { message: Some(message) }).unwrap();
     }
 
-    fn next(&mut self) -> Result<Option<v1::HubMessage>, Status> {
+    pub fn next(&mut self) -> Result<Option<v1::HubMessage>, Status> {
         block_on(async { tokio::time::timeout(wait::LIMIT, self.inbound.message()).await })
             .expect("an answer")
     }

@@ -3,6 +3,7 @@
 
 mod bounds;
 mod client;
+mod release;
 mod rights;
 
 use k8s_openapi::api::core::v1::Pod;

@@ -26,12 +26,52 @@ fn watch_gives_the_verdict_on_a_source_edit_made_just_before() {
     edit("[v3");
     assert_has(&watch(&ns).fails(), &["InvalidFile", "line 1"]);
     edit("v4");
-    // A stalled set's verdict is waited for only briefly, as the edit may have changed nothing.
-    ns.set("web").wait("the stall is over", |status| !status.is(sluice_api::condition::Kind::Stalled));
     watch(&ns).succeeds();
     assert_eq!(configs(&pods), ["v4"]);
     ns.kubectl(&["label", "configmap", "web", "team=a"]).succeeds();
     watch(&ns).succeeds();
+}
+
+/// Starts a watch, and edits the source until it ends. The reconciler takes a source that never rests after 10 s,
+/// which is longer than the watch waits for an edit that it cannot compare.
+fn watch_during_edits(ns: &Namespace) {
+    let edit = || ns.apply(config_map("web", json!({"config": format!("v{}", fastrand::u64(..))})));
+    edit();
+    let mut watching = Daemon::start("kubectl-sluice", &["status", "web", "--watch", "-n", &ns.name]);
+    let code = eventually("the watch ends", || {
+        edit();
+        watching.exit_code()
+    });
+    assert_eq!(code, 0, "{}", watching.output());
+}
+
+#[test]
+fn watch_does_not_blame_an_edit_that_is_slow_to_settle_for_an_invalid_file_before_it() {
+    let ns = Namespace::new("watch-invalid");
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    let (sources, rules) =
+        (json!([{"configMapRef": {"name": "web"}}]), json!([{"file": "config", "format": "yaml"}]));
+    ns.create_set("web", json!({"data": null, "dataFrom": sources, "validation": rules}));
+
+    ns.apply(config_map("web", json!({"config": "[v2"})));
+    assert_has(&watch(&ns).fails(), &["InvalidFile"]);
+    ns.kubectl(&["label", "configmap", "web", "team=a"]).succeeds();
+    assert_has(&watch(&ns).fails(), &["InvalidFile"]);
+    watch_during_edits(&ns);
+}
+
+#[test]
+fn watch_does_not_blame_an_edit_that_is_slow_to_settle_for_a_failed_revision_before_it() {
+    let ns = Namespace::new("watch-refused");
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    let mut spec = verifying();
+    (spec["data"], spec["dataFrom"]) = (Value::Null, json!([{"configMapRef": {"name": "web"}}]));
+    let set = ns.create_set("web", spec);
+    ns.deploy(&App::new("web", 1).serving("/etc/app"));
+    set.wait_ready(1);
+    ns.apply(config_map("web", json!({"config": "bad"})));
+    assert_has(&watch(&ns).fails(), &["Refused"]);
+    watch_during_edits(&ns);
 }
 
 #[test]

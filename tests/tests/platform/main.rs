@@ -6,6 +6,7 @@ mod charts;
 mod collector;
 mod faults;
 mod metrics;
+mod oldest;
 mod proxy;
 mod registration;
 mod site;

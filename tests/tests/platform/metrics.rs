@@ -49,8 +49,7 @@ fn every_dashboard_query_has_data_after_a_rollout() {
     for query in queries.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "1m")) {
         until(&query, || {
             // On a busy machine the webhook may have given up on every lookup so far.
-            let pods = format!("/api/v1/namespaces/{}/pods?dryRun=All", ns.name);
-            api::post(&pods, &App::new("web", 1).pod("probe")).unwrap();
+            ns.dry_run(&App::new("web", 1).pod("probe")).unwrap();
             !prometheus.query(&query).is_empty()
         });
     }

@@ -37,11 +37,7 @@ fn alone_edit_and_admission_each_make_one_trace_across_services() {
 
     // A lookup that is slow is abandoned, so one admission may not be enough.
     let admission = eventually("an admission's trace has arrived", || {
-        api::post(
-            &format!("/api/v1/namespaces/{}/pods?dryRun=All", ns.name),
-            &App::new("web", 1).pod("probe"),
-        )
-        .unwrap();
+        ns.dry_run(&App::new("web", 1).pod("probe")).unwrap();
         collector.chain(&ns.name, &["admission", "hub.lookup"])
     });
     let sources: Vec<_> = admission.iter().map(|span| (span.service.as_str(), span.by_grpc)).collect();

@@ -58,6 +58,30 @@ fn bad_source_stalls_the_set_while_old_and_new_pods_stay_on_the_good_revision() 
 }
 
 #[test]
+fn toml_that_is_too_costly_to_check_or_malformed_is_refused_inline_and_stalls_as_a_source() {
+    let ns = Namespace::new("bad-toml");
+    let validation = json!([{"file": "config", "format": "toml"}]);
+    ns.apply(config_map("settings", json!({"config": "n = 1"})));
+    let from = json!([{"configMapRef": {"name": "settings"}}]);
+    let set = ns.create_set(
+        "web",
+        json!({"data": null, "settleSeconds": 0, "dataFrom": from, "validation": validation}),
+    );
+    let dotted = String::from_iter((0..36_000).map(|n| format!("k{n}.a.a.a.a.a.a.a.a=1\n")));
+    let cases = [
+        (&*dotted, "more than 400000"),
+        ("n = 0x", "digits are missing"),
+        ("\u{feff}\u{feff}n = 1", "byte order mark"),
+    ];
+    for (content, phrase) in cases {
+        let inline = Set::manifest("inline", json!({"data": {"config": content}, "validation": validation}));
+        ns.refused(inline).assert_mentions(&[phrase]);
+        ns.patch::<ConfigMap>("settings", json!({"data": {"config": content}}));
+        set.wait(phrase, |status| status.is(Kind::Stalled) && message(status).contains(phrase));
+    }
+}
+
+#[test]
 fn ten_large_revisions_roll_out() {
     let ns = Namespace::new("large");
     let content = |number: u32| number.to_string().repeat(900 << 10);

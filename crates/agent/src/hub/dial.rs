@@ -12,6 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use sluice_proto::layout::{CA_FILE, HUB_DIR, TOKEN_FILE};
+use sluice_proto::pieces::MESSAGE_BYTES;
 use sluice_proto::v1::revision_hub_client::RevisionHubClient;
 use sluice_proto::v1::{AgentMessage, HubMessage};
 use tokio::net::TcpStream;
@@ -30,8 +31,6 @@ const LOOKUP: Duration = Duration::from_secs(20);
 const CONNECT: Duration = Duration::from_secs(3);
 /// A hub may have thousands of handshakes and token reviews before ours.
 const ANSWER: Duration = Duration::from_secs(30);
-/// 2 MiB of files, and the paths of up to 1,000 of them in each view.
-const MESSAGE_BYTES: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

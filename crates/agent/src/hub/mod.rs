@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sluice_proto::pieces::{self, Assembler};
 use sluice_proto::v1::agent_message::Message as Outgoing;
 use sluice_proto::v1::hub_message::Message as Incoming;
 use sluice_proto::v1::{AgentMessage, Assignment, BusyAnswer, BusyQuestion, Hello, Report, busy_answer};
@@ -28,6 +29,8 @@ enum Broken {
     Dial(#[from] dial::Error),
     #[error("the stream failed: {}", .0.message())]
     Stream(#[from] tonic::Status),
+    #[error(transparent)]
+    Pieces(#[from] pieces::Error),
     #[error("the files of revision {0} do not match their digest")]
     Digest(String),
 }
@@ -137,24 +140,26 @@ impl Link {
             let _ = outbox.send(AgentMessage { message: Some(message) }).await;
         };
         let agent_version = env!("CARGO_PKG_VERSION").into();
-        send(Outgoing::Hello(Hello { agent_version, reports: told.clone() })).await;
+        send(Outgoing::Hello(Hello { agent_version, reports: told.clone(), takes_pieces: true })).await;
         let mut incoming = connection.attach(outgoing).await?;
         *attached = Some(Instant::now());
         self.presence.send_replace(Presence::Connected);
         log::info("connected to the hub", &[("hub", &self.config.layout.hub)]);
 
-        let mut answers = JoinSet::new();
+        let (mut answers, mut assembler) = (JoinSet::new(), Assembler::default());
         loop {
             tokio::select! {
-                message = incoming.message() => match message?.map(|message| message.message) {
-                    None => return Ok(()),
-                    Some(Some(Incoming::Assignment(assignment))) => self.deliver(assignment).await?,
-                    Some(Some(Incoming::Busy(question))) if answers.len() < QUESTIONS => {
-                        answers.spawn(answer(self.config.clone(), question));
+                message = incoming.message() => {
+                    let Some(message) = message? else { return Ok(()) };
+                    match assembler.push(message)?.and_then(|whole| whole.message) {
+                        Some(Incoming::Assignment(assignment)) => self.deliver(assignment).await?,
+                        Some(Incoming::Busy(question)) if answers.len() < QUESTIONS => {
+                            answers.spawn(answer(self.config.clone(), question));
+                        }
+                        // Also what a later hub may send.
+                        _ => {}
                     }
-                    // Also what a later hub may send.
-                    Some(_) => {}
-                },
+                }
                 Ok(()) = reports.changed() => {
                     let latest = reports.borrow_and_update().clone();
                     for (report, _) in latest.iter().zip(&told).filter(|(latest, told)| latest != told) {

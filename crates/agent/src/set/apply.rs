@@ -87,10 +87,11 @@ impl Worker {
         if record.report.delivered_revision == target.revision && !record.effect_due {
             return Ok(());
         }
-        if !matches!(record.assignment.effect, Some(Effect::Restart(_))) {
+        let effect = self.known_effect().await;
+        if !matches!(effect, Some(Effect::Restart(_))) {
             self.place(target).await;
         }
-        match record.assignment.effect {
+        match effect {
             None => {}
             Some(Effect::PostHook(_)) => hook::run(self).await?,
             Some(Effect::Signal(_)) => signal::run(self).await?,
@@ -98,6 +99,20 @@ impl Worker {
         }
         self.update(|record| (record.effect_due, record.restart_requested) = (false, false));
         Ok(())
+    }
+
+    /// Waits for as long as the hub asks for an effect that is newer than this agent.
+    async fn known_effect(&self) -> Option<Effect> {
+        loop {
+            let assignment = self.assignment();
+            if !assignment.has_unknown_effect() {
+                return assignment.effect;
+            }
+            let name = assignment.effect_name;
+            let message = format!("this agent is too old to run the effect {name}; replace the pod");
+            self.wait(Cause::new("EffectUnknown", message));
+            sleep(Duration::from_secs(1)).await;
+        }
     }
 
     /// Swaps the files in, unless they are there.

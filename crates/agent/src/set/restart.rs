@@ -54,7 +54,7 @@ impl Worker {
                     sleep(self.config.patience.rest).await;
                 }
                 Lapse::Abandoned => {
-                    let message = "the set is deleted or no longer selects the pod, so it serves again";
+                    let message = "the set is deleted, no longer selects the pod or cannot restart it, so it serves again";
                     self.wait(Cause::new("RestartAbandoned", message));
                     while self.restart_settings().abandoned {
                         sleep(SLOW_TICK).await;

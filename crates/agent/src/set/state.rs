@@ -54,7 +54,10 @@ impl State {
         let mut report = self.record.report.clone();
         let returning =
             !report.refused_revision.is_empty() && report.assigned_revision == report.accepted_revision;
-        if let Some(cause) = self.waiting.as_ref().filter(|_| !returning && !self.record.is_refused()) {
+        if let Some(cause) = &self.waiting
+            && !returning
+            && !self.record.is_refused()
+        {
             (report.reason, report.message) = (cause.reason.into(), cause.message.clone());
         }
         report

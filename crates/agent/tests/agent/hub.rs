@@ -84,6 +84,7 @@ impl Hub {
     pub async fn accept(&mut self) -> Stream {
         let mut stream = timeout(LIMIT, self.streams.recv()).await.expect("no agent came").unwrap();
         let agent_message::Message::Hello(hello) = stream.next().await else { panic!("no hello") };
+        assert!(hello.takes_pieces);
         stream.hello = hello.reports;
         stream
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use sluice_proto::layout::{CA_FILE, STATE_DIR, TOKEN_FILE};
+use sluice_proto::pieces;
 use sluice_proto::v1::*;
 
 use crate::app::App;
@@ -97,6 +98,56 @@ async fn damaged_payload_is_not_written_and_is_fetched_again() {
     assert_eq!((stream.hello[0].assignment, &*pod.file()), (0, "A"));
     stream.assign(&assignment(1, "B", None));
     assert_eq!(stream.report().await.accepted_revision, "B");
+}
+
+#[tokio::test]
+async fn revision_in_pieces_is_written_whole_and_half_of_one_is_forgotten_with_its_stream() {
+    let mut pod = Pod::new().await;
+    let content = "B".repeat(1 << 20);
+    let large = Assignment { payload: Some(payload("config", &content)), ..assignment(1, "B", None) };
+    let message = HubMessage { message: Some(hub_message::Message::Assignment(large)) };
+    let parts = || pieces::split(&message).filter_map(|piece| piece.message);
+
+    let stream = pod.connect().await;
+    parts().take(3).for_each(|piece| stream.send(piece));
+    drop(stream);
+    let mut stream = pod.hub.accept().await;
+    assert_eq!(pod.file(), "A");
+    parts().for_each(|piece| stream.send(piece));
+    assert_eq!(stream.report().await.accepted_revision, "B");
+    assert!(pod.file() == content);
+}
+
+#[tokio::test]
+async fn first_piece_of_a_message_past_the_limit_ends_the_stream() {
+    let mut pod = Pod::new().await;
+    let stream = pod.connect().await;
+    stream.send(hub_message::Message::Piece(Piece { data: "x".into(), remaining: 16 << 20 }));
+    assert_eq!(pod.hub.accept().await.hello[0].assignment, 0);
+}
+
+#[tokio::test]
+async fn unknown_effect_leaves_the_files_alone_and_is_reported_until_the_pod_is_taken_back() {
+    let mut pod = Pod::new().await;
+    let later =
+        |number, revision| Assignment { effect_name: "Exec".into(), ..assignment(number, revision, None) };
+    let mut stream = pod.connect().await;
+    stream.assign(&later(1, "B"));
+    let report = stream.report().await;
+    assert_eq!((report.phase(), &*report.reason), (Phase::Applying, "EffectUnknown"));
+    assert!(report.message.contains("Exec"), "{}", report.message);
+    assert_eq!((&*report.delivered_revision, &*report.accepted_revision, &*pod.file()), ("A", "A", "A"));
+
+    // The next agent has only its record to go by.
+    let mut stream = pod.connect().await;
+    if stream.hello[0] != report {
+        assert_eq!(stream.report().await, report);
+    }
+    assert_eq!(pod.file(), "A");
+
+    stream.assign(&later(2, "A"));
+    let back = stream.report().await;
+    assert_eq!((back.assignment, back.phase(), &*back.reason), (2, Phase::Accepted, ""));
 }
 
 #[tokio::test]

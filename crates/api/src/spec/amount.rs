@@ -7,12 +7,31 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 /// A count such as `3`, or a percentage such as `25%`. Any integer or text decodes, so that a bad
-/// value is reported beside the set's other faults.
+/// value is reported beside the set's other faults. A count may be in quotes.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
-#[serde(untagged, expecting = "expected a whole number or a percentage such as 25%")]
+#[serde(untagged, from = "Written")]
 pub enum Amount {
     Count(i64),
     Percent(String),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a whole number or a percentage such as 25%")]
+enum Written {
+    Number(i64),
+    Text(String),
+}
+
+impl From<Written> for Amount {
+    fn from(written: Written) -> Self {
+        match written {
+            Written::Number(count) => Self::Count(count),
+            Written::Text(text) => match text.parse::<i64>() {
+                Ok(count) if count.to_string() == text => Self::Count(count),
+                _ => Self::Percent(text),
+            },
+        }
+    }
 }
 
 impl Amount {
@@ -55,8 +74,11 @@ impl JsonSchema for Amount {
         json_schema!({
             "x-kubernetes-int-or-string": true,
             "maxLength": 16,
+            // Not `matches` in a rule: before 1.34 the API server takes the text to be as long as a
+            // request, whatever `maxLength` says, and refuses the rule for its cost.
+            "pattern": "^((100|[1-9]?[0-9])%|0|[1-9][0-9]{0,5}|1000000)$",
             "x-kubernetes-validations": [{
-                "rule": "type(self) == int ? (self >= 0 && self <= 1000000) : self.matches('^(100|[1-9]?[0-9])%$')",
+                "rule": "type(self) != int || (self >= 0 && self <= 1000000)",
                 "message": "must be a number from 0 to 1000000, or a percentage from 0% to 100%"
             }]
         })
@@ -67,7 +89,7 @@ impl JsonSchema for Amount {
 pub(super) fn not_zero(schema: &mut Schema) {
     if let Some(serde_json::Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
         rules.push(serde_json::json!({
-            "rule": "type(self) == int ? self != 0 : self != '0%'",
+            "rule": "type(self) == int ? self != 0 : (self != '0' && self != '0%')",
             "message": "must be at least 1 or 1%, or no pod could move"
         }));
     }
@@ -76,6 +98,13 @@ pub(super) fn not_zero(schema: &mut Schema) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn count_in_quotes_is_a_count() {
+        let size = |text: &str| serde_json::from_value::<Amount>(text.into()).unwrap().of(10);
+        assert_eq!(["2", "0", "20%"].map(size), [Some(2), Some(0), Some(2)]);
+        assert_eq!(["02", "+2", "-2", "2.0", " 2", "1000001"].map(size), [None; 6]);
+    }
 
     #[test]
     fn percentages_round_up_and_bad_values_have_no_size() {

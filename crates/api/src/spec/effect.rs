@@ -40,6 +40,59 @@ pub enum Effect {
     RollingUpdate,
 }
 
+/// Who puts a revision's files into a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The agent, at any time in the pod's life.
+    Agent,
+    /// The kubelet, once, so that the pod keeps its first revision.
+    Kubelet,
+}
+
+/// What makes the application use them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    /// It watches its files.
+    None,
+    Calls,
+    Signal,
+    /// Its containers are restarted in place, or its pod is evicted.
+    Restart,
+    /// Its workload replaces the pods.
+    WorkloadRollout,
+}
+
+impl Effect {
+    /// The one table of what each effect is made of.
+    fn axes(self) -> (Delivery, Activation) {
+        match self {
+            Self::HotUpdate => (Delivery::Agent, Activation::None),
+            Self::PostHook => (Delivery::Agent, Activation::Calls),
+            Self::Signal => (Delivery::Agent, Activation::Signal),
+            Self::ReStart => (Delivery::Agent, Activation::Restart),
+            Self::RollingUpdate => (Delivery::Kubelet, Activation::WorkloadRollout),
+        }
+    }
+
+    pub fn delivery(self) -> Delivery {
+        self.axes().0
+    }
+
+    pub fn activation(self) -> Activation {
+        self.axes().1
+    }
+}
+
+impl Activation {
+    /// Whether the application starts anew, which takes its pod out of service.
+    pub fn restarts(self) -> bool {
+        match self {
+            Self::None | Self::Calls | Self::Signal => false,
+            Self::Restart | Self::WorkloadRollout => true,
+        }
+    }
+}
+
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)

@@ -28,7 +28,25 @@ pub struct Source {
     pub items: Vec<Item>,
 }
 
+/// The object that a [`Source`] refers to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin<'a> {
+    ConfigMap(&'a ConfigMapRef),
+    Secret(&'a SecretRef),
+    Selector(&'a ConfigMapSelector),
+}
+
 impl Source {
+    /// `None` unless exactly one reference is given.
+    pub fn origin(&self) -> Option<Origin<'_>> {
+        match (&self.config_map_ref, &self.secret_ref, &self.config_map_selector) {
+            (Some(by_name), None, None) => Some(Origin::ConfigMap(by_name)),
+            (None, Some(by_name), None) => Some(Origin::Secret(by_name)),
+            (None, None, Some(selector)) => Some(Origin::Selector(selector)),
+            _ => None,
+        }
+    }
+
     /// What to take, whether it was written beside the reference or inside it.
     pub fn take(&self) -> Take {
         let inner = (self.config_map_ref.as_ref().map(|by| &by.take))

@@ -105,7 +105,7 @@ pub struct ConfigMapSetSpec {
 impl ConfigMapSetSpec {
     /// Whether any file may come from a Secret.
     pub fn has_secrets(&self) -> bool {
-        self.data_from.iter().any(|source| source.secret_ref.is_some())
+        self.data_from.iter().any(|source| matches!(source.origin(), Some(Origin::Secret(_))))
     }
 
     /// `reloadSidecarConfig`, unless it is empty.

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use x509_parser::pem::Pem;
 
-use super::{Check, Verdict};
+use super::{Check, Severity};
 use crate::screen;
 
 /// Whether the bundle has a CA that is valid now, and with less than a tenth of its life left, a warning.
@@ -17,13 +17,15 @@ pub fn bundle(subject: &str, pem: &[u8], now: Timestamp) -> Check {
     let now = now.as_second();
     let repair = "the syncer should renew it, so look at its log";
     match lives.iter().filter(|(end, start)| (*start..*end).contains(&now)).max() {
-        _ if lives.is_empty() => Verdict::Problem.on(subject, format!("it holds no certificate: {repair}")),
-        None => Verdict::Problem.on(subject, format!("its CA has expired, or this clock is wrong: {repair}")),
+        _ if lives.is_empty() => Severity::Problem.on(subject, format!("it holds no certificate: {repair}")),
+        None => {
+            Severity::Problem.on(subject, format!("its CA has expired, or this clock is wrong: {repair}"))
+        }
         Some((end, start)) if (end - now) * 10 < end - start => {
-            Verdict::Warning.on(subject, format!("its CA expires in {}: {repair}", screen::span(end - now)))
+            Severity::Warning.on(subject, format!("its CA expires in {}: {repair}", screen::span(end - now)))
         }
         Some((end, _)) => {
-            Verdict::Ok.on(subject, format!("its CA is valid for another {}", screen::span(end - now)))
+            Severity::Ok.on(subject, format!("its CA is valid for another {}", screen::span(end - now)))
         }
     }
 }
@@ -41,8 +43,8 @@ mod tests {
         let verdict = |pem: &str, year| {
             bundle("", pem.as_bytes(), format!("{year}-06-01T00:00:00Z").parse().unwrap()).verdict
         };
-        let expected = [Verdict::Problem, Verdict::Ok, Verdict::Warning, Verdict::Problem];
+        let expected = [Severity::Problem, Severity::Ok, Severity::Warning, Severity::Problem];
         assert_eq!([2019, 2025, 2029, 2030].map(|year| verdict(&pem, year)), expected);
-        assert_eq!(verdict("wiped", 2025), Verdict::Problem);
+        assert_eq!(verdict("wiped", 2025), Severity::Problem);
     }
 }

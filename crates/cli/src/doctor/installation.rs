@@ -16,7 +16,7 @@ use serde_json::json;
 use sluice_api::names::WEBHOOK_CONFIGURATION as CONFIGURATION;
 use sluice_api::{ConfigMapSet, names, selector};
 
-use super::{Check, Verdict, certificates};
+use super::{Check, Severity, certificates};
 use crate::cluster::{Cluster, allowed};
 
 /// `holding` are the namespaces, of those looked at, that have a set.
@@ -60,11 +60,11 @@ pub async fn check(cluster: &Cluster, home: Option<&str>, holding: &BTreeSet<Str
 async fn service(system: &Cluster, name: &str, loss: &str) -> Result<Check> {
     let namespace = &system.namespace;
     let deployment = match allowed(system.api::<Deployment>().get_opt(name).await)? {
-        None => return Ok(Verdict::Skipped.on(name, format!("you may not read Deployments in {namespace}"))),
+        None => return Ok(Severity::Skipped.on(name, format!("you may not read Deployments in {namespace}"))),
         Some(None) => {
             let message =
                 format!("not in {namespace}, so {loss}: install its chart, or give --sluice-namespace");
-            return Ok(Verdict::Problem.on(name, message));
+            return Ok(Severity::Problem.on(name, message));
         }
         Some(Some(deployment)) => deployment,
     };
@@ -72,40 +72,40 @@ async fn service(system: &Cluster, name: &str, loss: &str) -> Result<Check> {
     let ready = deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0);
     let tally = format!("{ready} of {wanted} replicas are ready");
     Ok(match ready {
-        0 => Verdict::Problem
+        0 => Severity::Problem
             .on(name, format!("{tally}, so {loss}: kubectl describe deployment {name} -n {namespace}")),
-        _ if ready < wanted => Verdict::Warning.on(name, tally),
-        _ => Verdict::Ok.on(name, tally),
+        _ if ready < wanted => Severity::Warning.on(name, tally),
+        _ => Severity::Ok.on(name, tally),
     })
 }
 
 async fn leader(system: &Cluster) -> Result<Check> {
     let Some(lease) = allowed(system.api::<Lease>().get_opt(sluice_api::names::RECONCILER).await)? else {
-        return Ok(Verdict::Skipped.on("leader", format!("you may not read Leases in {}", system.namespace)));
+        return Ok(Severity::Skipped.on("leader", format!("you may not read Leases in {}", system.namespace)));
     };
     let lease = lease.and_then(|lease| lease.spec).unwrap_or_default();
     let age = lease.renew_time.map(|time| Timestamp::now().duration_since(time.0).as_secs());
     // A minute allows for this machine's clock.
     let is_held = age.is_some_and(|age| age < i64::from(lease.lease_duration_seconds.unwrap_or(0)) + 60);
     Ok(match lease.holder_identity.filter(|holder| is_held && !holder.is_empty()) {
-        Some(holder) => Verdict::Ok.on("leader", holder),
-        None => Verdict::Problem
+        Some(holder) => Severity::Ok.on("leader", holder),
+        None => Severity::Problem
             .on("leader", "no reconciler holds the lease, so no rollout moves: look at its log"),
     })
 }
 
 fn configuration<'a>(subject: &str, entries: Option<impl Iterator<Item = &'a WebhookClientConfig>>) -> Check {
     let Some(entries) = entries else {
-        return Verdict::Skipped.on(subject, "you may not read webhook configurations");
+        return Severity::Skipped.on(subject, "you may not read webhook configurations");
     };
     let bundle = |entry: &WebhookClientConfig| {
         certificates::bundle(subject, entry.ca_bundle.as_ref().map_or(&[], |pem| &pem.0), Timestamp::now())
     };
     entries
         .map(bundle)
-        .max_by_key(|check| (check.verdict == Verdict::Problem, check.verdict == Verdict::Warning))
+        .max_by_key(|check| (check.verdict == Severity::Problem, check.verdict == Severity::Warning))
         .unwrap_or_else(|| {
-            Verdict::Problem.on(
+            Severity::Problem.on(
                 subject,
                 format!("{CONFIGURATION} is missing: the syncer creates it once the webhook is installed"),
             )
@@ -123,12 +123,12 @@ fn coverage(entries: &[MutatingWebhook], namespace: &str) -> Option<Check> {
     let subject = format!("namespace {namespace}");
     Some(match (is_sent("selected"), is_sent("other")) {
         _ if entries.is_empty() => return None,
-        (true, _) => Verdict::Ok.on(subject, "its pods are sent to the webhook"),
-        (_, true) => Verdict::Warning.on(
+        (true, _) => Severity::Ok.on(subject, "its pods are sent to the webhook"),
+        (_, true) => Severity::Warning.on(
             subject,
             "the syncer has not seen its sets, so pods start without files if the webhook is down",
         ),
-        _ => Verdict::Problem
+        _ => Severity::Problem
             .on(subject, "it is excluded, so no pod is injected: see the syncer's excludedNamespaces"),
     })
 }
@@ -145,23 +145,22 @@ async fn admission(cluster: &Cluster) -> Result<Check> {
     }))?;
     let subject = "admission";
     Ok(match cluster.api().create(&PostParams { dry_run: true, ..PostParams::default() }, &probe).await {
-        Ok(_) => {
-            Verdict::Problem.on(subject, "an invalid set passed a dry run, so the webhook is not being asked")
-        }
+        Ok(_) => Severity::Problem
+            .on(subject, "an invalid set passed a dry run, so the webhook is not being asked"),
         Err(kube::Error::Api(status)) if status.message.contains("spec.containers[0].mountPath") => {
-            Verdict::Ok.on(subject, "the API server reaches the webhook and trusts its certificate")
+            Severity::Ok.on(subject, "the API server reaches the webhook and trusts its certificate")
         }
         Err(kube::Error::Api(status)) if status.message.contains("failed calling webhook") => {
-            Verdict::Problem.on(subject, status.message)
+            Severity::Problem.on(subject, status.message)
         }
         Err(kube::Error::Api(status))
             if status.is_forbidden() && status.message.contains("cannot create") =>
         {
-            Verdict::Skipped
+            Severity::Skipped
                 .on(subject, format!("you may not create sets in {}, even as a dry run", cluster.namespace))
         }
         Err(kube::Error::Api(status)) => {
-            Verdict::Skipped.on(subject, format!("the dry run was refused: {}", status.message))
+            Severity::Skipped.on(subject, format!("the dry run was refused: {}", status.message))
         }
         Err(error) => return Err(error.into()),
     })
@@ -170,8 +169,8 @@ async fn admission(cluster: &Cluster) -> Result<Check> {
 async fn agents_bundle(cluster: &Cluster) -> Result<Check> {
     let subject = format!("{}/{}", cluster.namespace, names::CA_BUNDLE);
     Ok(match allowed(cluster.api::<ConfigMap>().get_opt(names::CA_BUNDLE).await)? {
-        None => Verdict::Skipped.on(subject, "you may not read ConfigMaps"),
-        Some(None) => Verdict::Problem
+        None => Severity::Skipped.on(subject, "you may not read ConfigMaps"),
+        Some(None) => Severity::Problem
             .on(subject, "it is missing, so agents cannot trust the hub: look at the syncer's log"),
         Some(Some(bundle)) => {
             let pem = bundle.data.and_then(|mut data| data.remove(names::CA_BUNDLE_KEY)).unwrap_or_default();

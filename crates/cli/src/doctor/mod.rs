@@ -20,21 +20,21 @@ use crate::status::{Details, Report, State};
 
 #[derive(Serialize, Debug)]
 struct Check {
-    verdict: Verdict,
+    verdict: Severity,
     subject: String,
     message: String,
 }
 
 #[derive(Serialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Verdict {
+enum Severity {
     Ok,
     Warning,
     Problem,
     Skipped,
 }
 
-impl Verdict {
+impl Severity {
     fn on(self, subject: impl Into<String>, message: impl Into<String>) -> Check {
         Check { verdict: self, subject: subject.into(), message: message.into() }
     }
@@ -45,7 +45,7 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
     let namespaces: BTreeSet<_> = sets.iter().filter_map(ResourceExt::namespace).collect();
     let mut checks = installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces).await?;
     match &args.pod {
-        None if sets.is_empty() => checks.push(Verdict::Skipped.on("sets", "there are none here")),
+        None if sets.is_empty() => checks.push(Severity::Skipped.on("sets", "there are none here")),
         None => checks.extend(sets.iter().flat_map(set)),
         Some(name) => {
             let pod: Pod = cluster.api().get_opt(name).await?.with_context(|| {
@@ -67,7 +67,7 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
         }
     }
     screen::show(args.output.format, &checks, |checks| words(checks))?;
-    Ok(checks.iter().all(|check| check.verdict != Verdict::Problem))
+    Ok(checks.iter().all(|check| check.verdict != Severity::Problem))
 }
 
 fn set(set: &ConfigMapSet) -> Vec<Check> {
@@ -75,25 +75,25 @@ fn set(set: &ConfigMapSet) -> Vec<Check> {
     let subject = format!("set {}/{}", report.namespace, report.name);
     let summary = format!("{}: {}", report.reason, report.message);
     let state = match report.state {
-        State::Stalled => Verdict::Problem.on(&subject, summary),
-        State::Pending => Verdict::Warning.on(&subject, summary),
-        _ if report.replicas == 0 && report.warnings.is_empty() => Verdict::Warning
+        State::Stalled => Severity::Problem.on(&subject, summary),
+        State::Pending => Severity::Warning.on(&subject, summary),
+        _ if report.replicas == 0 && report.warnings.is_empty() => Severity::Warning
             .on(&subject, "it has no running pod: if there should be one, give doctor that pod's name"),
-        State::Ready | State::Reconciling => Verdict::Ok.on(&subject, summary),
+        State::Ready | State::Reconciling => Severity::Ok.on(&subject, summary),
     };
     [state]
         .into_iter()
-        .chain(report.warnings.into_iter().map(|fault| Verdict::Problem.on(&subject, fault)))
+        .chain(report.warnings.into_iter().map(|fault| Severity::Problem.on(&subject, fault)))
         .collect()
 }
 
 fn words(checks: &[Check]) -> String {
     let row = |check: &Check| {
         let style = match check.verdict {
-            Verdict::Ok => GOOD,
-            Verdict::Warning => BUSY,
-            Verdict::Problem => BAD,
-            Verdict::Skipped => FAINT,
+            Severity::Ok => GOOD,
+            Severity::Warning => BUSY,
+            Severity::Problem => BAD,
+            Severity::Skipped => FAINT,
         };
         [
             paint(&style, &format!("{:?}", check.verdict).to_lowercase()),

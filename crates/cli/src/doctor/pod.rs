@@ -8,7 +8,7 @@ use sluice_api::condition::Reason;
 use sluice_api::{ConfigMapSet, names, selector};
 use sluice_rollout::pod::{Life, Membership, Pod};
 
-use super::{Check, Verdict};
+use super::{Check, Severity};
 use crate::revision::describe;
 use crate::status::{PodLine, PodState, Report, State};
 
@@ -23,12 +23,12 @@ pub fn overview(raw: &core::Pod, sets: &[ConfigMapSet]) -> Vec<Check> {
         .filter(|name| sets.iter().all(|set| set.name_any() != **name));
     let mut checks: Vec<_> = gone
         .map(|name| {
-            Verdict::Warning
+            Severity::Warning
                 .on(&subject, format!("the set {name} has been deleted: the pod keeps its last files"))
         })
         .collect();
     if !sets.iter().any(|set| selector::matches(&set.spec.selector, &pod.labels)) {
-        checks.push(Verdict::Problem.on(subject, "no set in its namespace selects it"));
+        checks.push(Severity::Problem.on(subject, "no set in its namespace selects it"));
     }
     checks
 }
@@ -43,13 +43,13 @@ pub fn diagnose(raw: &core::Pod, set: &ConfigMapSet, report: &Report) -> Check {
                 .unwrap_or_default();
             match membership {
                 Some(_) => (
-                    Verdict::Warning,
+                    Severity::Warning,
                     format!("the pod no longer has the labels {labels}, so it keeps its last files"),
                 ),
-                None => (Verdict::Skipped, format!("the pod does not have the labels {labels}")),
+                None => (Severity::Skipped, format!("the pod does not have the labels {labels}")),
             }
         }
-        (true, None) => (Verdict::Problem, format!("not injected: {}", not_injected(&pod, set))),
+        (true, None) => (Severity::Problem, format!("not injected: {}", not_injected(&pod, set))),
         (true, Some(membership)) => injected(&pod, membership, set, report),
     };
     verdict.on(format!("set {}", report.name), message)
@@ -74,24 +74,24 @@ fn not_injected(pod: &Pod, set: &ConfigMapSet) -> String {
     }
 }
 
-fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Report) -> (Verdict, String) {
+fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Report) -> (Severity, String) {
     match pod.life {
         Life::Serving => {}
         Life::RunsToCompletion => {
             return (
-                Verdict::Ok,
+                Severity::Ok,
                 "the pod runs to completion, so it keeps the revision that it started on".into(),
             );
         }
         Life::Terminating | Life::Finished => {
-            return (Verdict::Ok, "the pod is terminating or finished, so it does not move".into());
+            return (Severity::Ok, "the pod is terminating or finished, so it does not move".into());
         }
     }
     let Some(PodLine { revision, state, message, .. }) =
         report.pods.iter().find(|line| line.name == pod.name)
     else {
         return (
-            Verdict::Skipped,
+            Severity::Skipped,
             "the pod is injected, but you may not list pods and their ConfigMapSetPodStatuses".into(),
         );
     };
@@ -99,27 +99,27 @@ fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Rep
     let detail = if message.is_empty() { String::new() } else { format!(": {message}") };
     let is_updated = report.update.as_ref().is_some_and(|update| update.id == revision.id);
     match state {
-        PodState::Refused => (Verdict::Problem, format!("the pod refused {runs}{detail}")),
+        PodState::Refused => (Severity::Problem, format!("the pod refused {runs}{detail}")),
         PodState::Disconnected => (
-            Verdict::Problem,
+            Severity::Problem,
             "its agent is not connected to the hub, so it is passed over: look at the agent's log, and at NetworkPolicies".into(),
         ),
         PodState::Draining | PodState::Restarting | PodState::Applying => {
-            (Verdict::Ok, format!("the pod is moving to {runs}, and is {}{detail}", format!("{state:?}").to_lowercase()))
+            (Severity::Ok, format!("the pod is moving to {runs}, and is {}{detail}", format!("{state:?}").to_lowercase()))
         }
         PodState::Starting | PodState::Unready => {
             let unready: Vec<_> = pod.containers.iter().filter(|c| !c.ready).map(|c| c.name.as_str()).collect();
             let cause = if unready.is_empty() { String::new() } else { format!(" (container {})", unready.join(", ")) };
-            (Verdict::Warning, format!("the pod has {runs} but is not Ready{cause}, so it does not count as updated"))
+            (Severity::Warning, format!("the pod has {runs} but is not Ready{cause}, so it does not count as updated"))
         }
         PodState::Running if membership.injected.shape != set.spec.shape() => {
-            (Verdict::Warning, format!("the pod runs {runs} with the mounts and effect of an earlier spec: replace it"))
+            (Severity::Warning, format!("the pod runs {runs} with the mounts and effect of an earlier spec: replace it"))
         }
         PodState::Running if is_updated && report.state != State::Stalled => {
-            (Verdict::Ok, format!("the pod runs the newest revision, {runs}"))
+            (Severity::Ok, format!("the pod runs the newest revision, {runs}"))
         }
         PodState::Running => {
-            let verdict = if report.state == State::Stalled { Verdict::Problem } else { Verdict::Ok };
+            let verdict = if report.state == State::Stalled { Severity::Problem } else { Severity::Ok };
             (verdict, format!("the pod stays on {runs}: {}", held(pod, membership, set, report)))
         }
     }

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use sluice_rollout::syntax::{self, Invalid};
+use sluice_revision::syntax::{self, Invalid, Manifests};
 
 pub struct Object {
     pub file: String,
@@ -19,6 +19,7 @@ pub struct Input {
     pub files: usize,
     pub objects: Vec<Object>,
     pub malformed: Vec<Invalid>,
+    pub warnings: Vec<Invalid>,
 }
 
 impl Input {
@@ -67,7 +68,10 @@ impl Input {
     pub fn parse(&mut self, file: &str, content: &[u8]) {
         self.files += 1;
         match syntax::manifests(file, content) {
-            Ok(documents) => documents.into_iter().for_each(|(at, value)| self.add(file, at.line, value)),
+            Ok(Manifests { documents, warnings }) => {
+                documents.into_iter().for_each(|(at, value)| self.add(file, at.line, value));
+                self.warnings.extend(warnings);
+            }
             Err(invalid) => self.malformed.push(invalid),
         }
     }

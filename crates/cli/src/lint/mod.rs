@@ -4,12 +4,14 @@
 mod input;
 mod sources;
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use input::{Input, Object};
 use serde::Serialize;
 use sluice_api::ConfigMapSet;
-use sluice_rollout::check::{self, Problem};
-use sluice_rollout::words::counted;
+use sluice_api::words::counted;
+use sluice_revision::check::{self, Problem};
 use sources::Source;
 
 use crate::args;
@@ -57,32 +59,32 @@ pub fn run(args: &args::Lint, namespace: Option<&str>) -> Result<bool> {
 
 fn lint(input: &Input, default_namespace: &str) -> Outcome {
     let mut outcome = Outcome::default();
-    for invalid in &input.malformed {
-        let at = invalid.position.unwrap_or(sluice_rollout::syntax::Position { line: 1, column: 1 });
+    let errors = input.malformed.iter().map(|invalid| (Severity::Error, invalid));
+    for (severity, invalid) in errors.chain(input.warnings.iter().map(|invalid| (Severity::Warning, invalid)))
+    {
+        let at = invalid.position.unwrap_or(sluice_revision::syntax::Position { line: 1, column: 1 });
         let (file, message) = (invalid.file.clone(), format!("column {}: {}", at.column, invalid.cause));
         let (set, field) = Default::default();
-        outcome.findings.push(Finding {
-            severity: Severity::Error,
-            file,
-            line: at.line,
-            set,
-            field,
-            message,
-        });
+        outcome.findings.push(Finding { severity, file, line: at.line, set, field, message });
     }
     let namespace = |object: &Object| {
-        object.value["metadata"]["namespace"].as_str().unwrap_or(default_namespace).to_owned()
+        object.value["metadata"]["namespace"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(default_namespace)
+            .to_owned()
     };
     let sources: Vec<_> = input.objects.iter().filter_map(Source::read).collect();
-    let mut earlier = Vec::new();
+    let mut earlier = Vec::<Arc<ConfigMapSet>>::new();
     for object in &input.objects {
         let Some(mut set) = outcome.decode(object) else { continue };
         set.metadata.namespace = Some(namespace(object));
-        let found = check::set(&set);
-        if found.errors.is_empty() {
+        let set = Arc::new(set);
+        let found = check::admit(set.clone());
+        if let Ok(checked) = &found.checked {
             let near: Vec<_> =
                 sources.iter().filter(|source| namespace(source.object()) == namespace(object)).collect();
-            let (stall, absent) = sources::check(&set.spec, &object.file, &near);
+            let (stall, absent) = sources::check(checked, &object.file, &near);
             outcome.add(Severity::Error, object, stall.map(|message| Problem::new("", message)));
             let unchecked = |index| {
                 Problem::new(
@@ -95,7 +97,12 @@ fn lint(input: &Input, default_namespace: &str) -> Outcome {
         outcome.add(
             Severity::Error,
             object,
-            found.errors.into_iter().chain(check::conflicts(&set, &earlier)),
+            found
+                .checked
+                .err()
+                .into_iter()
+                .flatten()
+                .chain(check::conflicts(&set, earlier.iter().map(Arc::as_ref))),
         );
         outcome.add(Severity::Warning, object, found.warnings);
         earlier.push(set);

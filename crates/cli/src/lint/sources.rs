@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::Deserialize;
+use sluice_api::Labels;
 use sluice_api::condition::Reason;
-use sluice_api::{ConfigMapSetSpec, Labels};
-use sluice_rollout::revision::{Key, assemble};
-use sluice_rollout::source::{self, Content};
+use sluice_revision::check::Checked;
+use sluice_revision::source::{self, Content, Found};
+use sluice_revision::{Key, assemble, check_without_missing};
 
 use super::input::Object;
 
@@ -44,7 +45,7 @@ impl<'a> Source<'a> {
 
 /// What the reconciler would stall on, and the entries of `dataFrom` that could not be checked. Of two
 /// sources with one name, the one in the set's own `file` counts, or else the last.
-pub fn check(spec: &ConfigMapSetSpec, file: &str, sources: &[&Source]) -> (Option<String>, Vec<usize>) {
+pub fn check(set: &Checked, file: &str, sources: &[&Source]) -> (Option<String>, Vec<usize>) {
     let mut sources = sources.to_vec();
     sources.sort_by_key(|source| source.object.file == file);
     let by_name: std::collections::BTreeMap<_, _> = sources.iter().map(|s| (&s.content.source, *s)).collect();
@@ -52,23 +53,17 @@ pub fn check(spec: &ConfigMapSetSpec, file: &str, sources: &[&Source]) -> (Optio
         by_name.iter().filter(|(name, _)| name.kind == sluice_api::revision::SourceKind::ConfigMap);
     let labelled = config_maps.map(|(name, source)| (name.name.as_str(), &source.labels));
 
-    let (mut spec, mut found, mut absent) = (spec.clone(), Vec::new(), Vec::new());
-    for (index, from) in spec.data_from.iter_mut().enumerate() {
-        let content = source::resolve(index, from, labelled.clone()).and_then(|name| {
-            by_name
-                .get(&name)
-                .map(|source| source.content.clone())
-                .ok_or_else(|| source::missing(index, &name))
-        });
-        if content.as_ref().is_err_and(|stall| stall.reason == Reason::SourceMissing) {
-            from.optional = true;
-            absent.push(index);
-        }
-        found.push(content);
-    }
-    if !absent.is_empty() {
-        // A file that a mount names may be in a source that is not here.
-        spec.containers.clear();
-    }
-    (assemble(&spec, &found, &Key([0; 32])).err().map(|stall| stall.message), absent)
+    let find = |(index, from)| {
+        let name = source::resolve(index, from, labelled.clone())?;
+        by_name.get(&name).map(|source| source.content.clone()).ok_or_else(|| source::missing(index, &name))
+    };
+    let found: Vec<Found> = set.spec().data_from.iter().enumerate().map(find).collect();
+    let is_absent =
+        |index: &usize| matches!(&found[*index], Err(stall) if stall.reason == Reason::SourceMissing);
+    let absent: Vec<_> = (0..found.len()).filter(is_absent).collect();
+    let stall = match absent[..] {
+        [] => assemble(set, &found, &Key::default()).err(),
+        _ => check_without_missing(set, &found).err(),
+    };
+    (stall.map(|stall| stall.message), absent)
 }

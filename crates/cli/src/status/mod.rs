@@ -2,7 +2,9 @@
 //! the pods, as far as the user may read them.
 
 mod canvas;
+mod content;
 mod freshness;
+mod locate;
 mod render;
 mod report;
 mod watch;

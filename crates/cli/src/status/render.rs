@@ -4,9 +4,9 @@ use console::Style;
 use jiff::Timestamp;
 use sluice_api::spec::Amount;
 use sluice_api::status::Verdict;
-use sluice_rollout::words::counted;
+use sluice_api::words::counted;
 
-use super::report::{PodLine, PodState, Report, Revision, Stage, State, Step};
+use super::report::{PodLine, PodState, Report, Revision, State, Step, StepPlace};
 use crate::revision;
 use crate::screen::{self, BAD, BUSY, FAINT, GOOD, STRONG, paint, table, text};
 
@@ -85,10 +85,10 @@ fn progress(report: &Report, now: Timestamp) -> String {
 fn steps(report: &Report, now: Timestamp) -> String {
     let row = |(number, step): (usize, &Step)| {
         let mark = match step.stage {
-            Stage::Passed => paint(&GOOD, "✓"),
-            Stage::Present if report.failure.is_some() => paint(&BAD, "✗"),
-            Stage::Present => paint(&BUSY, "▸"),
-            Stage::Ahead => paint(&FAINT, "·"),
+            StepPlace::Passed => paint(&GOOD, "✓"),
+            StepPlace::Present if report.failure.is_some() => paint(&BAD, "✗"),
+            StepPlace::Present => paint(&BUSY, "▸"),
+            StepPlace::Ahead => paint(&FAINT, "·"),
         };
         let mut parts = vec![match &step.spec.pods {
             Amount::Count(count) => counted(usize::try_from(*count).unwrap_or(0), "pod"),

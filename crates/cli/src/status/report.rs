@@ -9,14 +9,14 @@ use kube::ResourceExt;
 use serde::Serialize;
 use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::pod_status::{Phase, PodReport};
+use sluice_api::pod_status::PodReport;
 use sluice_api::revision::Id;
 use sluice_api::spec::{self, Effect};
 use sluice_api::status::{Failure, Measurement};
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names, selector};
 use sluice_rollout::History;
-use sluice_rollout::member::{Progress, answer};
 use sluice_rollout::pod::{Life, Membership, Pod};
+use sluice_rollout::stage::{Observed, Stage};
 
 use super::freshness;
 use crate::cluster::{Cluster, allowed, owned_by};
@@ -90,12 +90,12 @@ pub struct Revision {
 pub struct Step {
     #[serde(flatten)]
     pub spec: spec::Step,
-    pub stage: Stage,
+    pub stage: StepPlace,
     pub bake_ends_at: Option<Timestamp>,
 }
 
 #[derive(Serialize, Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum StepPlace {
     Passed,
     Present,
     Ahead,
@@ -196,11 +196,12 @@ fn steps(set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Vec<Step> {
     let Some(present) = &status.step else { return Vec::new() };
     let step = |(number, spec): (u32, &spec::Step)| {
         let stage = match number.cmp(&present.number) {
-            std::cmp::Ordering::Less => Stage::Passed,
-            std::cmp::Ordering::Equal => Stage::Present,
-            std::cmp::Ordering::Greater => Stage::Ahead,
+            std::cmp::Ordering::Less => StepPlace::Passed,
+            std::cmp::Ordering::Equal => StepPlace::Present,
+            std::cmp::Ordering::Greater => StepPlace::Ahead,
         };
-        let reached = present.reached_at.filter(|_| stage == Stage::Present && status.failure.is_none());
+        let reached =
+            if stage == StepPlace::Present && status.failure.is_none() { present.reached_at } else { None };
         let bake = jiff::SignedDuration::from_secs(spec.bake_seconds.into());
         Step { spec: spec.clone(), stage, bake_ends_at: reached.and_then(|at| at.checked_add(bake).ok()) }
     };
@@ -231,20 +232,23 @@ fn pods(set: &ConfigMapSet, status: &ConfigMapSetStatus, details: &Details) -> V
 }
 
 fn pod_state(pod: &Pod, membership: &Membership, report: Option<&PodReport>) -> (PodState, String) {
-    let phase = answer(membership, report).map(|report| report.phase);
-    let state = match Progress::of(pod, membership, report) {
-        Progress::Refused => PodState::Refused,
-        _ if report.is_some_and(|report| report.hub.is_none()) => PodState::Disconnected,
-        Progress::InFlight if phase == Some(Phase::Draining) => PodState::Draining,
-        Progress::InFlight if phase == Some(Phase::Restarting) => PodState::Restarting,
-        Progress::InFlight => PodState::Applying,
-        Progress::Unconfirmed if pod.ready => PodState::Disconnected,
-        Progress::Unconfirmed => PodState::Starting,
-        Progress::Confirmed if pod.ready => PodState::Running,
-        Progress::Confirmed => PodState::Unready,
+    let is_cut_off = report.is_some_and(|report| report.hub.is_none());
+    let state = match (Observed { pod, membership, report, connected: !is_cut_off }).stage() {
+        Stage::Refused(_) => PodState::Refused,
+        _ if is_cut_off => PodState::Disconnected,
+        Stage::Draining => PodState::Draining,
+        Stage::Restarting(_) => PodState::Restarting,
+        Stage::Reserved | Stage::Applying | Stage::Reset | Stage::Suspended => PodState::Applying,
+        Stage::Unconfirmed if pod.ready => PodState::Disconnected,
+        Stage::Unconfirmed => PodState::Starting,
+        Stage::Confirmed if pod.ready => PodState::Running,
+        Stage::Confirmed => PodState::Unready,
     };
     let message = report.map(|report| match report.refused_revision {
         Some(id) if state != PodState::Refused => format!("refused {id} earlier"),
+        _ if report.lost_assignment.is_some() && report.message.is_empty() => {
+            "lost its files in a reboot, and is being brought back".into()
+        }
         _ if report.draining_since.is_some() && report.message.is_empty() => {
             "held by the deletion guard".into()
         }

@@ -1,8 +1,9 @@
-//! What the leader alone watches: the metadata of ConfigMaps and Secrets, and PodDisruptionBudgets.
+//! What the leader alone watches: the metadata of ConfigMaps and Secrets, PodDisruptionBudgets and workloads.
 //! Of a source only the version is kept, with a ConfigMap's labels.
 
 mod sources;
 mod state;
+pub mod workloads;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -12,11 +13,12 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
 use kube::core::PartialObjectMeta;
 use parking_lot::{Mutex, RwLock};
-use sluice_api::revision::{SourceKind, SourceRef};
-use sluice_hub::index::feed;
-use sluice_hub::index::table::{Table, Via};
-use sluice_rollout::plan::DisruptionBudget;
-use sluice_rollout::source::Content;
+use sluice_api::names;
+use sluice_api::revision::{Id, SourceKind, SourceRef};
+use sluice_revision::source::Content;
+use sluice_rollout::budget::DisruptionBudget;
+use sluice_runtime::cache::feed;
+use sluice_runtime::cache::table::{Table, Via};
 use sluice_runtime::watch::Config;
 use tokio::sync::watch;
 
@@ -26,6 +28,7 @@ use crate::context::Context;
 pub struct Catalog {
     context: Arc<Context>,
     state: RwLock<State>,
+    pub workloads: workloads::Workloads,
     contents: Mutex<HashMap<(String, SourceRef), Weak<Content>>>,
     listed: watch::Sender<Listed>,
 }
@@ -50,7 +53,13 @@ impl Catalog {
             secrets: Table::default(),
             disruption_budgets: Table::default(),
         };
-        Self { context, state: state.into(), contents: Mutex::default(), listed }
+        Self {
+            workloads: workloads::Workloads::new(&context.index),
+            context,
+            state: state.into(),
+            contents: Mutex::default(),
+            listed,
+        }
     }
 
     pub async fn follow(&self) {
@@ -74,6 +83,7 @@ impl Catalog {
         tokio::join!(
             config_maps,
             secrets,
+            self.workloads.follow(client),
             feed::follow(
                 &self.state,
                 budgets,
@@ -89,6 +99,7 @@ impl Catalog {
             .wait_for(|it| it.config_maps && it.secrets && it.disruption_budgets)
             .await
             .ok();
+        self.workloads.listed().await;
     }
 
     pub fn disruption_budgets(&self, namespace: &str) -> Vec<DisruptionBudget> {
@@ -104,9 +115,25 @@ impl Catalog {
         }
     }
 
+    /// The ConfigMaps that are labelled as a set's exclude list.
+    pub fn exclude_lists(&self, namespace: &str, set: &str) -> Vec<String> {
+        let state = self.state.read();
+        let all = state.config_maps.rows(namespace, "");
+        let lists = all.filter(|(_, row)| row.value.get(names::EXCLUDE_LIST).is_some_and(|it| it == set));
+        lists.map(|(name, _)| name.into()).collect()
+    }
+
     /// Whether a Secret exists and has Sluice's label. No other is ever deleted.
     pub fn is_revision_secret(&self, namespace: &str, name: &str) -> bool {
         self.state.read().secrets.get(namespace, name).is_some_and(Option::is_some)
+    }
+
+    /// The revisions of a set that have a Secret.
+    pub fn revision_secrets(&self, namespace: &str, set: &str) -> Vec<Id> {
+        let (state, prefix) = (self.state.read(), format!("{set}-"));
+        let labelled =
+            state.secrets.rows(namespace, &prefix).filter(|(_, row)| row.value.as_deref() == Some(set));
+        labelled.filter_map(|(name, _)| Id::from_object_name(name, set)).collect()
     }
 
     pub fn wrote_secret(&self, secret: Secret) {

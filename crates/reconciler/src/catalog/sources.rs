@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
+use sluice_api::Stall;
 use sluice_api::condition::Reason;
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::Source;
 use sluice_api::{Labels, names};
-use sluice_hub::contents::without_body;
-use sluice_rollout::Stall;
-use sluice_rollout::source::{self, Content, Found};
+use sluice_index::contents::without_body;
+use sluice_revision::source::{self, Content, Found};
 
 use super::Catalog;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::PartialObjectMeta;
-use sluice_api::spec::{Effect, Source};
+use sluice_api::spec::{Activation, Origin, Source};
 use sluice_api::{ConfigMapSet, Labels, names, selector};
-use sluice_hub::index::feed::Feed;
-use sluice_hub::index::table::Table;
-use sluice_rollout::plan::DisruptionBudget;
+use sluice_rollout::budget::DisruptionBudget;
+use sluice_runtime::cache::feed::Feed;
+use sluice_runtime::cache::table::Table;
 
 use crate::context::Context;
 
@@ -34,10 +34,10 @@ impl Feed<PartialObjectMeta<ConfigMap>> for State {
 
     fn changed(&mut self, namespace: &str, name: &str, before: Option<Labels>) {
         let labels = || before.iter().chain(self.config_maps.get(namespace, name));
-        let refers = |source: &Source| {
-            source.config_map_ref.as_ref().is_some_and(|by| by.name == name)
-                || (source.config_map_selector.as_ref())
-                    .is_some_and(|by| labels().any(|labels| selector::matches(&by.selector(), labels)))
+        let refers = |source: &Source| match source.origin() {
+            Some(Origin::ConfigMap(by)) => by.name == name,
+            Some(Origin::Selector(by)) => labels().any(|labels| selector::matches(&by.selector(), labels)),
+            Some(Origin::Secret(_)) | None => false,
         };
         self.context.index.mark_where(namespace, |ConfigMapSet { spec, .. }| {
             let list =
@@ -65,7 +65,7 @@ impl Feed<PartialObjectMeta<Secret>> for State {
             .chain(self.secrets.get(namespace, name))
             .flatten()
             .for_each(|set| index.changes.mark(namespace, set));
-        let refers = |source: &Source| source.secret_ref.as_ref().is_some_and(|by| by.name == name);
+        let refers = |source: &Source| matches!(source.origin(), Some(Origin::Secret(by)) if by.name == name);
         index.mark_where(namespace, |set| set.spec.data_from.iter().any(refers));
     }
 }
@@ -82,6 +82,8 @@ impl Feed<PodDisruptionBudget> for State {
     }
 
     fn changed(&mut self, namespace: &str, _: &str, _: Option<DisruptionBudget>) {
-        self.context.index.mark_where(namespace, |set| set.spec.effect_policy.kind == Effect::ReStart);
+        self.context
+            .index
+            .mark_where(namespace, |set| set.spec.effect_policy.kind.activation() == Activation::Restart);
     }
 }

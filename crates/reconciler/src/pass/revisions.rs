@@ -5,94 +5,143 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use jiff::Timestamp;
+use sluice_api::command::Commands;
 use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
-use sluice_api::spec::Effect;
-use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
-use sluice_rollout::pod::Life;
-use sluice_rollout::revision::{self, Key, Revision};
-use sluice_rollout::{History, Stall};
+use sluice_api::spec::Activation;
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, words};
+use sluice_revision::Key;
+use sluice_rollout::history::{self, Line};
+use sluice_rollout::{History, mounts};
+use sluice_runtime::client::is_namespace_terminating;
 
-use super::{Pass, desired, storage};
+use super::desired::Desired;
+use super::scope::Scope;
+use super::storage::{RETRY_SECONDS, Storage};
+use crate::context::Deposed;
+
+/// How long the API server may fail before the set says so. A pipeline gives up on a set that is `Stalled`.
+const FAULT_SECONDS: u32 = 3;
 
 #[derive(Default)]
-pub struct Memory {
-    pub desired: desired::Memory,
-    pub storage: storage::Memory,
+pub struct Revisions {
+    pub desired: Desired,
+    pub storage: Storage,
     /// The key of a set that has no revision with Secret files yet.
     new_key: Option<Key>,
     /// The lines that have the present values of their Secrets.
-    rotated: BTreeSet<Id>,
+    rotated: BTreeSet<Line>,
+    failing_since: Option<Timestamp>,
 }
 
-impl Pass<'_> {
-    /// Returns the update revision, which is stored and is the head of its line.
-    pub(super) async fn store_revisions(
-        &self,
+impl Revisions {
+    /// Returns the update revision, which is stored and is the head of its line. An API server that keeps
+    /// failing is a stall like any other, so that status is written and commands work.
+    pub async fn store(
+        &mut self,
+        scope: &Scope<'_>,
         set: &Arc<ConfigMapSet>,
-        memory: &mut Memory,
     ) -> anyhow::Result<Result<Id, Stall>> {
-        self.put_back_deleted(&mut memory.storage).await?;
-        let (no_status, history) = (ConfigMapSetStatus::default(), self.history());
-        let status = set.status.as_ref().unwrap_or(&no_status);
-        let key = self.id_key(set, status, &history, memory).await?;
-        let is_first = history.iter().next().is_none();
-        let (revision, is_new) = self.desired(set, key, is_first, &mut memory.desired).await?;
-        if is_new {
-            memory.rotated.clear();
-        }
-        let revision = revision.and_then(|revision| match status.update_revision == Some(revision.id) {
-            true => Ok(revision),
-            false => self.check_mounts(&revision).map(|()| revision),
-        });
-        let line = revision.as_ref().ok().map(|revision| revision.manifest.line);
-        for head in history.heads().filter(|head| Some(head.manifest.line) != line) {
-            self.rotate(set, head, &key, memory).await?;
-        }
-        let revision = match revision {
-            Ok(revision) => revision,
-            Err(stall) => return Ok(Err(stall)),
+        let error = match self.try_to_store(scope, set).await {
+            Ok(update) => {
+                self.failing_since = None;
+                return Ok(update);
+            }
+            Err(error) => error,
         };
-        let anew = status.rollout.as_ref().is_some_and(|rollout| Some(rollout.line) != line);
-        Ok(self.store(&revision, anew, &mut memory.storage).await?.map(|()| revision.id))
+        let since = *self.failing_since.get_or_insert(scope.clock.now);
+        if error.is::<Deposed>()
+            || error.downcast_ref().is_some_and(is_namespace_terminating)
+            || !scope.clock.elapsed(since, FAULT_SECONDS)
+        {
+            return Err(error);
+        }
+        scope.again_in(RETRY_SECONDS);
+        let why = match error.downcast_ref() {
+            Some(kube::Error::Api(status)) => status.message.clone(),
+            _ => format!("{error:#}"),
+        };
+        let message = format!("the revision cannot be stored: {}", words::excerpt(&why, 512));
+        Ok(Err(Stall::new(Reason::RevisionNotStored, message)))
+    }
+
+    async fn try_to_store(
+        &mut self,
+        scope: &Scope<'_>,
+        set: &Arc<ConfigMapSet>,
+    ) -> anyhow::Result<Result<Id, Stall>> {
+        self.storage.put_back_deleted(scope).await?;
+        let (no_status, history) = (ConfigMapSetStatus::default(), scope.history());
+        let status = set.status.as_ref().unwrap_or(&no_status);
+        if set.spec.effect_policy.kind.activation() == Activation::Restart {
+            // To tell which containers a move changes, the decision needs the files at both its ends.
+            let commands = set.metadata.annotations.as_ref().map(|all| Commands::read(all, |_| true));
+            let rollback = commands.and_then(|it| Some(history.head(it.rollback?)?.id));
+            self.storage.keep(scope, &history::named_in(status).chain(rollback).collect()).await?;
+        }
+        let key = self.id_key(scope, set, status, &history).await?;
+        let is_first = history.iter().next().is_none();
+        let (revision, is_new) = self.desired.refresh(scope, set, key, is_first).await?;
+        if is_new {
+            self.rotated.clear();
+        }
+        let revision = revision.and_then(|revision| {
+            if status.update_revision != Some(revision.id) {
+                let pods = scope.term.index.snapshot(scope.key).pods;
+                mounts::check(&scope.key.name, pods.iter().map(|seen| &*seen.pod), &revision.manifest)?;
+            }
+            Ok(revision)
+        });
+        let line = revision.as_ref().ok().map(|revision| Line(revision.manifest.line));
+        for head in history.heads().filter(|head| Some(Line::from(*head)) != line) {
+            self.rotate(scope, set, head, &key).await?;
+        }
+        let anew = status.rollout.as_ref().is_some_and(|rollout| Some(Line(rollout.line)) != line);
+        Ok(match revision {
+            Ok(revision) => self.storage.store(scope, &revision, anew).await?.map(|()| revision.id),
+            Err(stall) => Err(stall),
+        })
     }
 
     /// Gives a line a new head, if the Secrets that it tracks have changed.
     async fn rotate(
-        &self,
-        set: &ConfigMapSet,
+        &mut self,
+        scope: &Scope<'_>,
+        set: &Arc<ConfigMapSet>,
         head: &Stored,
         key: &Key,
-        memory: &mut Memory,
     ) -> anyhow::Result<()> {
-        let line = head.manifest.line;
-        if head.manifest.tracked.is_empty() || memory.rotated.contains(&line) {
+        let line = Line::from(head);
+        if head.manifest.tracked.is_empty() || self.rotated.contains(&line) {
             return Ok(());
         }
-        let base = self.load(head, &memory.storage).await?;
-        let successor =
-            base.and_then(|base| revision::rotate(&base, &set.spec, &memory.desired.taken, key).ok());
+        let base = self.storage.load(scope, head).await?;
+        let (set, found, key) = (set.clone(), self.desired.taken.clone(), *key);
+        // Checking a file can take long, and waits for other sets' checks.
+        let rotate = move || sluice_revision::rotate(&*base?, &set.spec, &found, &key).ok();
+        let successor = tokio::task::spawn_blocking(rotate).await?;
         // With the same id in another line, the stored one keeps its place.
         let successor = successor.filter(|successor| {
             successor.id != head.id
-                && self.history().get(successor.id).is_none_or(|stored| stored.manifest.line == line)
+                && scope.history().get(successor.id).is_none_or(|stored| Line::from(stored) == line)
         });
         if let Some(successor) = successor
-            && self.store(&Arc::new(successor), false, &mut memory.storage).await?.is_err()
+            && self.storage.store(scope, &Arc::new(successor), false).await?.is_err()
         {
             return Ok(());
         }
-        memory.rotated.insert(line);
+        self.rotated.insert(line);
         Ok(())
     }
 
     /// The set's key: the current revision's, else the oldest one's, so that a restore keeps the ids.
     async fn id_key(
-        &self,
+        &mut self,
+        scope: &Scope<'_>,
         set: &ConfigMapSet,
         status: &ConfigMapSetStatus,
         history: &History,
-        memory: &mut Memory,
     ) -> anyhow::Result<Key> {
         if !set.spec.has_secrets() {
             return Ok(Key::default());
@@ -101,28 +150,13 @@ impl Pass<'_> {
         let mut keyed: Vec<_> = history.iter().filter(|stored| stored.manifest.has_secrets()).collect();
         keyed.sort_by_key(|stored| (Some(stored.id) != current, stored.fate.targeted_at));
         for stored in keyed {
-            if let Some(key) = self.load(stored, &memory.storage).await?.and_then(|revision| revision.key()) {
+            if let Some(key) = self.storage.load(scope, stored).await?.and_then(|revision| revision.key()) {
                 return Ok(key);
             }
         }
         let mut random = Key::default();
         aws_lc_rs::rand::fill(&mut random.0)
             .map_err(|_| anyhow!("the system has no randomness for a key"))?;
-        Ok(*memory.new_key.get_or_insert(random))
-    }
-
-    /// Refuses a revision that lacks a file which a live pod mounts by name.
-    fn check_mounts(&self, revision: &Revision) -> Result<(), Stall> {
-        let snapshot = self.term.index.snapshot(self.key);
-        let lacking = snapshot.pods.iter().filter(|seen| seen.pod.life == Life::Serving).find_map(|seen| {
-            let injected = &seen.pod.membership(&self.key.name)?.injected;
-            let path = injected.views.iter().find_map(|view| view.missing(&revision.manifest));
-            let path = path.filter(|_| injected.effect != Effect::RollingUpdate)?;
-            Some(format!(
-                "pod {} mounts {path:?}, which the revision lacks; keep that file until the pod is replaced",
-                seen.pod.name
-            ))
-        });
-        lacking.map_or(Ok(()), |message| Err(Stall::new(Reason::FileMissing, message)))
+        Ok(*self.new_key.get_or_insert(random))
     }
 }

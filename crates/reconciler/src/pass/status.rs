@@ -5,16 +5,18 @@ use kube::api::Patch;
 use kube::core::DeserializeGuard;
 use kube::core::error_boundary::InvalidObject;
 use serde_json::json;
+use sluice_api::condition::{Kind, Reason};
+use sluice_api::words;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
+use sluice_rollout::conditions;
 use sluice_rollout::events::{self, Event};
-use sluice_rollout::{conditions, words};
 use sluice_runtime::trace;
 use tokio::time::Instant;
 
-use super::{Pass, unless_stale};
+use super::scope::{Scope, unless_stale};
 
 #[derive(Default)]
-pub struct Memory {
+pub struct StatusWriter {
     /// The trace that follows the present edit.
     pub traceparent: Option<String>,
     /// Events that are still to be sent.
@@ -25,94 +27,97 @@ pub struct Memory {
     undecodable: Option<i64>,
 }
 
-impl Pass<'_> {
+impl StatusWriter {
     /// Whether `status` stands, so that its decision may be carried out.
-    pub(super) async fn write_status(
-        &self,
+    pub async fn write(
+        &mut self,
+        scope: &Scope<'_>,
         set: &ConfigMapSet,
         status: &ConfigMapSetStatus,
-        memory: &mut Memory,
     ) -> anyhow::Result<bool> {
         let before = set.status.clone().unwrap_or_default();
         // Reservations that their pods show do no harm, and leave with the write that the pods' reports bring.
         let only_fulfilled = status.reservations.is_empty()
             && status.updated_ready_replicas < status.expected_updated_replicas
-            && status.reason(sluice_api::condition::Kind::Ready)
-                == Some(sluice_api::condition::Reason::Progressing)
+            && status.reason(Kind::Ready) == Some(Reason::Progressing)
             && *status == ConfigMapSetStatus { reservations: Vec::new(), ..before.clone() };
         if *status == before || only_fulfilled {
             return Ok(true);
         }
-        if !self.replace_status(&set.metadata, json!(status)).await? {
+        if !replace(scope, &set.metadata, json!(status)).await? {
             return Ok(false);
         }
-        memory.written = Some(Instant::now());
-        let (namespace, set) = (&self.key.namespace, &self.key.name);
-        if let Some(revision) =
-            status.update_revision.filter(|_| status.update_revision != before.update_revision)
+        self.written = Some(Instant::now());
+        let (namespace, set) = (&scope.key.namespace, &scope.key.name);
+        if let Some(revision) = status.update_revision
+            && status.update_revision != before.update_revision
         {
-            memory.traceparent =
+            self.traceparent =
                 tracing::info_span!("rollout", namespace, set, %revision).in_scope(trace::current);
         }
-        if let Some(failure) = status.failure.as_ref().filter(|_| status.failure != before.failure) {
-            self.term.metrics.failures.get_or_create(&[("reason", failure.reason.as_str())]).inc();
+        if let Some(failure) = &status.failure
+            && status.failure != before.failure
+        {
+            scope.term.metrics.failures.get_or_create(&[("reason", failure.reason.as_str())]).inc();
         }
-        memory.events.extend(events::between(&before, status));
+        self.events.extend(events::between(&before, status));
         Ok(true)
     }
 
     /// A set that does not decode gets nothing but conditions that say so. Its revisions are kept.
-    pub(super) async fn report_undecodable(
-        &self,
+    pub async fn write_undecodable(
+        &mut self,
+        scope: &Scope<'_>,
         invalid: &InvalidObject,
-        memory: &mut Memory,
     ) -> anyhow::Result<()> {
         let generation = invalid.metadata.generation;
-        if memory.undecodable != generation {
+        if self.undecodable != generation {
             let message = format!("the set cannot be read: {}", words::excerpt(&invalid.error, 300));
-            tracing::warn!(namespace = self.key.namespace, set = self.key.name, message);
-            let status = json!({"observedGeneration": generation, "conditions": conditions::undecodable(generation, &message, &self.clock)});
-            let api = self.writer::<DeserializeGuard<ConfigMapSet>>()?;
+            tracing::warn!(namespace = scope.key.namespace, set = scope.key.name, message);
+            let status = json!({"observedGeneration": generation, "conditions": conditions::undecodable(generation, &message, &scope.clock)});
+            let api = scope.writer::<DeserializeGuard<ConfigMapSet>>()?;
             unless_stale(
                 api.patch_status(
-                    &self.key.name,
+                    &scope.key.name,
                     &Default::default(),
                     &Patch::Merge(json!({"status": status})),
                 )
                 .await,
             )?;
-            memory.undecodable = generation;
+            self.undecodable = generation;
         }
         Ok(())
     }
+}
 
-    /// Sends the status alone, as the spec may hold a megabyte.
-    async fn replace_status(&self, seen: &ObjectMeta, status: serde_json::Value) -> anyhow::Result<bool> {
-        let patch = Patch::<()>::Json(serde_json::from_value(json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version},
-            {"op": "add", "path": "/status", "value": status},
-        ]))?);
-        let written = unless_stale(
-            self.writer::<ConfigMapSet>()?.patch_status(&self.key.name, &Default::default(), &patch).await,
-        )?;
-        Ok(written.map(|set| self.term.index.wrote(DeserializeGuard(Ok(set)))).is_some())
-    }
+/// Sends the status alone, as the spec may hold a megabyte.
+async fn replace(scope: &Scope<'_>, seen: &ObjectMeta, status: serde_json::Value) -> anyhow::Result<bool> {
+    let patch = Patch::<()>::Json(serde_json::from_value(json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version},
+        {"op": "add", "path": "/status", "value": status},
+    ]))?);
+    let written = unless_stale(
+        scope.writer::<ConfigMapSet>()?.patch_status(&scope.key.name, &Default::default(), &patch).await,
+    )?;
+    Ok(written.map(|set| scope.term.index.wrote(DeserializeGuard(Ok(set)))).is_some())
+}
 
-    pub(super) async fn remove_commands(&self, set: &ConfigMapSet, keys: &[&str]) -> anyhow::Result<()> {
-        // The status write has raised the version, and an operator may have given a new command since.
-        let latest = self.term.index.set(&self.key.namespace, &self.key.name);
-        let Some(latest) = latest
-            .filter(|latest| !keys.is_empty() && latest.metadata.annotations == set.metadata.annotations)
-        else {
-            return Ok(());
-        };
-        let removals: serde_json::Map<_, _> = keys.iter().map(|key| (key.to_string(), json!(null))).collect();
-        let patch = json!({"metadata": {"resourceVersion": latest.metadata.resource_version, "annotations": removals}});
-        unless_stale(
-            self.writer::<ConfigMapSet>()?
-                .patch(&self.key.name, &Default::default(), &Patch::Merge(patch))
-                .await,
-        )?;
-        Ok(())
-    }
+pub async fn remove_commands(scope: &Scope<'_>, set: &ConfigMapSet, keys: &[&str]) -> anyhow::Result<()> {
+    // The status write has raised the version, and an operator may have given a new command since.
+    let latest = scope.term.index.set(&scope.key.namespace, &scope.key.name);
+    let Some(latest) =
+        latest.filter(|latest| !keys.is_empty() && latest.metadata.annotations == set.metadata.annotations)
+    else {
+        return Ok(());
+    };
+    let removals: serde_json::Map<_, _> = keys.iter().map(|key| (key.to_string(), json!(null))).collect();
+    let patch =
+        json!({"metadata": {"resourceVersion": latest.metadata.resource_version, "annotations": removals}});
+    unless_stale(
+        scope
+            .writer::<ConfigMapSet>()?
+            .patch(&scope.key.name, &Default::default(), &Patch::Merge(patch))
+            .await,
+    )?;
+    Ok(())
 }

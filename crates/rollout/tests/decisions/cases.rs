@@ -5,11 +5,12 @@ use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::Stored;
 use sluice_api::spec::Effect;
 use sluice_rollout::analysis::Sample;
-use sluice_rollout::plan::DisruptionBudget;
+use sluice_rollout::budget::DisruptionBudget;
 use sluice_rollout::pod::{Owner, State};
 use sluice_rollout::restart::{Completed, completed};
+use sluice_rollout::stage::{Restart, Stage};
 
-use crate::world::World;
+use crate::model::{Shape, World};
 
 /// A world whose set has just been edited to version `b`.
 fn edited(pods: u32, strategy: serde_json::Value) -> World {
@@ -23,7 +24,7 @@ fn hundred_pods_with_a_budget_of_one_never_have_two_in_flight() {
     let mut world = edited(100, json!({}));
     for _ in 0..100 {
         assert_eq!([world.reconcile(), world.reconcile()], [1, 0]);
-        world.run_agents();
+        world.run_pods();
     }
     world.reconcile();
     assert_eq!((world.reason(), world.status().updated_replicas), (Reason::RolledOut, 100));
@@ -55,32 +56,36 @@ fn the_first_pod_to_move() {
             "the highest ordinal",
             |world| {
                 (0..3).for_each(|n| {
-                    world.pod(n as usize).pod.owner = Some(Owner { uid: "s".into(), ordinal: Some(n) })
+                    world.pod(n as usize).pod.owner =
+                        Some(Owner { uid: "s".into(), kind: None, ordinal: Some(n) })
                 })
             },
             "a a b",
         ),
         (
-            "a broken one, for free",
+            "a broken one for free, which does not hold up a move that restarts nothing",
             |world| world.pod(2).set_health(State::Crashed, false, Default::default()),
-            "a a b",
+            "b a b",
         ),
         (
-            "none while one is starting",
-            |world| world.pod(2).set_health(State::Idle, false, Default::default()),
+            "none while one is starting that was up when the rollout began",
+            |world| {
+                let later = world.now + jiff::SignedDuration::from_secs(1);
+                world.pod(2).set_health(State::Idle, false, later);
+            },
             "a a a",
         ),
         ("not one that is cut off", |world| world.pod(0).connected = false, "a b a"),
         ("not one that is pinned", |world| world.pod(0).pod.sets[0].pin = Some("a".into()), "a b a"),
         (
             "one that is named",
-            |world| world.set.spec.update_strategy.pod_names = vec!["pod-002".into()],
+            |world| world.sets[0].object.spec.update_strategy.pod_names = vec!["pod-002".into()],
             "a a b",
         ),
         (
             "not the leader",
             |world| {
-                world.set.spec.update_strategy.last =
+                world.sets[0].object.spec.update_strategy.last =
                     serde_json::from_value(json!({"matchLabels": {"role": "leader"}})).unwrap();
                 world.pod(0).pod.labels.insert("role".into(), "leader".into());
             },
@@ -99,7 +104,7 @@ fn the_first_pod_to_move() {
 fn pods_on_an_abandoned_revision_move_before_stable_ones() {
     let mut world = edited(3, json!({"podNames": ["pod-002"]}));
     world.settle();
-    world.set.spec.update_strategy.pod_names.clear();
+    world.sets[0].object.spec.update_strategy.pod_names.clear();
     world.edit("c");
     world.reconcile();
     assert_eq!(world.versions(), "a a c");
@@ -112,7 +117,7 @@ fn newer_target_takes_over_a_move_in_flight() {
     {
         let mut world = edited(2, json!({}));
         world.reconcile();
-        world.set.spec.update_strategy = serde_json::from_value(strategy).unwrap();
+        world.sets[0].object.spec.update_strategy = serde_json::from_value(strategy).unwrap();
         world.edit(next);
         world.reconcile();
         assert_eq!((world.versions().as_str(), world.pod(0).membership().assignment.number), (expected, 2));
@@ -175,7 +180,7 @@ fn new_pods_start_on_the_update_only_once_it_is_for_all_and_proved() {
         let mut world = edited(3, strategy);
         world.reconcile();
         assert_eq!(world.version(world.status().start_revision.unwrap()), "a");
-        world.run_agents();
+        world.run_pods();
         world.reconcile();
         assert_eq!(world.version(world.status().start_revision.unwrap()), expected);
     }
@@ -238,7 +243,7 @@ fn deadline_passes_only_without_progress() {
     let mut world = edited(3, json!({"progressDeadlineSeconds": 10}));
     world.reconcile();
     world.wait(9);
-    world.run_agents();
+    world.run_pods();
     world.reconcile();
     world.wait(9);
     world.reconcile();
@@ -276,7 +281,7 @@ fn abort_retry_and_rollback_hold_for_their_revision_only() {
     world.settle();
     assert_eq!((world.reason(), world.versions().as_str()), (Reason::Aborted, "a a"));
 
-    world.set.spec.update_strategy = Default::default();
+    world.sets[0].object.spec.update_strategy = Default::default();
     world.command(Commands { attempt: 1, ..Commands::default() });
     world.settle();
     assert_eq!((world.reason(), world.versions().as_str()), (Reason::RolledOut, "b b"));
@@ -299,7 +304,7 @@ fn status_lost_in_a_failed_rollout_is_rebuilt_from_the_revisions() {
     world.settle();
     world.edit("refused");
     world.settle();
-    let before = world.set.status.take().unwrap();
+    let before = world.sets[0].object.status.take().unwrap();
     world.pods.clear();
     world.reconcile();
     let after = world.status();
@@ -315,9 +320,9 @@ fn backup() -> (World, Vec<Stored>) {
     world.settle();
     world.wait(60);
     world.pods.clear();
-    world.set.status = None;
-    world.set.metadata.creation_timestamp = Some(Time(world.now));
-    let copies = std::mem::take(&mut world.revisions).into_values();
+    world.sets[0].object.status = None;
+    world.sets[0].object.metadata.creation_timestamp = Some(Time(world.now));
+    let copies = std::mem::take(&mut world.sets[0].revisions).into_values();
     let copies = copies.map(|stored| Stored { created: world.now, ..(*stored).clone() }).collect();
     (world, copies)
 }
@@ -328,7 +333,7 @@ fn restore_ends_on_the_good_revision_in_whatever_order_the_revisions_follow_thei
         let (mut world, copies) = backup();
         world.settle();
         for index in order {
-            world.revisions.insert(copies[index].id, copies[index].clone().into());
+            world.sets[0].revisions.insert(copies[index].id, copies[index].clone().into());
             world.settle();
         }
         let start = world.version(world.status().start_revision.unwrap());
@@ -340,7 +345,7 @@ fn restore_ends_on_the_good_revision_in_whatever_order_the_revisions_follow_thei
 fn restored_set_without_pods_takes_a_change_at_once_only_after_the_restore() {
     for (seconds, expected) in [(1, "b"), (601, "c")] {
         let (mut world, copies) = backup();
-        world.revisions = copies.into_iter().map(|copy| (copy.id, copy.into())).collect();
+        world.sets[0].revisions = copies.into_iter().map(|copy| (copy.id, copy.into())).collect();
         world.settle();
         world.wait(seconds);
         world.edit("c");
@@ -353,17 +358,17 @@ fn restored_set_without_pods_takes_a_change_at_once_only_after_the_restore() {
 fn new_pods_never_get_the_canary_because_the_current_revision_is_lost() {
     let mut world = edited(2, json!({}));
     world.settle();
-    world.set.spec.update_strategy.partition = serde_json::from_value(json!(1)).unwrap();
+    world.sets[0].object.spec.update_strategy.partition = serde_json::from_value(json!(1)).unwrap();
     world.edit("c");
     world.settle();
     let lost = world.status().current_revision.unwrap();
-    world.revisions.remove(&lost);
+    world.sets[0].revisions.remove(&lost);
     world.reconcile();
     let earlier = world.status().start_revision.unwrap();
     assert_eq!(world.version(earlier), "a");
     assert!(world.status().condition(Kind::Ready).unwrap().message.ends_with("has been deleted"));
 
-    world.revisions.remove(&earlier);
+    world.sets[0].revisions.remove(&earlier);
     world.reconcile();
     assert_eq!(world.status().start_revision, Some(lost));
 }
@@ -372,7 +377,7 @@ fn new_pods_never_get_the_canary_because_the_current_revision_is_lost() {
 fn repaired_pod_uses_up_the_budget_until_the_kubelet_cannot_be_about_to_restart_it() {
     let mut world = edited(2, json!({}));
     world.reconcile();
-    world.run_agents();
+    world.run_pods();
     let (now, replaced) = (world.now, [("main".into(), "crashed".into())].into());
     world.pod(0).pod.containers[0].state = State::Running(now);
     world.pod(0).pod.sets[0].restart =
@@ -387,7 +392,7 @@ fn repaired_pod_uses_up_the_budget_until_the_kubelet_cannot_be_about_to_restart_
 fn pod_whose_reports_were_lost_keeps_what_it_may_have_been_given() {
     let kept = |world: &World| {
         let pod = &world.pods["pod-000"];
-        let ids = world.history().perhaps_run_by(&pod.pod, "web", pod.report.as_ref());
+        let ids = world.sets[0].history().perhaps_run_by(&pod.pod, "web", pod.reports[0].as_ref());
         ids.into_iter().map(|id| world.version(id).to_owned()).collect::<std::collections::BTreeSet<_>>()
     };
     let mut world = edited(1, json!({}));
@@ -417,60 +422,22 @@ fn status_counts_the_pods_that_have_yet_to_go_back() {
 
 #[test]
 fn disruption_budget_limits_restarts_even_before_its_status_follows() {
-    let mut world = edited(4, json!({"maxUnavailable": 4}));
-    (0..4).for_each(|index| world.pod(index).pod.sets[0].injected.effect = Effect::ReStart);
-    world.disruption_budgets =
-        vec![DisruptionBudget { name: "pdb".into(), selector: Default::default(), allowed: 0, slack: 2 }];
+    let mut world =
+        World::with(Shape::Deployment, 4, &[(json!({"type": "ReStart"}), json!({"maxUnavailable": 4}))]);
+    world.edit("b");
+    world.disruption_budgets = vec![DisruptionBudget {
+        name: "pdb".into(),
+        selector: Default::default(),
+        allowed: 0,
+        slack: 2,
+        needs_none: false,
+    }];
     assert_eq!((world.reconcile(), world.reason()), (0, Reason::WaitingForDisruptionBudget));
     world.disruption_budgets[0].allowed = 2;
     assert_eq!([world.reconcile(), world.reconcile()], [2, 0]);
     let now = world.now;
     world.pod(0).set_health(State::Running(now), false, now);
     assert_eq!(world.reconcile(), 0);
-}
-
-/// A canary of one in three, whose pod is about to be evicted.
-fn evicting() -> World {
-    let mut world = edited(3, json!({"partition": 2}));
-    world.pod(0).pod.owner = Some(Owner { uid: "controller".into(), ordinal: None });
-    world.reconcile();
-    world.evictions = vec!["pod-000".into()];
-    world.reconcile();
-    world
-}
-
-#[test]
-fn evicted_pod_holds_its_place_until_its_replacement_comes_or_patience_ends() {
-    let mut world = evicting();
-    world.pods.remove("pod-000");
-    assert_eq!(world.reconcile(), 0);
-    assert_eq!(world.version(world.status().replacements[0].revision), "b");
-
-    let mut replaced = world.clone();
-    replaced.create_pod(world.status().replacements[0].revision);
-    replaced.pod(2).pod.sets[0].assignment =
-        sluice_api::pod::Assignment::replacing("pod-000".into(), world.now);
-    replaced.settle();
-    assert_eq!((replaced.versions().as_str(), replaced.reason()), ("a a b", Reason::PartitionHeld));
-
-    world.wait(61);
-    world.reconcile();
-    assert_eq!(world.status().replacements, []);
-}
-
-#[test]
-fn abort_reaches_a_replacement_that_is_not_there_yet_and_one_that_is_no_longer_needed() {
-    let mut world = evicting();
-    world.command(Commands { abort: true, ..Commands::default() });
-    let mut evicted = world.clone();
-    evicted.pods.remove("pod-000");
-    evicted.reconcile();
-    assert_eq!(evicted.version(evicted.status().replacements[0].revision), "a");
-
-    world.reconcile();
-    world.evictions.clear();
-    world.settle();
-    assert_eq!(world.status().replacements, []);
 }
 
 #[test]
@@ -488,10 +455,10 @@ fn restart_waits_until_the_pod_has_been_seen_unready_for_the_drain() {
         let mut world = World::new(1, json!({}));
         let (now, pod) = (world.now, world.pod(0));
         let ago = |seconds| now - jiff::SignedDuration::from_secs(seconds);
-        pod.report.as_mut().unwrap().since = Some(ago(asked));
+        pod.reports[0].as_mut().unwrap().since = Some(ago(asked));
         pod.pod.containers[0].ready = serving;
         let got = sluice_rollout::restart::is_drained(
-            &pod.observed(),
+            &pod.observed(0),
             drain,
             unready.map(ago),
             &sluice_rollout::Clock::at(now),
@@ -506,7 +473,7 @@ fn second_restart_waits_until_the_first_has_replaced_its_container() {
     let running = State::Running(world.now);
     let model = world.pod(0);
     model.pod.sets[0].injected.effect = Effect::ReStart;
-    let report = model.report.as_mut().unwrap();
+    let report = model.reports[0].as_mut().unwrap();
     (report.phase, report.restart_request) = (sluice_api::pod_status::Phase::Restarting, "second".into());
     for (id, state, pull_error, is_due) in [
         ("old", running.clone(), None, false),
@@ -521,8 +488,8 @@ fn second_restart_waits_until_the_first_has_replaced_its_container() {
             sluice_api::pod::Restart { request: "first".into(), replaced, pull_error, ..Default::default() };
         model.pod.sets[0].restart = Some(first);
         (model.pod.containers[0].id, model.pod.containers[0].state) = (Some(id.into()), state);
-        let expected = is_due.then_some(sluice_rollout::restart::Due::Restart { request: "second" });
-        assert_eq!(sluice_rollout::restart::due(&model.observed()), expected, "{:?}", model.pod);
+        let expected = Stage::Restarting(if is_due { Restart::Requested } else { Restart::Queued });
+        assert_eq!(model.observed(0).stage(), expected, "{:?}", model.pod);
     }
 }
 
@@ -543,6 +510,6 @@ fn restart_is_completed_by_ready_containers_that_the_edit_did_not_find() {
         (main.id, main.ready, main.state) = (Some("present".into()), ready, State::Running(now));
         let expected =
             all_edited.map(|all_edited| Completed { request: "r", oldest_start: Some(now), all_edited });
-        assert_eq!(completed(&model.pod, &model.pod.sets[0]), expected, "{found:?} {ready}");
+        assert_eq!(completed(&model.observed(0)), expected, "{found:?} {ready}");
     }
 }

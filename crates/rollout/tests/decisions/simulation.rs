@@ -1,267 +1,325 @@
-//! Random edits, scaling, failures, commands, lost writes and stale views, with the promises checked at
-//! every step. A view is a past state of the pods, never older than the leader's previous view; a new
-//! leader lists afresh.
+//! Random edits, scaling, failures, refusals, commands, reboots, lost writes and stale views, with the promises
+//! checked at every step. A view is a past state of the pods, never older than the leader's previous view; a new
+//! leader lists afresh. `SLUICE_SEEDS` sets how many runs there are, and `SLUICE_SEED` traces one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::Reason;
-use sluice_api::pod_status::Phase;
-use sluice_api::revision::Id;
-use sluice_api::spec::Amount;
+use sluice_api::spec::{Amount, Effect};
+use sluice_rollout::Decision;
+use sluice_rollout::budget::DisruptionBudget;
+use sluice_rollout::notes::Notes;
 use sluice_rollout::pod::State;
-use sluice_rollout::{Decision, history};
 
-use crate::world::{ModelPod, World};
+use crate::model::{Bug, EditPolicy, Fault, Pods, Shape, World};
 
-type Pods = BTreeMap<String, ModelPod>;
+const SEEDS: u64 = 200;
+const STEPS: u32 = 400;
 
 struct Run {
     rng: Rng,
     world: World,
     /// States of the pods that the leader has yet to see. The first is the one that it saw last.
     backlog: Vec<Pods>,
-    /// A pass that has written its status and then stalled.
-    stalled: Option<(Decision, Pods)>,
+    /// The assignments of a pass that has written its status and then stalled.
+    stalled: Option<(usize, Decision, Pods)>,
     reasons: BTreeSet<&'static str>,
 }
 
-fn zone(pod: &ModelPod) -> Option<&String> {
-    pod.pod.labels.get("zone")
-}
-
-fn share(amount: &Amount, total: usize) -> usize {
-    (amount.of(total as u32).unwrap() as usize).min(total)
+fn strategy(rng: &mut Rng) -> Value {
+    let steps = [json!([]), json!([{"pods": 1, "bakeSeconds": 20}, {"pods": "50%", "manual": rng.bool()}])];
+    json!({
+        "maxUnavailable": rng.choice([json!(1), json!(1), json!(2), json!("30%")]),
+        "matchLabelKeys": ["zone"],
+        "minReadySeconds": rng.choice([0, 0, 5]),
+        "autoRollback": rng.u8(..4) > 0,
+        "steps": rng.choice(steps),
+    })
 }
 
 impl Run {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let steps = [
-            json!([]),
-            json!([]),
-            json!([{"pods": 1, "bakeSeconds": 20}, {"pods": "50%", "manual": rng.bool()}]),
-        ];
-        let strategy = json!({
-            "maxUnavailable": rng.choice([json!(1), json!(2), json!("30%")]),
-            "matchLabelKeys": ["zone"],
-            "minReadySeconds": rng.choice([0, 0, 5]),
-            "autoRollback": rng.u8(..4) > 0,
-            "steps": rng.choice(steps),
-        });
-        let mut world = World::new(rng.u32(1..12), strategy);
-        world.set.spec.revision_history_limit = 1;
-        for pod in world.pods.values_mut().filter(|_| rng.u8(..3) == 0) {
-            pod.pod.labels.insert("zone".into(), "z".into());
+        let [ordered, parallel] = [true, false].map(|ordered| Shape::StatefulSet { ordered });
+        let shape = rng
+            .choice([Shape::Bare, Shape::Deployment, Shape::Deployment, ordered, parallel, Shape::Custom])
+            .unwrap();
+        let restart = |method| json!({"type": "ReStart", "restart": {"method": method, "drainSeconds": 2}});
+        let mut effects =
+            vec![restart("InPlace"), json!({"type": rng.choice(["HotUpdate", "PostHook", "Signal"])})];
+        if shape != Shape::Bare {
+            effects.extend([restart("Evict"), restart("Evict")]);
         }
+        let sets = if !matches!(shape, Shape::Bare | Shape::Custom) && rng.u8(..5) == 0 {
+            vec![(json!({"type": "RollingUpdate"}), json!({"autoRollback": rng.bool()}))]
+        } else {
+            (0..rng.u8(1..3)).map(|_| (rng.choice(&effects).unwrap().clone(), strategy(&mut rng))).collect()
+        };
+        let mut world = World::with(shape, rng.u32(1..7), &sets);
+        world.sets.iter_mut().for_each(|set| set.object.spec.revision_history_limit = 1);
+        for pod in world.pods.values_mut() {
+            if shape == Shape::Bare && rng.u8(..3) == 0 {
+                pod.pod.labels.insert("zone".into(), "z".into());
+            }
+        }
+        if shape != Shape::Bare && rng.u8(..4) == 0 {
+            world.disruption_budgets = vec![DisruptionBudget {
+                name: "pdb".into(),
+                selector: Default::default(),
+                allowed: 1,
+                slack: 1,
+                needs_none: false,
+            }];
+        }
+        world.bug = bug;
         Self { rng, backlog: vec![world.pods.clone()], world, stalled: None, reasons: BTreeSet::new() }
     }
 
     fn step(&mut self) {
-        let Self { rng, world, .. } = self;
-        let name = rng.choice(world.pods.keys()).cloned();
-        let now = world.now;
-        match (rng.u8(..100), name) {
-            (0..3, _) => world.edit(rng.choice(["a", "b", "c", "d", "refused", "crash", "crash2"]).unwrap()),
-            (3..5, _) => {
-                let partitions =
-                    [Amount::Count(0), Amount::Count(0), Amount::Count(2), Amount::Percent("50%".into())];
-                world.set.spec.update_strategy.partition = rng.choice(partitions).unwrap();
-            }
-            (5..8, _) => {
-                let status = world.status();
-                let attempt = status.rollout.as_ref().unwrap().attempt;
-                let mut commands = Commands { attempt, ..Commands::default() };
-                match rng.u8(..7) {
-                    0 => commands.pause = true,
-                    1 => commands.abort = true,
-                    2 => commands.attempt += 1,
-                    3 => commands.promote = status.step.as_ref().map(|step| Promote::Through(step.number)),
-                    4 => {
-                        commands.rollback =
-                            world.history().iter().find(|s| s.fate.promotion.is_some()).map(|s| s.id)
-                    }
-                    _ => {}
-                }
-                world.command(commands);
-            }
-            (8..11, _) if world.pods.len() < 20 => {
-                for _ in 0..rng.u8(1..4) {
-                    world.create_pod(world.status().start_revision.unwrap());
-                }
-            }
-            (11..15, Some(name)) => drop(world.pods.remove(&name)),
-            (15..17, Some(name)) => {
-                world.pods.get_mut(&name).unwrap().set_health(State::Running(now), false, now)
-            }
-            (17..20, Some(name)) => world.pods.get_mut(&name).unwrap().connected = rng.u8(..3) > 0,
-            (20..28, _) => world.wait(rng.i64(1..20)),
-            (28..30, _) => self.collect(),
-            (30..33, _) => {
-                if let Some((decision, seen)) = self.stalled.take() {
-                    let late = Decision { fates: Vec::new(), lapsed_commands: Vec::new(), ..decision };
-                    world.carry_out(&late, &seen);
-                }
-            }
-            (33..35, _) => self.backlog.clear(),
-            (35..65, Some(name)) => world.run_agent(&name),
-            _ => self.pass(),
+        let set = self.rng.usize(..self.world.sets.len());
+        let name = self.rng.choice(self.world.pods.keys()).cloned();
+        match (self.rng.u8(..100), name) {
+            (0..6, _) => self.operate(set),
+            (6..11, Some(name)) => self.disturb(&name),
+            (11..14, _) => self.upset_the_cluster(set),
+            (14..26, _) => self.world.wait(self.rng.choice([1, 1, 2, 3, 8, 20]).unwrap()),
+            (26..38, _) => self.world.run_controller(),
+            (38..58, Some(name)) => self.world.run_pod(&name),
+            (58..68, _) => self.world.run_pods(),
+            _ => self.pass(set),
         }
         self.backlog.push(self.world.pods.clone());
     }
 
-    fn pass(&mut self) {
+    /// What a user does to a set.
+    fn operate(&mut self, index: usize) {
+        let (rng, set) = (&mut self.rng, &mut self.world.sets[index]);
+        let attempt = set.status().rollout.as_ref().unwrap().attempt;
+        let mut commands = Commands { attempt, ..Commands::default() };
+        let partition =
+            rng.choice([Amount::Count(0), Amount::Count(0), Amount::Count(1), Amount::Percent("50%".into())]);
+        let may_hold = set.object.spec.effect_policy.kind != Effect::RollingUpdate;
+        match rng.u8(..20) {
+            0..7 => return set.edit(rng.choice(["a", "b", "c", "d", "refused", "crash", "crash2"]).unwrap()),
+            7 => return set.content.remark = rng.u8(..3).to_string(),
+            8..10 => return set.content.password = rng.u32(..).to_string(),
+            10..13 if may_hold => return set.object.spec.update_strategy.partition = partition.unwrap(),
+            13 => {
+                return (set.is_invalid, set.object.spec.update_strategy.partition) =
+                    (true, Amount::Count(0));
+            }
+            14 => commands.pause = true,
+            15 => commands.abort = true,
+            16 => {
+                commands.attempt += 1;
+                // Whoever retries has written the lost pods off.
+                self.world.controller.lost.clear();
+            }
+            17 => commands.promote = set.status().step.as_ref().map(|step| Promote::Through(step.number)),
+            18 => {
+                commands.rollback =
+                    set.history().iter().find(|it| it.fate.promotion.is_some()).map(|it| it.id)
+            }
+            _ => {}
+        }
+        set.command(commands);
+    }
+
+    /// What happens to one pod.
+    fn disturb(&mut self, name: &str) {
+        let (rng, now) = (&mut self.rng, self.world.now);
+        let pod = self.world.pods.get_mut(name).unwrap();
+        let policies =
+            [EditPolicy::Refuses, EditPolicy::RefusesLate, EditPolicy::Undoes, EditPolicy::Conflicts];
+        match rng.u8(..14) {
+            0..2 => self.world.terminate(name),
+            2 if pod.pod.containers[0].started().is_some() => pod.set_health(State::Running(now), false, now),
+            3 => pod.connected = false,
+            4 if pod.pod.containers[0].id.is_none() => pod.fault = Some(Fault::Unschedulable),
+            4 => pod.fault = rng.choice([Fault::Standby, Fault::Crashes]),
+            5..7 => pod.reboot(now),
+            7 => pod.edits = rng.choice(policies).unwrap(),
+            _ => self.world.pods.values_mut().for_each(|pod| pod.connected = true),
+        }
+    }
+
+    fn upset_the_cluster(&mut self, set: usize) {
+        let Self { rng, world, .. } = self;
+        match rng.u8(..12) {
+            0 if world.controller.shape == Shape::Bare => drop(world.create_next_pod()),
+            0 if world.controller.shape != Shape::Custom => world.scale(rng.u32(0..7)),
+            1..4 => world.controller.is_refused = rng.bool(),
+            4 => world.api_fails = rng.u8(..3) == 0,
+            5 => world.hub_is_silent = rng.u8(..3) == 0,
+            6 => {
+                world.sets.iter_mut().for_each(|set| set.notes = Notes::default());
+                self.backlog.clear();
+            }
+            // The grace period lets the view catch up.
+            7..9 => {
+                world.collect(set);
+                (self.backlog, self.stalled) = (Vec::new(), None);
+            }
+            _ => {
+                world.api_fails = false;
+                if let Some((set, decision, seen)) = self.stalled.take() {
+                    world.carry_out(set, &decision, &seen);
+                }
+            }
+        }
+    }
+
+    fn pass(&mut self, set: usize) {
         let fresh = self.backlog.len() - 1;
         let seen = if self.rng.bool() { fresh } else { self.rng.usize(..=fresh) };
         self.backlog.drain(..seen);
         let view = self.backlog[0].clone();
-        let before = self.world.status().reservations.clone();
-        let (start, current) = (self.world.status().start_revision, self.world.status().current_revision);
-        let decision = self.world.decide(&view);
-        self.reasons.insert(self.world.reason().as_str());
-
-        let update = decision.status.update_revision;
-        if decision.status.start_revision == update
-            && start != update
-            && self.world.set.spec.update_strategy.partition != Amount::Count(0)
-        {
-            assert_eq!(current, update, "P2: new pods start on a revision that the partition holds");
+        let decision = self.world.decide(set, &view);
+        self.reasons.insert(self.world.sets[set].reason().as_str());
+        if self.rng.u8(..6) == 0 {
+            let Decision { status, assignments, .. } = decision;
+            self.stalled = Some((set, Decision { status, assignments, ..Decision::default() }, view));
+            return;
         }
-        let new: Vec<_> = decision.status.reservations.iter().filter(|new| !before.contains(new)).collect();
-        for reservation in &new {
-            self.check_move(&view, &view[&reservation.pod], reservation.revision);
+        let before = self.world.evictions;
+        self.world.carry_out(set, &decision, &view);
+        // The leader reads an evicted pod back, and watches keep their order.
+        if self.world.evictions > before {
+            self.backlog.clear();
         }
-        let confirmed = |pod: &&ModelPod| {
-            pod.phase() == Some(Phase::Accepted) && Some(pod.revision()) == update && pod.pod.ready
-        };
-        assert!(decision.status.updated_replicas as usize <= view.values().filter(confirmed).count(), "P3");
-
-        if self.rng.u8(..5) == 0 {
-            self.stalled = Some((decision, view));
-        } else {
-            self.world.carry_out(&decision, &view);
+        if seen == fresh && self.rng.u8(..6) == 0 {
+            self.world.check_timer(set);
         }
     }
 
-    /// P2. What Sluice itself has done counts as it really is, however stale the view. Failures and scaling
-    /// count as far as the leader can know of them.
-    fn check_move(&self, view: &Pods, moved: &ModelPod, to: Id) {
-        let (status, strategy) = (self.world.status(), &self.world.set.spec.update_strategy);
-        let group: Vec<_> = view.values().filter(|pod| zone(pod) == zone(moved)).collect();
-        let real = |pod: &ModelPod| self.world.pods.get(&pod.pod.name);
-        let reserved = |pod: &ModelPod| {
-            let outstanding =
-                |number| real(pod).is_none_or(|real| real.membership().assignment.number < number);
-            status.reservations.iter().find(|r| r.pod == pod.pod.name && outstanding(r.number))
-        };
-        let is_out = |pod: &ModelPod| {
-            !pod.pod.ready
-                || pod.phase() == Some(Phase::Refused)
-                || real(pod).is_some_and(ModelPod::in_flight)
-        };
-        let recent =
-            |since| self.world.now.duration_since(since).as_secs() < strategy.min_ready_seconds.into();
-        let was_available = !is_out(moved)
-            && !moved.in_flight()
-            && status
-                .reservations
-                .iter()
-                .any(|r| r.pod == moved.pod.name && r.number == moved.membership().assignment.number + 1)
-            && !recent(moved.pod.ready_changed)
-            && !moved.report.as_ref().and_then(|report| report.since).is_some_and(recent);
-        if was_available {
-            let out = group.iter().filter(|pod| is_out(pod) || reserved(pod).is_some()).count();
-            assert!(
-                out <= share(&strategy.max_unavailable, group.len()),
-                "P2: {out} of {} are unavailable",
-                group.len()
-            );
+    /// Lets everybody take turns until nothing has been moved for longer than any timer runs.
+    fn run_fairly(&mut self) -> Result<(), String> {
+        let (world, mut quiet) = (&mut self.world, 0);
+        for _ in 0..600 {
+            if !world.violations.is_empty() {
+                break;
+            }
+            let before = (world.evictions, world.assignments);
+            world.round(if quiet < 8 { 2 } else { 10 });
+            world.trace();
+            quiet = if (world.evictions, world.assignments) == before { quiet + 1 } else { 0 };
+            self.reasons.extend(world.sets.iter().map(|set| set.reason().as_str()));
+            if quiet >= 16
+                && (quiet >= 60 || world.sets.iter().all(|set| set.reason() != Reason::Progressing))
+            {
+                return Ok(());
+            }
         }
-        let had_it = real(moved).is_some_and(|real| real.revision() == to) || moved.revision() == to;
-        if Some(to) != status.current_revision && !had_it {
-            assert_eq!(
-                (Some(to), &status.failure),
-                (status.update_revision, &None),
-                "P2: only the live target is given"
-            );
-            let has_it = |pod: &&&ModelPod| {
-                reserved(pod).map(|r| r.revision).or(real(pod).map(ModelPod::revision)) == Some(to)
-            };
-            let step = status.step.as_ref().and_then(|step| strategy.steps.get(step.number as usize - 1));
-            let allowed = (group.len() - share(&strategy.partition, group.len()))
-                .min(step.map_or(usize::MAX, |step| share(&step.pods, group.len())));
-            assert!(
-                group.iter().filter(has_it).count() <= allowed,
-                "P2: more than {allowed} have the update"
-            );
-        }
+        Err(format!("a fair run does not end, after {} evictions", world.evictions))
     }
 
-    /// P7. The grace period lets the view catch up.
-    fn collect(&mut self) {
+    /// P4. Whatever state the pods are in, a good revision reaches them all once the cluster is in order.
+    fn repair(&mut self) -> Result<(), String> {
         let world = &mut self.world;
-        let by_pods =
-            world.pods.values().flat_map(|pod| history::used_by(&pod.pod, "web", pod.report.as_ref()));
-        let in_use = by_pods.chain(history::named_in(world.status())).collect();
-        let surplus = world.history().surplus(&in_use, world.set.spec.revision_history_limit);
-        world.revisions.retain(|id, _| !surplus.contains(id));
-        let status = world.status();
-        let needed = (world.pods.values().flat_map(|pod| [pod.revision(), pod.membership().injected.start]))
-            .chain(
-                [status.current_revision, status.update_revision, status.start_revision]
-                    .into_iter()
-                    .flatten(),
-            )
-            .chain(status.reservations.iter().map(|reservation| reservation.revision));
-        needed.for_each(|id| assert!(world.revisions.contains_key(&id), "P7: {id} was removed"));
-        assert!(world.revisions.len() <= BTreeSet::len(&in_use) + 1);
-        (self.backlog, self.stalled) = (Vec::new(), None);
+        (world.controller.is_refused, world.hub_is_silent) = (false, false);
+        world.pods.values_mut().for_each(|pod| (pod.fault, pod.edits) = (None, EditPolicy::Allows));
+        // First a canary on all pods but one, in which the sets cannot keep out of each other's way.
+        for set in &mut world.sets {
+            let may_hold = set.object.spec.effect_policy.kind != Effect::RollingUpdate;
+            set.object.spec.update_strategy.partition = Amount::Count(may_hold.into());
+            set.object.spec.update_strategy.steps.clear();
+            set.edit("canary");
+        }
+        self.run_fairly()?;
+        for set in &mut self.world.sets {
+            set.object.spec.update_strategy.partition = Amount::Count(0);
+            set.edit("good");
+        }
+        self.run_fairly()?;
+        let world = &self.world;
+        let is_whole = world.controller.shape == Shape::Bare || world.absent() == 0;
+        for (index, set) in world.sets.iter().enumerate() {
+            let is_done = world
+                .pods
+                .values()
+                .all(|pod| pod.pod.ready && *set.content_of(pod.loaded[index]) == set.content);
+            if !(is_whole && is_done && (set.reason() == Reason::RolledOut || world.pods.is_empty())) {
+                return Err(format!("P4: {} stays {}: {}", set.name(), set.reason(), set.message()));
+            }
+        }
+        Ok(())
     }
 
-    /// P4. Whatever state the pods are in, a good revision reaches them all.
-    fn repair(&mut self) {
-        let world = &mut self.world;
-        world.pods.values_mut().for_each(|pod| pod.connected = true);
-        world.set.spec.update_strategy.partition = Amount::Count(0);
-        world.set.spec.update_strategy.steps.clear();
-        world.edit("good");
-        for _ in 0..50 {
-            world.settle();
-            world.wait(5);
+    fn check(&self) -> Result<(), String> {
+        self.world.violations.first().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The first promise that is broken.
+    fn play(&mut self) -> Result<(), String> {
+        for _ in 0..STEPS {
+            self.step();
+            self.world.trace();
+            self.check()?;
         }
-        assert_eq!(world.reason(), Reason::RolledOut, "P4: {}", world.versions());
-        assert!(
-            world.pods.values().all(|pod| world.version(pod.revision()) == "good" && pod.pod.ready),
-            "P4"
-        );
+        self.world.api_fails = false;
+        self.world.pods.values_mut().for_each(|pod| pod.connected = true);
+        let outcome = self.run_fairly().and_then(|()| self.repair());
+        self.check().and(outcome)
     }
 }
 
 #[test]
 fn promises_hold_through_random_histories() {
-    let seeds = std::env::var("SLUICE_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
-    let mut reasons = BTreeSet::new();
-    for seed in 0..seeds {
-        let run = std::panic::catch_unwind(|| {
-            let mut run = Run::new(seed);
-            (0..400).for_each(|_| run.step());
-            run.repair();
-            run.reasons
-        });
-        reasons.extend(run.unwrap_or_else(|_| panic!("seed {seed} breaks a promise")));
+    let number = |name| std::env::var(name).ok().map(|number| number.parse().unwrap());
+    let seeds =
+        number("SLUICE_SEED").map_or(0..number("SLUICE_SEEDS").unwrap_or(SEEDS), |seed| seed..seed + 1);
+    let (mut reasons, mut broken) = (BTreeSet::new(), Vec::new());
+    for seed in seeds {
+        let mut run = Run::new(seed, None);
+        broken.extend(run.play().err().map(|violation| format!("seed {seed}: {violation}")));
+        reasons.extend(run.reasons);
     }
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
+    if number("SLUICE_SEED").is_some() {
+        return;
+    }
+    use Reason::*;
     let expected = [
-        "Aborted",
-        "AwaitingPromotion",
-        "Baking",
-        "CrashLooping",
-        "PartitionHeld",
-        "Paused",
-        "Refused",
-        "RolledBack",
-        "Unhealthy",
+        Aborted,
+        AwaitingPromotion,
+        Baking,
+        CrashLooping,
+        InvalidFile,
+        PartitionHeld,
+        Paused,
+        PodCannotMove,
+        PodNotReplaced,
+        Refused,
+        RolledBack,
+        Unhealthy,
+        WaitingForDisruptionBudget,
     ];
-    assert!(reasons.is_superset(&expected.into()), "the histories reach only {reasons:?}");
+    assert!(
+        expected.iter().all(|reason| reasons.contains(reason.as_str())),
+        "the histories reach only {reasons:?}"
+    );
+}
+
+#[test]
+fn planted_bugs_are_found() {
+    let cases = [
+        (Bug::EndlessEviction, "a fair run does not end"),
+        (Bug::StalledEdit, "not the live target"),
+        (Bug::ForgottenPod, "pods are lost"),
+        (Bug::DrainAfterReboot, "from before its reboot"),
+        (Bug::SpentClaim, "the place that it is due"),
+        (Bug::AbsenceIgnored, "pods are out"),
+        (Bug::NoTimer, "timer: "),
+    ];
+    for (bug, expected) in cases {
+        let is_found = |seed: &u64| {
+            Run::new(*seed, Some(bug)).play().is_err_and(|violation| violation.contains(expected))
+        };
+        let seed = (0..SEEDS).find(is_found);
+        println!("{bug:?} is found by seed {seed:?}");
+        assert!(seed.is_some(), "{bug:?} is not found");
+    }
 }

@@ -27,8 +27,10 @@ pub fn in_pod(pod: &Pod, mounts: &Mounts) -> Vec<String> {
                 .attachments
                 .iter()
                 .any(|it| it.container == name && same_path(it.path, &own.mount_path));
-            let volume = pod.spec.volumes.iter().flatten().find(|volume| !taken && volume.name == own.name);
-            let parts = volume.and_then(Original::read).into_iter().flat_map(|original| original.parts);
+            if taken {
+                continue;
+            }
+            let parts = Original::behind(pod, own).into_iter().flat_map(|original| original.parts);
             warnings.extend(parts.filter(|part| set.reads(&part.source)).map(|part| {
                 format!(
                     "container {name} mounts {} at {}, where edits arrive unpaced: list that path in \
@@ -54,7 +56,7 @@ pub fn in_annotations(annotations: Option<&Labels>) -> impl Iterator<Item = Stri
     })
 }
 
-fn environment_sources(container: &Container) -> impl Iterator<Item = SourceRef> {
+pub fn environment_sources(container: &Container) -> impl Iterator<Item = SourceRef> {
     let whole = container.env_from.iter().flatten().filter_map(source_of_all);
     whole.chain(container.env.iter().flatten().filter_map(source_of_one))
 }

@@ -18,11 +18,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Container, ResourceRequirements};
+use sluice_api::limits;
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Id, Manifest, SourceRef};
-use sluice_api::spec::Effect;
+use sluice_api::spec::{Delivery, Effect, Origin};
 
-use self::mounts::{Mounts, Standing};
+use self::mounts::{Inclusion, Mounts, same_path};
 use self::patch::Patch;
 use self::plan::Plan;
 use crate::pod::model::Pod;
@@ -107,10 +108,19 @@ pub enum Error {
     TwoUsers { first: String, second: String },
     #[error("the agent runs only on Linux: use the effect RollingUpdate for Windows pods")]
     Windows,
+    #[error(
+        "with Sluice's record of its mounts, the pod's annotations have {0} bytes, and the limit is {limit}: \
+         list fewer files in the containers[].files of its ConfigMapSets, or fewer items in its volumes",
+        limit = limits::ANNOTATION_BYTES
+    )]
+    Annotations(usize),
 }
 
 pub fn needs_agent(pod: &Pod, set: &Set) -> bool {
-    set.spec.effect_policy.kind != Effect::RollingUpdate && !pod.runs_to_completion()
+    match set.delivery() {
+        Delivery::Agent => !pod.runs_to_completion(),
+        Delivery::Kubelet => false,
+    }
 }
 
 pub fn inject(mut pod: Pod, inputs: &Inputs) -> Result<Allowed, Error> {
@@ -129,6 +139,10 @@ pub fn inject(mut pod: Pod, inputs: &Inputs) -> Result<Allowed, Error> {
     }
     let warnings = std::mem::take(&mut plan.warnings);
     plan.apply(&mut pod, &mut patch, inputs);
+    let bytes = pod.metadata.annotations.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
+    if bytes > limits::ANNOTATION_BYTES {
+        return Err(Error::Annotations(bytes));
+    }
     Ok(Allowed { patch: patch.finish(), warnings })
 }
 
@@ -142,14 +156,28 @@ pub fn disown(mut pod: Pod) -> Option<Vec<u8>> {
     patch.finish()
 }
 
+/// Whether a mount that the set takes over shows a source of which `update` has files and `start` has none.
+pub fn mounts_new_source(pod: &Pod, set: &Set, start: &Manifest, update: &Manifest) -> bool {
+    let has = |manifest: &Manifest, source: &SourceRef| {
+        manifest.files.iter().any(|file| file.source.as_ref() == Some(source))
+    };
+    let taken_over = set.spec.containers.iter().filter_map(|mount| {
+        let (container, path) = (pod.listed(mount)?, mount.mount_path.as_ref()?);
+        let own = container.volume_mounts.iter().flatten().find(|own| same_path(&own.mount_path, path))?;
+        takeover::Original::behind(pod, own)
+    });
+    taken_over.flat_map(|it| it.parts).any(|part| has(update, &part.source) && !has(start, &part.source))
+}
+
 /// What a set would run into in pods made from `template`, as far as that is known without a revision.
 pub fn foresee(template: &Pod, set: &Set) -> Result<Vec<String>, Error> {
-    let by_selector = set.spec.data_from.iter().any(|source| source.config_map_selector.is_some());
-    let standing = |source: &SourceRef| {
+    let by_selector =
+        set.spec.data_from.iter().any(|source| matches!(source.origin(), Some(Origin::Selector(_))));
+    let inclusion = |source: &SourceRef| {
         let may_be_selected = by_selector && source.kind == sluice_api::revision::SourceKind::ConfigMap;
-        if set.reads(source) || may_be_selected { Standing::Included } else { Standing::Foreign }
+        if set.reads(source) || may_be_selected { Inclusion::Included } else { Inclusion::Foreign }
     };
-    let mounts = Mounts::plan(template, set, &[], standing)?;
+    let mounts = Mounts::plan(template, set, None, &[], inclusion)?;
     security::for_signals(template, [set].into_iter())?;
     Ok(bypass::in_pod(template, &mounts))
 }

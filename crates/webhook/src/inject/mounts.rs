@@ -2,13 +2,14 @@
 //! where. Paths may not overlap, except that a mount of the set's own sources at the same path is taken over.
 
 use k8s_openapi::api::core::v1::{Container, VolumeMount};
+use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::SourceRef;
-use sluice_api::spec::{Effect, Mount};
+use sluice_api::spec::Mount;
 use sluice_api::view::{View, is_within};
 use sluice_proto::layout::Modes;
 
 use super::takeover::{self, Original};
-use super::{Error, needs_agent};
+use super::{Choice, Error, needs_agent};
 use crate::pod::model::Pod;
 use crate::sets::Set;
 
@@ -35,11 +36,14 @@ pub struct Mounts<'a> {
     /// The containers that get variables, and of which files.
     pub environments: Vec<(&'a Container, &'a [String])>,
     pub warnings: Vec<String>,
+    /// A mount was left out, as its file is not in the revision that the pod starts on.
+    pub is_incomplete: bool,
+    start: Option<&'a Choice>,
 }
 
-/// How a ConfigMap or Secret stands to the revision that a pod starts on.
+/// Whether a ConfigMap or Secret is part of the revision that a pod starts on.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum Inclusion {
     Foreign,
     Included,
     /// It is a source of the set, but only of a later revision.
@@ -47,12 +51,13 @@ pub enum Standing {
 }
 
 impl<'a> Mounts<'a> {
-    /// `earlier` are the mounts of the pod's other sets.
+    /// `earlier` are the mounts of the pod's other sets, and `start` is the pod's revision if it has one.
     pub fn plan(
         pod: &'a Pod,
         set: &'a Set,
+        start: Option<&'a Choice>,
         earlier: &[Mounts],
-        standing: impl Fn(&SourceRef) -> Standing,
+        inclusion: impl Fn(&SourceRef) -> Inclusion,
     ) -> Result<Self, Error> {
         let mut mounts = Self {
             set,
@@ -60,6 +65,8 @@ impl<'a> Mounts<'a> {
             attachments: Vec::new(),
             environments: Vec::new(),
             warnings: Vec::new(),
+            is_incomplete: false,
+            start,
         };
         for (index, mount) in set.spec.containers.iter().enumerate() {
             let Some(container) = pod.listed(mount) else {
@@ -74,7 +81,7 @@ impl<'a> Mounts<'a> {
             }
             if let Some(path) = &mount.mount_path {
                 mounts.check_against_sets(earlier, container, path)?;
-                mounts.attach(pod, container, mount, path, &standing)?;
+                mounts.attach(pod, container, mount, path, &inclusion)?;
             }
         }
         Ok(mounts)
@@ -117,15 +124,14 @@ impl<'a> Mounts<'a> {
         container: &'a Container,
         mount: &'a Mount,
         path: &'a str,
-        standing: impl Fn(&SourceRef) -> Standing,
+        inclusion: impl Fn(&SourceRef) -> Inclusion,
     ) -> Result<(), Error> {
         let mut taken: Option<(&VolumeMount, Original)> = None;
         for own in container.volume_mounts.iter().flatten().filter(|own| overlap(&own.mount_path, path)) {
-            let volume = pod.spec.volumes.iter().flatten().find(|volume| volume.name == own.name);
-            let original = volume.and_then(Original::read).filter(|original| {
+            let original = Original::behind(pod, own).filter(|original| {
                 same_path(&own.mount_path, path)
                     && (mount.sub_path.is_none() || is_partial(own))
-                    && original.parts.iter().all(|part| standing(&part.source) != Standing::Foreign)
+                    && original.parts.iter().all(|part| inclusion(&part.source) != Inclusion::Foreign)
             });
             let clash =
                 || self.clash(container, path, format!("the pod's volume {}", own.name), &own.mount_path);
@@ -134,7 +140,7 @@ impl<'a> Mounts<'a> {
 
         let partial = taken.as_ref().map_or(mount.sub_path.is_some(), |(own, _)| is_partial(own));
         let effect = self.set.spec.effect_policy.kind;
-        if partial && effect != Effect::ReStart && needs_agent(pod, self.set) {
+        if partial && !self.set.activation().restarts() && needs_agent(pod, self.set) {
             let (set, container) = (self.set.name.clone(), container.name.clone());
             return Err(Error::SubPath { set, container, path: path.to_owned(), effect });
         }
@@ -148,7 +154,7 @@ impl<'a> Mounts<'a> {
             ),
             Some((own, original)) => {
                 let mut needed = original.parts.iter().filter(|part| !part.optional);
-                if let Some(part) = needed.find(|part| standing(&part.source) == Standing::Upcoming) {
+                if let Some(part) = needed.find(|part| inclusion(&part.source) == Inclusion::Upcoming) {
                     self.warn(format!(
                         "{path} in container {} is not taken over, as the pod starts on a revision with no \
                          file of {}",
@@ -169,6 +175,12 @@ impl<'a> Mounts<'a> {
             .view
             .required
             .extend(sub_path.map(|it| it.trim_start_matches("./").to_owned()).filter(|it| it != "."));
+        if let Some(file) = self.later_file(pod, &directory) {
+            let name = &container.name;
+            self.warn(format!("{path} in container {name} is left as it is, as the pod starts on a revision without {file:?}"));
+            self.is_incomplete = true;
+            return Ok(());
+        }
         let directory = self.share(directory);
         self.attachments.push(Attachment {
             container: &container.name,
@@ -178,6 +190,17 @@ impl<'a> Mounts<'a> {
             directory,
         });
         Ok(())
+    }
+
+    /// A file that the mount needs and only another revision can have. The pod starts without Sluice's mount, since
+    /// that revision may never become current. A pod that would then have no file at all waits instead if it is a
+    /// Job's, or if the set has found that no such revision can be made, as when the name is mistyped.
+    fn later_file(&self, pod: &Pod, directory: &Directory) -> Option<String> {
+        let (start, status) = (self.start?, &self.set.status);
+        let is_behind = status.update_revision != Some(start.id) || status.is(Kind::Stalled);
+        let must_wait = pod.runs_to_completion() || status.reason(Kind::Stalled) == Some(Reason::FileMissing);
+        let may_start_without = is_behind && (directory.replaces.is_some() || !must_wait);
+        if may_start_without { directory.view.missing(&start.manifest).map(Into::into) } else { None }
     }
 
     /// Mounts that show the same files share one directory, and so one copy in memory.

@@ -1,8 +1,10 @@
 //! Writes a JSON Patch while making the same changes to the decoded pod, so that each operation's path is
-//! right for the object as the operations before it leave it.
+//! right for the object as the operations before it leave it. The patch cannot be a diff of two decoded pods:
+//! that goes by position, so the fields that this version does not know would end up in another container.
 
 use std::fmt::{self, Display};
 
+use json_patch::jsonptr::Token;
 use k8s_openapi::api::core::v1::{Container, PodSpec, VolumeMount};
 use serde::Serialize;
 use sluice_api::Labels;
@@ -27,6 +29,8 @@ pub fn containers(spec: &mut PodSpec) -> impl Iterator<Item = (Place, &mut Conta
     init.chain(spec.containers.iter_mut().enumerate().map(|(i, it)| (Place("containers", i), it)))
 }
 
+/// It borrows its value. `json_patch::PatchOperation` needs each as a tree of `Value`s, and building those
+/// makes an admission more than a tenth slower.
 #[derive(Serialize)]
 struct Operation<'a, T> {
     op: &'static str,
@@ -119,7 +123,7 @@ impl Patch {
     pub fn put(&mut self, path: &str, map: &mut Option<Labels>, key: String, value: String) {
         match map {
             Some(map) if map.get(&key) == Some(&value) => return,
-            Some(_) => self.write("add", format_args!("{path}/{}", escape(&key)), Some(&value)),
+            Some(_) => self.write("add", format_args!("{path}/{}", Token::new(&key).encoded()), Some(&value)),
             None => {
                 self.write("add", format_args!("{path}"), Some(Labels::from([(key.clone(), value.clone())])))
             }
@@ -130,7 +134,7 @@ impl Patch {
     pub fn remove_keys(&mut self, path: &str, map: &mut Option<Labels>, unwanted: impl Fn(&str) -> bool) {
         let Some(map) = map else { return };
         for (key, _) in map.extract_if(.., |key, _| unwanted(key)) {
-            self.write("remove", format_args!("{path}/{}", escape(&key)), None::<()>);
+            self.write("remove", format_args!("{path}/{}", Token::new(&key).encoded()), None::<()>);
         }
     }
 
@@ -141,8 +145,4 @@ impl Patch {
             self.0
         })
     }
-}
-
-fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }

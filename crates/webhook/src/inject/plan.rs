@@ -5,14 +5,14 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::{HostAlias, LocalObjectReference, Volume, VolumeMount};
+use sluice_api::json;
 use sluice_api::names;
 use sluice_api::pod::{Injected, Injection};
 use sluice_api::revision::SourceRef;
 use sluice_proto::layout::{self, Modes};
-use sluice_rollout::json;
 
 use super::environment::Environment;
-use super::mounts::{Mounts, Standing, same_path};
+use super::mounts::{Inclusion, Mounts, same_path};
 use super::patch::{self, Patch};
 use super::sidecars::{Needs, Sidecars, text};
 use super::{Choice, Error, Inputs, bypass, needs_agent, undo, volumes};
@@ -36,7 +36,9 @@ impl Plan {
     pub fn new(pod: &Pod, inputs: &Inputs) -> Result<Self, Error> {
         let mut laid = Vec::new();
         for choice in inputs.choices {
-            laid.push(Mounts::plan(pod, &choice.set, &laid, |source| standing(choice, source))?);
+            laid.push(Mounts::plan(pod, &choice.set, Some(choice), &laid, |source| {
+                inclusion(choice, source)
+            })?);
         }
         let (mut plan, mut needs) = (Self::default(), Needs::default());
         for (choice, mounts) in inputs.choices.iter().zip(&laid) {
@@ -112,6 +114,8 @@ impl Plan {
             start: choice.id,
             containers,
             views: mounts.directories.iter().map(|directory| directory.view.clone()).collect(),
+            // No spec has this shape, so the set lists the pod as one to restart.
+            shape: if mounts.is_incomplete { String::new() } else { set.record.shape.clone() },
             ..set.record.clone()
         });
         Ok(())
@@ -196,18 +200,18 @@ impl Plan {
     }
 }
 
-fn standing(choice: &Choice, source: &SourceRef) -> Standing {
+fn inclusion(choice: &Choice, source: &SourceRef) -> Inclusion {
     if choice.manifest.files.iter().any(|file| file.source.as_ref() == Some(source)) {
-        Standing::Included
+        Inclusion::Included
     } else if !choice.set.reads(source) {
-        Standing::Foreign
+        Inclusion::Foreign
     } else if choice.set.status.update_revision == Some(choice.id)
         && choice.set.status.sources.iter().any(|seen| (seen.kind, &seen.name) == (source.kind, &source.name))
     {
         // The source is empty.
-        Standing::Included
+        Inclusion::Included
     } else {
-        Standing::Upcoming
+        Inclusion::Upcoming
     }
 }
 

@@ -2,7 +2,7 @@
 //! files, and with `Signal` that is the user of the process to be signalled.
 
 use k8s_openapi::api::core::v1::{Capabilities, Container, SeccompProfile, SecurityContext};
-use sluice_api::spec::Effect;
+use sluice_api::spec::Activation;
 
 use super::Error;
 use crate::pod::model::Pod;
@@ -23,7 +23,7 @@ pub enum User {
 /// The user that the `Signal` sets among `sets` call for, if there are any.
 pub fn for_signals<'a>(pod: &Pod, sets: impl Iterator<Item = &'a Set>) -> Result<Option<User>, Error> {
     let mut chosen: Option<(&Set, User)> = None;
-    for set in sets.filter(|set| set.spec.effect_policy.kind == Effect::Signal) {
+    for set in sets.filter(|set| set.activation() == Activation::Signal) {
         if pod.spec.host_pid == Some(true) {
             return Err(Error::HostPid { set: set.name.clone() });
         }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use sluice_api::names;
-use sluice_api::spec::Effect;
+use sluice_api::spec::Activation;
 use sluice_proto::layout::{self, Layout};
 
 use super::mounts::Mounts;
@@ -69,7 +69,7 @@ impl Sidecars {
             );
         }
         let user = signalled.unwrap_or_else(|| security::for_agent(pod, &agent));
-        let restarts = sets().any(|set| set.spec.effect_policy.kind == Effect::ReStart);
+        let restarts = sets().any(|set| set.activation() == Activation::Restart);
         let ready_port = (restarts && pod.spec.host_network != Some(true)).then(|| free_port(pod, &agent));
         let layout = Layout { hub: settings.hub.clone(), ready_port, sets: needs.sets };
         let layout = EnvVar {
@@ -86,15 +86,13 @@ impl Sidecars {
 
         // Another image serves as the seed too, unless it needs a command, which may do anything.
         let plain = !completes && agent.command.is_none() && agent.args.is_none();
+        let (image, pull_policy) =
+            if plain { (agent.image.clone(), agent.image_pull_policy.clone()) } else { (None, None) };
         let seed_user = if user == User::Signaller { User::Id(0) } else { user };
         let seed = Container {
             name: names::SEED_CONTAINER.into(),
-            image: agent.image.clone().filter(|_| plain).or_else(|| Some(settings.image.clone())),
-            image_pull_policy: agent
-                .image_pull_policy
-                .clone()
-                .filter(|_| plain)
-                .or_else(|| Some(settings.pull_policy.clone())),
+            image: image.or_else(|| Some(settings.image.clone())),
+            image_pull_policy: pull_policy.or_else(|| Some(settings.pull_policy.clone())),
             args: Some(vec!["seed".into()]),
             env: Some(vec![layout.clone()]),
             volume_mounts: Some(needs.seeds.into_iter().chain(shared.iter().cloned()).collect()),

@@ -1,7 +1,7 @@
 //! Reads a pod's own ConfigMap, Secret or projected volume as a view, so that Sluice can serve the same
 //! files in its place. The volume stays in the pod; the kubelet ignores one that no container mounts.
 
-use k8s_openapi::api::core::v1::{Container, KeyToPath, Volume};
+use k8s_openapi::api::core::v1::{Container, KeyToPath, VolumeMount};
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::Item;
 use sluice_api::view::{TakenOver, View};
@@ -22,8 +22,9 @@ pub struct Original<'a> {
 }
 
 impl<'a> Original<'a> {
-    /// `None` if the volume has anything but ConfigMaps and Secrets.
-    pub fn read(volume: &'a Volume) -> Option<Self> {
+    /// The volume behind one of the pod's own mounts. `None` if it has anything but ConfigMaps and Secrets.
+    pub fn behind(pod: &'a Pod, mount: &VolumeMount) -> Option<Self> {
+        let volume = pod.spec.volumes.iter().flatten().find(|volume| volume.name == mount.name)?;
         let part = |kind, name: &String, optional: Option<bool>, items: &'a Option<Vec<KeyToPath>>| Part {
             source: SourceRef { kind, name: name.clone() },
             optional: optional == Some(true),

@@ -7,21 +7,18 @@ use sluice_api::pod::Injection;
 use sluice_api::revision::SourceRef;
 use sluice_proto::layout;
 
-use super::bypass::{source_of_all, source_of_one};
+use super::bypass::{environment_sources, source_of_all, source_of_one};
 use super::patch::{self, Patch};
 use super::volumes;
 use crate::pod::model::Pod;
 
 /// Whether the pod's spec, as opposed to its metadata, shows an injection.
 pub fn is_injected(pod: &Pod) -> bool {
-    pod.spec.volumes.iter().flatten().any(|volume| volumes::is_ours(&volume.name)) || {
-        let started = started(pod);
-        let mut sources = pod.containers().filter(|_| !started.is_empty()).flat_map(|container| {
-            let all = container.env_from.iter().flatten().filter_map(source_of_all);
-            all.chain(container.env.iter().flatten().filter_map(source_of_one))
-        });
-        sources.any(|source| started.contains(&source.name))
+    if pod.spec.volumes.iter().flatten().any(|volume| volumes::is_ours(&volume.name)) {
+        return true;
     }
+    let started = started(pod);
+    !started.is_empty() && pod.containers().flat_map(environment_sources).any(|it| started.contains(&it.name))
 }
 
 /// The names of the revisions that the pod's annotation says it started on.

@@ -13,18 +13,18 @@ use kube::Api;
 use kube::core::DeserializeGuard;
 use sluice_api::pod::requirements;
 use sluice_api::{ConfigMapSet, limits, names};
-use sluice_rollout::check;
+use sluice_revision::check;
 
 use self::model::Pod;
 use crate::Webhook;
 use crate::inject::{self, Choice, Inputs};
-use crate::review::{Allowed, Operation, Refusal, Request, Verdict};
+use crate::review::{Allowed, Operation, Refusal, Request, Ruling};
 use crate::sets::Set;
 
 const RESOLVE_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Webhook {
-    pub(crate) async fn admit_pod(&self, request: Request<Pod>) -> Verdict {
+    pub(crate) async fn admit_pod(&self, request: Request<Pod>) -> Ruling {
         let (Operation::Create, Some(pod)) = (request.operation, request.object) else {
             return Ok(Allowed::default());
         };

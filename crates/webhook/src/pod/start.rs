@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use sluice_api::condition::Kind;
 use sluice_api::pod::{Assignment, pin};
 use sluice_api::revision::{Id, Manifest};
-use sluice_api::spec::Effect;
+use sluice_api::spec::Delivery;
 use sluice_api::{ConfigMapSetStatus, names};
 use sluice_proto::v1::LookupRequest;
 use tokio::time::{Instant, timeout};
@@ -21,8 +21,9 @@ use crate::review::Refusal;
 use crate::sets::Set;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
-/// When the cache's answer could cost the pod a second eviction, the hub is worth waiting for.
-const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(3);
+/// When the cache's answer could stall the rollout, the hub is worth waiting for. It may itself wait for
+/// another pod's claim to lapse.
+const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a pod waits for a set that was applied with it. In a namespace's first moments with a set,
 /// the API server admits the pod unchanged after 2 s.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -51,10 +52,9 @@ impl Webhook {
         let deadline = Instant::now() + PATIENCE;
         let pinned = pin(&pod.metadata, &set.name);
         loop {
-            if let Some(choice) =
-                self.choose(&Question { namespace, pod, set: &set, version: pinned, dry_run }).await?
-            {
-                return Ok(choice);
+            let question = Question { namespace, pod, set: &set, version: pinned, dry_run };
+            if let Some(choice) = self.choose(&question).await? {
+                return self.follow_rename(&question, choice).await;
             }
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
@@ -81,9 +81,7 @@ impl Webhook {
         }
         let cached = from_status(&set.status, version, inject::needs_agent(pod, set));
         let (id, assignment) = match self.ask_hub(question, cached).await {
-            Answer::Start(id, replaces) => {
-                (Some(id), replaces.map(|uid| Assignment::replacing(uid, Timestamp::now())))
-            }
+            Answer::Start(id, replaces) => (Some(id), replaces),
             Answer::NoSuchVersion => (None, None),
             Answer::Unknown => (cached, None),
         };
@@ -91,26 +89,52 @@ impl Webhook {
         Ok(self.manifest(question, id).await?.map(|manifest| choice(id, manifest, assignment)))
     }
 
+    /// After a source is renamed no running pod can try the update, and it alone fits a pod that has the new name.
+    async fn follow_rename(&self, question: &Question<'_>, choice: Choice) -> Result<Choice, Refusal> {
+        let &Question { pod, set, .. } = question;
+        let ConfigMapSetStatus { update_revision, failed_revision, .. } = set.status;
+        let mut sources = choice.manifest.files.iter().filter_map(|file| file.source.as_ref());
+        if let Some(id) = update_revision.filter(|update| *update != choice.id && failed_revision.is_none())
+            && sources.any(|source| !set.reads(source))
+            && let Some(manifest) = self.manifest(question, id).await?
+            && inject::mounts_new_source(pod, set, &choice.manifest, &manifest)
+        {
+            return Ok(Choice { id, manifest, ..choice });
+        }
+        Ok(choice)
+    }
+
     async fn ask_hub(&self, question: &Question<'_>, cached: Option<Id>) -> Answer {
         let &Question { namespace, pod, set, version, dry_run } = question;
         let moves = inject::needs_agent(pod, set);
         // A pod that never moves needs the hub only to find its version in the history.
         let useful = moves || (version.is_some() && cached.is_none());
-        let Some(hub) = self.hub.as_ref().filter(|_| useful) else { return Answer::Unknown };
+        let (Some(hub), true) = (&self.hub, useful) else { return Answer::Unknown };
         let keys = &set.spec.update_strategy.match_label_keys;
         let lookup = LookupRequest {
             namespace: namespace.to_owned(),
             set: set.name.clone(),
             version: version.map(str::to_owned),
-            owner_uid: pod.controller_uid().filter(|_| moves).unwrap_or_default().to_owned(),
+            owner_uid: if moves {
+                pod.controller_uid().unwrap_or_default().to_owned()
+            } else {
+                String::new()
+            },
             group: keys.iter().map(|key| pod.label(key).unwrap_or_default().to_owned()).collect(),
             dry_run,
             pod_name: pod.metadata.name.clone().unwrap_or_default(),
         };
-        let due = set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid && !due.claimed);
+        let due = set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid);
         match Box::pin(hub.lookup(lookup, if due { REPLACEMENT_TIMEOUT } else { LOOKUP_TIMEOUT })).await {
             Ok(found) => match found.revision.parse() {
-                Ok(id) => Answer::Start(id, Some(found.replaces).filter(|uid| !uid.is_empty())),
+                Ok(id) => Answer::Start(
+                    id,
+                    (!found.replaces.is_empty()).then(|| Assignment {
+                        carried_over: found.carried_over,
+                        healthy: !found.was_down,
+                        ..Assignment::replacing(found.replaces, Timestamp::now())
+                    }),
+                ),
                 Err(_) => Answer::Unknown,
             },
             Err(status) if status.code() == Code::FailedPrecondition => Answer::NoSuchVersion,
@@ -138,8 +162,8 @@ impl Webhook {
 }
 
 enum Answer {
-    /// The revision, and the UID of the evicted pod that was due it.
-    Start(Id, Option<String>),
+    /// The revision, and the assignment if an evicted pod was due it.
+    Start(Id, Option<Assignment>),
     NoSuchVersion,
     Unknown,
 }
@@ -147,8 +171,10 @@ enum Answer {
 /// The revision that the pod itself names: through its workload's template, or because this admission has
 /// already given it an evicted pod's place.
 fn named(pod: &Pod, set: &Set) -> Option<(Id, Option<Assignment>)> {
-    pod.metadata.annotations.as_ref().filter(|_| !pod.runs_to_completion())?;
-    if set.spec.effect_policy.kind == Effect::RollingUpdate {
+    if pod.metadata.annotations.is_none() || pod.runs_to_completion() {
+        return None;
+    }
+    if set.spec.effect_policy.kind.delivery() == Delivery::Kubelet {
         return Some((pod.annotation(&names::revision(&set.name))?.parse().ok()?, None));
     }
     let assignment = Assignment::read(&pod.metadata, &set.name).filter(|it| {
@@ -158,7 +184,8 @@ fn named(pod: &Pod, set: &Set) -> Option<(Id, Option<Assignment>)> {
 }
 
 fn from_status(status: &ConfigMapSetStatus, version: Option<&str>, moves: bool) -> Option<Id> {
-    let start = status.start_revision.filter(|_| moves).or(status.current_revision);
+    let start =
+        if moves { status.start_revision.or(status.current_revision) } else { status.current_revision };
     let Some(version) = version else { return start };
     let suits = |id: &Id| {
         let id = Some(*id);
@@ -172,7 +199,7 @@ fn from_status(status: &ConfigMapSetStatus, version: Option<&str>, moves: bool) 
 
 fn no_revision(set: &Set, version: Option<&str>) -> String {
     let Set { name, status, .. } = set;
-    let stalled = status.condition(Kind::Stalled).filter(|_| status.is(Kind::Stalled));
+    let stalled = status.condition(Kind::Stalled).filter(|stalled| stalled.status == "True");
     let why = stalled.map(|stalled| format!("{}: {}", stalled.reason, stalled.message));
     match (version, status.current_revision) {
         (Some(version), Some(_)) => format!(

@@ -6,7 +6,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::Value;
 use sluice_api::spec::{Sidecar, SidecarConfig, SidecarConfigMap, SidecarKind, SidecarSetRef};
-use sluice_rollout::check::object_name;
+use sluice_revision::check::object_name;
 
 use crate::Webhook;
 use crate::inject::Template;

@@ -4,13 +4,13 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use serde::Deserialize;
 use sluice_api::ConfigMapSet;
-use sluice_api::spec::Effect;
+use sluice_api::spec::Activation;
+use sluice_api::workload::Kind;
 use tokio::time::timeout;
 
 use crate::Webhook;
@@ -51,13 +51,8 @@ struct Status {
 impl Webhook {
     pub(super) async fn advise(&self, namespace: &str, set: ConfigMapSet) -> Vec<String> {
         let set = Set::from(set);
-        let kinds = [
-            ("Deployment", Deployment::url_path(&(), Some(namespace))),
-            ("StatefulSet", StatefulSet::url_path(&(), Some(namespace))),
-            ("DaemonSet", DaemonSet::url_path(&(), Some(namespace))),
-        ];
         let advice = async {
-            let lists = join_all(kinds.map(|(kind, path)| self.about_kind(kind, path, &set))).await;
+            let lists = join_all(Kind::ROLLING.map(|kind| self.about_kind(kind, namespace, &set))).await;
             let mut warnings: Vec<_> = lists.into_iter().flatten().flatten().collect();
             if let Some(sidecar) = &set.spec.reload_sidecar_config
                 && let Err(error) = self.read_template(namespace, sidecar).await
@@ -69,7 +64,8 @@ impl Webhook {
         timeout(TIMEOUT, advice).await.unwrap_or_default()
     }
 
-    async fn about_kind(&self, kind: &str, path: String, set: &Set) -> Option<Vec<String>> {
+    async fn about_kind(&self, kind: Kind, namespace: &str, set: &Set) -> Option<Vec<String>> {
+        let path = DynamicObject::url_path(&kind.resource(), Some(namespace));
         let request = kube::core::Request::new(path).list(&ListParams::default().limit(WORKLOADS)).ok()?;
         let list: List = self.client.request(request).await.ok()?;
         let warnings = list.items.iter().flat_map(|workload| {
@@ -94,7 +90,7 @@ fn about(workload: &Workload, set: &Set) -> Vec<String> {
         warnings.extend(bypass::in_annotations(workload.metadata.annotations.as_ref()));
     }
     let pods = workload.spec.replicas.or(workload.status.desired_number_scheduled);
-    if set.spec.effect_policy.kind == Effect::ReStart && pods == Some(1) {
+    if set.spec.effect_policy.kind.activation() == Activation::Restart && pods == Some(1) {
         warnings.push(
             "ReStart restarts its only pod, so each change is a short outage: add a replica or choose \
              another effect"

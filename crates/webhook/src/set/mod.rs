@@ -6,6 +6,7 @@ mod advice;
 mod retries;
 mod rights;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{StatusCause, StatusDetails};
@@ -16,10 +17,10 @@ use retries::Edit;
 pub(crate) use retries::Retries;
 use serde_json::Value;
 use sluice_api::ConfigMapSet;
-use sluice_rollout::check::{self, Findings, Problem};
+use sluice_revision::check::{self, Outcome, Problem};
 
 use crate::Webhook;
-use crate::review::{Allowed, Refusal, Request, Verdict};
+use crate::review::{Allowed, Refusal, Request, Ruling};
 
 /// Up to this many sets in a namespace are listed afresh, which catches two that are applied together.
 /// Among more, such a pair is caught when a pod is admitted.
@@ -28,42 +29,42 @@ const LISTED_AFRESH: usize = 32;
 const SHOWN: usize = 100;
 
 impl Webhook {
-    pub(crate) async fn precheck_set(&self, mut request: Request<Value>) -> Verdict {
+    pub(crate) async fn precheck_set(&self, mut request: Request<Value>) -> Ruling {
         if Edit::of(&request).is_some_and(|edit| self.retries.allowed(&edit, Instant::now()).is_some()) {
             return Ok(Allowed::default());
         }
-        let Some((set, mut findings)) = self.check(&mut request).await? else {
+        let Some((set, Outcome { checked: Err(mut errors), .. })) = self.check(&mut request).await? else {
             return Ok(Allowed::default());
         };
-        if findings.errors.is_empty() {
-            return Ok(Allowed::default());
-        }
-        findings.errors.extend(self.conflicts(&request.namespace, &set).await);
-        Err(invalid(&set.name_any(), findings.errors))
+        errors.extend(self.conflicts(&request.namespace, &set).await);
+        Err(invalid(&set.name_any(), errors))
     }
 
-    pub(crate) async fn validate_set(&self, mut request: Request<Value>) -> Verdict {
+    pub(crate) async fn validate_set(&self, mut request: Request<Value>) -> Ruling {
         let edit = Edit::of(&request);
         if let Some(warnings) = edit.as_ref().and_then(|edit| self.retries.allowed(edit, Instant::now())) {
             return Ok(Allowed::warning(warnings));
         }
-        let Some((set, mut findings)) = self.check(&mut request).await? else {
+        let Some((set, outcome)) = self.check(&mut request).await? else {
             return Ok(Allowed::default());
         };
         let namespace = &request.namespace;
-        findings.errors.extend(self.conflicts(namespace, &set).await);
-        if !findings.errors.is_empty() {
-            return Err(invalid(&set.name_any(), findings.errors));
-        }
-        let lacking = rights::lacking(&self.client, &request.user_info, namespace, &set.spec)
+        let conflicts = self.conflicts(namespace, &set).await;
+        let checked = match outcome.checked {
+            Ok(checked) if conflicts.is_empty() => checked,
+            Ok(_) => return Err(invalid(&set.name_any(), conflicts)),
+            Err(errors) => return Err(invalid(&set.name_any(), [errors, conflicts].concat())),
+        };
+        let lacking = rights::lacking(&self.client, &request.user_info, namespace, &checked)
             .await
             .map_err(|error| Refusal::failed(format!("cannot check the author's rights: {error}")))?;
         if !lacking.is_empty() {
             let (message, details) = describe(&set.name_any(), "FieldValueForbidden", lacking);
             return Err(Refusal::forbidden(message).with(details));
         }
-        let mut warnings: Vec<_> = findings.warnings.iter().map(Problem::to_string).collect();
-        warnings.extend(self.advise(namespace, set).await);
+        let mut warnings: Vec<_> = outcome.warnings.iter().map(Problem::to_string).collect();
+        drop(checked);
+        warnings.extend(self.advise(namespace, Arc::unwrap_or_clone(set)).await);
         if let Some(edit) = edit {
             self.retries.allow(edit, warnings.clone(), Instant::now());
         }
@@ -71,7 +72,10 @@ impl Webhook {
     }
 
     /// The checks that need no cluster. `None` if the spec is as it was, as when a command is given.
-    async fn check(&self, request: &mut Request<Value>) -> Result<Option<(ConfigMapSet, Findings)>, Refusal> {
+    async fn check(
+        &self,
+        request: &mut Request<Value>,
+    ) -> Result<Option<(Arc<ConfigMapSet>, Outcome)>, Refusal> {
         let old = request.old_object.take();
         let changed = |new: &Value| old.as_ref().is_none_or(|old| old["spec"] != new["spec"]);
         let Some(object) = request.object.take().filter(changed) else { return Ok(None) };
@@ -83,8 +87,8 @@ impl Webhook {
             let name = object["metadata"]["name"].as_str().unwrap_or_default();
             let mut set = check::decode(&object).map_err(|problems| invalid(name, problems))?;
             set.metadata.namespace = Some(namespace);
-            let findings = check::set(&set);
-            Ok(Some((set, findings)))
+            let set = Arc::new(set);
+            Ok(Some((set.clone(), check::admit(set))))
         });
         checks.await.map_err(|error| Refusal::failed(format!("the checks did not finish: {error}")))?
     }

@@ -6,47 +6,48 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, Client};
-use sluice_api::ConfigMapSetSpec;
-use sluice_api::spec::{Effect, SidecarKind};
-use sluice_rollout::check::Problem;
+use sluice_api::spec::{Activation, Origin, SidecarKind};
+use sluice_api::workload;
+use sluice_revision::check::{Checked, Problem};
 
 struct Right<'a> {
     /// The field that calls for it.
     field: String,
     verb: &'static str,
-    group: &'static str,
-    resource: &'static str,
+    group: String,
+    resource: String,
     name: Option<&'a str>,
     namespace: &'a str,
 }
 
-fn needed<'a>(namespace: &'a str, spec: &'a ConfigMapSetSpec) -> Vec<Right<'a>> {
-    let right = |field: &str, verb, resource, name| Right {
+fn needed<'a>(namespace: &'a str, set: &'a Checked) -> Vec<Right<'a>> {
+    let spec = set.spec();
+    let right = |field: &str, verb, resource: &str, name| Right {
         field: field.to_owned(),
         verb,
-        group: "",
-        resource,
+        group: String::new(),
+        resource: resource.to_owned(),
         name,
         namespace,
     };
     let mut rights = Vec::new();
-    for (index, source) in spec.data_from.iter().enumerate() {
+    for (index, (origin, _)) in set.sources().enumerate() {
         let field = format!("spec.dataFrom[{index}]");
-        rights.extend(
-            source.config_map_ref.iter().map(|by| right(&field, "get", "configmaps", Some(&*by.name))),
-        );
-        rights.extend(source.secret_ref.iter().map(|by| right(&field, "get", "secrets", Some(&*by.name))));
-        rights.extend(source.config_map_selector.iter().map(|_| right(&field, "list", "configmaps", None)));
+        rights.push(match origin {
+            Origin::ConfigMap(by) => right(&field, "get", "configmaps", Some(&*by.name)),
+            Origin::Secret(by) => right(&field, "get", "secrets", Some(&*by.name)),
+            Origin::Selector(_) => right(&field, "list", "configmaps", None),
+        });
     }
-    if spec.effect_policy.kind == Effect::RollingUpdate {
-        let workloads = ["deployments", "statefulsets", "daemonsets"];
-        rights.extend(
-            workloads
-                .map(|kind| Right { group: "apps", ..right("spec.effectPolicy.type", "patch", kind, None) }),
-        );
-    } else {
+    match set.activation() {
+        Activation::WorkloadRollout => rights.extend(workload::Kind::ROLLING.map(|kind| {
+            let kind = kind.resource();
+            Right { group: kind.group, ..right("spec.effectPolicy.type", "patch", &kind.plural, None) }
+        })),
         // Whoever may create pods may already run any container beside the application, as any user.
-        rights.extend(["create", "patch"].map(|verb| right("spec.selector", verb, "pods", None)));
+        Activation::None | Activation::Calls | Activation::Signal | Activation::Restart => {
+            rights.extend(["create", "patch"].map(|verb| right("spec.selector", verb, "pods", None)));
+        }
     }
     let custom = spec.reload_sidecar_config.as_ref().filter(|sidecar| sidecar.kind == SidecarKind::Custom);
     if let Some(from) = custom.and_then(|sidecar| sidecar.config.config_map_ref.as_ref()) {
@@ -74,10 +75,10 @@ pub async fn lacking(
     client: &Client,
     user: &UserInfo,
     namespace: &str,
-    spec: &ConfigMapSetSpec,
+    set: &Checked,
 ) -> kube::Result<Vec<Problem>> {
     let api = Api::<SubjectAccessReview>::all(client.clone());
-    let rights = needed(namespace, spec);
+    let rights = needed(namespace, set);
     let answers = try_join_all(rights.iter().map(|right| is_allowed(&api, user, right))).await?;
     let denied = rights.into_iter().zip(answers).filter(|(_, allowed)| !allowed);
     let problem = |Right { field, verb, resource, name, namespace, .. }| {
@@ -97,8 +98,8 @@ async fn is_allowed(
 ) -> kube::Result<bool> {
     let attributes = ResourceAttributes {
         verb: Some(right.verb.into()),
-        group: Some(right.group.into()),
-        resource: Some(right.resource.into()),
+        group: Some(right.group.clone()),
+        resource: Some(right.resource.clone()),
         name: right.name.map(str::to_owned),
         namespace: Some(right.namespace.into()),
         ..ResourceAttributes::default()

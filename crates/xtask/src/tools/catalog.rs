@@ -3,6 +3,8 @@
 /// Programs that come from one place together, so that their versions match.
 pub struct Tool {
     pub programs: &'static [&'static str],
+    /// Added to the programs' names, so that a second version can stand beside the first.
+    pub suffix: &'static str,
     pub installed: Installed,
     pub source: Source,
 }
@@ -11,7 +13,7 @@ pub struct Tool {
 pub enum Installed {
     OnPath,
     In(&'static [&'static str]),
-    /// The program goes into an image that the tests rely on, so only Debian's build will do.
+    /// The tests rely on the very build that the source has.
     Never,
 }
 
@@ -31,8 +33,15 @@ pub struct Release {
     pub checksums: &'static str,
 }
 
+impl Tool {
+    /// What the programs are called in the `bin` directory.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.programs.iter().map(|program| format!("{program}{}", self.suffix))
+    }
+}
+
 const fn debian(programs: &'static [&'static str], packages: &'static [&'static str]) -> Tool {
-    Tool { programs, installed: Installed::OnPath, source: Source::Debian(packages) }
+    Tool { programs, suffix: "", installed: Installed::OnPath, source: Source::Debian(packages) }
 }
 
 const fn upstream(
@@ -42,7 +51,7 @@ const fn upstream(
     checksums: &'static str,
 ) -> Tool {
     let source = Source::Upstream { conda, release: Release { url, checksums } };
-    Tool { programs, installed: Installed::OnPath, source }
+    Tool { programs, suffix: "", installed: Installed::OnPath, source }
 }
 
 pub const KUBERNETES: Tool = upstream(
@@ -59,6 +68,18 @@ pub const KUBERNETES: Tool = upstream(
     "https://dl.k8s.io/release/v1.34.3/bin/linux/{arch}/{program}",
     "https://dl.k8s.io/release/v1.34.3/bin/linux/{arch}/{program}.sha256",
 );
+
+/// The API server of the oldest Kubernetes that Sluice supports.
+pub const OLDEST_API_SERVER: Tool = Tool {
+    suffix: "-1.30",
+    installed: Installed::Never,
+    ..upstream(
+        &["kube-apiserver"],
+        &["kubernetes-server=1.30.3"],
+        "https://dl.k8s.io/release/v1.30.3/bin/linux/{arch}/{program}",
+        "https://dl.k8s.io/release/v1.30.3/bin/linux/{arch}/{program}.sha256",
+    )
+};
 
 pub const HELM: Tool = upstream(
     &["helm"],

@@ -31,7 +31,7 @@ impl Tools {
         let lock = File::create(tools.directory.join("lock"))?;
         lock.lock()?;
         for tool in wanted {
-            if !tool.programs.iter().all(|program| tools.bin().join(program).exists()) {
+            if !tool.names().all(|name| tools.bin().join(name).exists()) {
                 tools.fetch(tool).with_context(|| format!("cannot install {}", tool.programs.join(", ")))?;
             }
         }
@@ -76,7 +76,7 @@ impl Tools {
         if let Some(programs) = installed {
             return self.link(tool, &programs);
         }
-        let home = self.directory.join("upstream").join(tool.programs[0]);
+        let home = self.directory.join("upstream").join([tool.programs[0], tool.suffix].concat());
         match &tool.source {
             Source::Debian(packages) => {
                 step(format_args!("Unpacking {} from the distribution's packages", packages.join(", ")));
@@ -115,7 +115,7 @@ impl Tools {
     }
 
     fn link(&self, tool: &Tool, programs: &[PathBuf]) -> Result<()> {
-        for (name, program) in tool.programs.iter().zip(programs) {
+        for (name, program) in tool.names().zip(programs) {
             let link = self.bin().join(name);
             let _ = fs::remove_file(&link);
             symlink(program, link)?;

@@ -69,7 +69,9 @@ fn extract(archive: &[u8], programs: &[&str], bin: &Path) -> Result<()> {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         let wanted = programs.iter().find(|program| path.ends_with(program));
-        if let Some(program) = wanted.filter(|_| entry.header().entry_type().is_file()) {
+        if let Some(program) = wanted
+            && entry.header().entry_type().is_file()
+        {
             install(&mut entry, &bin.join(program))?;
         }
     }

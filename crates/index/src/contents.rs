@@ -1,0 +1,90 @@
+//! Revisions' content, fetched when it is wanted and kept for a while. A wave of pods costs one fetch.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use sluice_api::revision::{Id, Stored};
+use sluice_revision::Revision;
+use tokio::sync::OnceCell;
+
+const KEEP: Duration = Duration::from_secs(60);
+
+type Slot = Arc<OnceCell<Arc<Revision>>>;
+
+#[derive(Clone)]
+pub struct Contents {
+    client: Client,
+    /// By namespace and object name.
+    slots: Arc<Mutex<HashMap<(String, String), Slot>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("revision {0} is not stored")]
+    Missing(String),
+    #[error("{0} does not hold the revision that its name promises; delete it")]
+    Forged(String),
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+}
+
+impl Contents {
+    pub fn new(client: Client) -> Self {
+        Self { client, slots: Arc::default() }
+    }
+
+    pub async fn get(&self, namespace: &str, set: &str, id: Id) -> Result<Arc<Revision>, Error> {
+        let slot = self.slot(namespace, set, id);
+        slot.get_or_try_init(|| async { self.fetch(namespace, set, id).await.map(Arc::new) }).await.cloned()
+    }
+
+    /// Spares the fetch of a revision that this process has just stored.
+    pub fn offer(&self, namespace: &str, set: &str, revision: Arc<Revision>) {
+        self.slots.lock().remove(&(namespace.into(), revision.id.object_name(set)));
+        self.slot(namespace, set, revision.id).set(revision).ok();
+    }
+
+    /// Reads a revision from the API server, and checks its content against its id.
+    pub async fn fetch(&self, namespace: &str, set: &str, id: Id) -> Result<Revision, Error> {
+        let name = id.object_name(set);
+        let missing = || Error::Missing(name.clone());
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
+        let config_map = config_maps.get_opt(&name).await?.ok_or_else(missing)?;
+        let stored = Stored::read(&config_map.metadata).filter(|stored| stored.set == set);
+        let mut secret = None;
+        if stored.as_ref().is_some_and(|stored| stored.manifest.has_secrets()) {
+            let secrets = Api::<Secret>::namespaced(self.client.clone(), namespace);
+            secret = Some(secrets.get_opt(&name).await.map_err(without_body)?.ok_or_else(missing)?);
+        }
+        let revision = stored.and_then(|_| Revision::from_objects(config_map, secret));
+        revision.ok_or_else(|| Error::Forged(format!("the ConfigMap or Secret {name}")))
+    }
+
+    fn slot(&self, namespace: &str, set: &str, id: Id) -> Slot {
+        let key = (namespace.to_owned(), id.object_name(set));
+        let mut slots = self.slots.lock();
+        let slot = slots.entry(key.clone()).or_insert_with(|| {
+            let slots = self.slots.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(KEEP).await;
+                slots.lock().remove(&key);
+            });
+            Slot::default()
+        });
+        slot.clone()
+    }
+}
+
+/// An error about a Secret, without the decoder's quotation of the text that it stumbled on.
+pub fn without_body(error: kube::Error) -> kube::Error {
+    match error {
+        kube::Error::SerdeError(_) => {
+            kube::Error::SerdeError(serde::de::Error::custom("a Secret did not decode"))
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,166 @@
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use sluice_api::condition::Reason;
+use sluice_api::revision::{Fate, SourceKind, SourceRef};
+
+use super::*;
+use crate::check::Checked;
+use crate::source::{Content, Found};
+
+const KEY: Key = Key([7; 32]);
+
+fn spec(mut fields: Value) -> Checked {
+    fields["selector"] = json!({});
+    fields.as_object_mut().unwrap().entry("containers").or_insert(json!([]));
+    Checked::assume(serde_json::from_value(fields).unwrap())
+}
+
+fn source(kind: SourceKind, entries: &[(&str, &[u8])]) -> Found {
+    let entries =
+        entries.iter().map(|(key, value)| (key.to_string(), Bytes::copy_from_slice(value))).collect();
+    Ok(Arc::new(Content {
+        source: SourceRef { kind, name: "login".into() },
+        resource_version: "1".into(),
+        entries,
+    }))
+}
+
+fn password(value: &str) -> [Found; 1] {
+    [source(SourceKind::Secret, &[("password", value.as_bytes())])]
+}
+
+fn with_login(config: &str) -> Checked {
+    spec(
+        json!({"customVersion": "v1", "data": {"config": config}, "dataFrom": [{"secretRef": {"name": "login"}}]}),
+    )
+}
+
+fn fate() -> Fate {
+    Fate { targeted_at: jiff::Timestamp::UNIX_EPOCH, promotion: None, failure: None }
+}
+
+/// The expected ids were computed from the description of the encoding, by another program.
+#[test]
+fn ids_are_pinned() {
+    let plain = spec(json!({"customVersion": "v1", "data": {"b": "text"}, "binaryData": {"a": "AP8="}}));
+    let plain = assemble(&plain, &[], &KEY).unwrap();
+    assert_eq!([plain.id, plain.manifest.line].map(String::from), ["3b1d2ae642340744"; 2]);
+    let keyed = assemble(&with_login("x"), &password("p1"), &KEY).unwrap();
+    assert_eq!([keyed.id, keyed.manifest.line].map(String::from), ["cf25e799b03b44a6", "b400db42f64cf7e6"]);
+}
+
+#[test]
+fn id_depends_on_the_key_only_for_secret_files() {
+    let id = |spec: &Checked, found: &[Found], key| assemble(spec, found, &key).unwrap().id;
+    let plain = spec(json!({"data": {"a": "1"}}));
+    assert_eq!(id(&plain, &[], KEY), id(&plain, &[], Key::default()));
+    assert_ne!(
+        id(&with_login("x"), &password("p"), KEY),
+        id(&with_login("x"), &password("p"), Key::default())
+    );
+}
+
+#[test]
+fn rotation_keeps_the_line_and_equals_a_fresh_assembly() {
+    let old = assemble(&with_login("stable"), &password("p1"), &KEY).unwrap();
+    let rotated = rotate(&old, with_login("canary").spec(), &password("p2"), &KEY).unwrap();
+    assert!(rotated == assemble(&with_login("stable"), &password("p2"), &KEY).unwrap());
+    assert_eq!(rotated.manifest.line, old.manifest.line);
+    assert_ne!(rotated.id, old.id);
+
+    let untracked = spec(json!({"dataFrom": [{"secretRef": {"name": "login", "track": "Revision"}}]}));
+    assert!(rotate(&old, untracked.spec(), &password("p2"), &KEY).unwrap() == old);
+}
+
+#[test]
+fn faults_of_assembly_are_named() {
+    let from = |items: Value| json!([{"configMapRef": {"name": "login", "items": items}}]);
+    let many: serde_json::Map<_, _> = (0..1001).map(|n| (n.to_string(), json!(""))).collect();
+    let cases = [
+        (json!({"data": {"k": ""}, "dataFrom": from(json!([]))}), Reason::DuplicateFile, "ConfigMap login"),
+        (
+            json!({"data": {"d": ""}, "dataFrom": from(json!([{"key": "k", "path": "d/k"}]))}),
+            Reason::DuplicateFile,
+            "d/k",
+        ),
+        (
+            json!({"dataFrom": from(json!([{"key": "k", "path": "d/k"}, {"key": "k", "path": "d"}]))}),
+            Reason::DuplicateFile,
+            "d/k",
+        ),
+        (
+            json!({"dataFrom": from(json!([{"key": "other", "path": "p"}]))}),
+            Reason::SourceMissing,
+            "\"other\"",
+        ),
+        (json!({"data": many}), Reason::TooLarge, "1001 files and the limit is 1000"),
+        (
+            json!({"data": {"a": ""}, "containers": [{"subPath": "b"}]}),
+            Reason::FileMissing,
+            "containers[0].subPath",
+        ),
+        (
+            json!({"data": {"a": ""}, "containers": [{"files": ["b"]}]}),
+            Reason::FileMissing,
+            "containers[0].files",
+        ),
+        (
+            json!({"data": {"a": ""}, "validation": [{"file": "b", "format": "json"}]}),
+            Reason::FileMissing,
+            "validation[0]",
+        ),
+    ];
+    for (fields, reason, words) in cases {
+        let stall =
+            assemble(&spec(fields), &[source(SourceKind::ConfigMap, &[("k", b"v")])], &KEY).err().unwrap();
+        assert!(stall.reason == reason && stall.message.contains(words), "{stall:?}");
+    }
+}
+
+#[test]
+fn objects_with_other_content_are_not_a_revision() {
+    let revision = assemble(&with_login("x"), &password("p1"), &KEY).unwrap();
+    let (config_map, secret) = revision.to_objects("web", &fate());
+    assert!(Revision::from_objects(config_map.clone(), None).is_none());
+    for key in ["config", "extra"] {
+        let mut forged = config_map.clone();
+        forged.data.get_or_insert_default().insert(key.into(), "y".into());
+        assert!(Revision::from_objects(forged, secret.clone()).is_none(), "{key}");
+    }
+}
+
+#[test]
+fn text_of_control_characters_still_fits_a_request() {
+    let found = [source(SourceKind::ConfigMap, &[("zeros", &[0; 1_000_000]), ("text", b"a\n")])];
+    let revision =
+        assemble(&spec(json!({"dataFrom": [{"configMapRef": {"name": "login"}}]})), &found, &KEY).unwrap();
+    let (config_map, _) = revision.to_objects("web", &fate());
+    assert!(sluice_api::json(&config_map).len() < 3 << 20);
+    assert!(config_map.data.as_ref().unwrap().contains_key("text"));
+    assert!(Revision::from_objects(config_map, None).unwrap() == revision);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn stored_files_come_back_byte_for_byte(plain: Vec<u8>, secret: Vec<u8>, path in "[a-c é]{1,3}(/[a-c]{1,3})?") {
+        let sources = json!([
+            {"configMapRef": {"name": "login", "items": [{"key": "k", "path": path}]}},
+            {"secretRef": {"name": "login"}},
+        ]);
+        let found = [source(SourceKind::ConfigMap, &[("k", &plain)]), source(SourceKind::Secret, &[("sluice.dev.id-key", &secret)])];
+        let (config_map, stored_secret) = assemble(&spec(json!({"dataFrom": sources})), &found, &KEY).unwrap().to_objects("web", &fate());
+        let read = Revision::from_objects(config_map, stored_secret).unwrap();
+        prop_assert_eq!(read.content(&path).unwrap(), &plain);
+        prop_assert_eq!(read.content("sluice.dev.id-key").unwrap(), &secret);
+    }
+
+    #[test]
+    fn moving_a_boundary_changes_the_id(text in "[a-z]{3,8}", cuts in (1..3usize, 1..3usize)) {
+        let id = |cut: usize| assemble(&spec(json!({"data": {&text[..cut]: &text[cut..]}})), &[], &KEY).unwrap().id;
+        prop_assert_eq!(id(cuts.0) == id(cuts.1), cuts.0 == cuts.1);
+    }
+}

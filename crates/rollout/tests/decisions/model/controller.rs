@@ -1,0 +1,215 @@
+//! The pods' controller, and their admission.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use sluice_api::names;
+use sluice_api::pod::{Assignment, Injected};
+use sluice_api::revision::Id;
+use sluice_api::spec::Delivery;
+use sluice_api::view::View;
+use sluice_api::workload::Kind;
+use sluice_rollout::mounts::Mount;
+use sluice_rollout::pod::{Life, Membership, Owner, Pod};
+use sluice_rollout::replacement::{self, Claim, Claimant};
+use sluice_rollout::workload::{Ordinals, Template, Workload};
+
+use super::{Bug, ModelPod, Pods, World};
+
+pub const OWNER: &str = "owner";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// Nobody replaces the pods.
+    Bare,
+    Deployment,
+    StatefulSet {
+        ordered: bool,
+    },
+    /// A controller that Sluice does not know.
+    Custom,
+}
+
+#[derive(Clone, Debug)]
+pub struct Controller {
+    pub shape: Shape,
+    pub wanted: u32,
+    /// A StatefulSet's own. `None` if it has no `rollingUpdate` block.
+    pub partition: Option<u32>,
+    /// The revision of the first set that the template names.
+    pub template: Option<Id>,
+    /// New pods are refused after Sluice's webhook has seen them, as by a quota.
+    pub is_refused: bool,
+    /// The pods that Sluice has taken and that it still lacks, by their ordinals if they have any.
+    pub lost: Vec<Option<u32>>,
+}
+
+impl Controller {
+    pub fn new(shape: Shape, wanted: u32) -> Self {
+        Self { shape, wanted, partition: Some(0), template: None, is_refused: false, lost: Vec::new() }
+    }
+
+    /// Pods below this ordinal are created from the first template.
+    fn first_updated(&self, pods: &Pods) -> u32 {
+        let old = pods.values().filter(|pod| pod.is_serving() && pod.template.is_none());
+        self.partition.unwrap_or(old.count() as u32)
+    }
+
+    pub fn workloads(&self, pods: &Pods) -> Vec<Arc<Workload>> {
+        let counts_down = self.partition.is_none();
+        let partition = self.first_updated(pods).saturating_sub(u32::from(counts_down));
+        let annotations = self.template.map(|id| [(names::revision("web"), id.to_string())].into());
+        let metadata = ObjectMeta { annotations, ..ObjectMeta::default() };
+        let template =
+            Box::new(Template { metadata, containers: vec!["main".into()], ..Template::default() });
+        let workload = |kind, uid: &str, parent: Option<&str>, template| {
+            let ordered = self.shape == Shape::StatefulSet { ordered: true };
+            Arc::new(Workload {
+                kind,
+                name: "web".into(),
+                uid: uid.into(),
+                parent: parent.map(Into::into),
+                wanted: self.wanted,
+                counted: self.wanted,
+                observed: true,
+                ordinals: Ordinals { start: 0, partition, ordered },
+                template,
+            })
+        };
+        match self.shape {
+            Shape::Bare | Shape::Custom => Vec::new(),
+            Shape::StatefulSet { .. } => vec![workload(Kind::StatefulSet, OWNER, None, Some(template))],
+            Shape::Deployment => vec![
+                workload(Kind::Deployment, "top", None, Some(template)),
+                workload(Kind::ReplicaSet, OWNER, Some("top"), None),
+            ],
+        }
+    }
+}
+
+impl World {
+    pub fn serving(&self) -> impl DoubleEndedIterator<Item = &ModelPod> {
+        self.pods.values().filter(|pod| pod.is_serving())
+    }
+
+    pub fn absent(&self) -> u32 {
+        self.controller.wanted.saturating_sub(self.serving().count() as u32)
+    }
+
+    pub fn scale(&mut self, wanted: u32) {
+        self.controller.wanted = wanted;
+        let absent = self.absent();
+        self.controller.lost.retain(|ordinal| ordinal.is_none_or(|it| it < wanted));
+        self.controller.lost.truncate(absent as usize);
+    }
+
+    pub fn terminate(&mut self, name: &str) {
+        self.pods.get_mut(name).into_iter().for_each(|pod| pod.pod.life = Life::Terminating);
+    }
+
+    /// One step towards the pods that are wanted, on the template that is wanted.
+    pub fn run_controller(&mut self) {
+        let Controller { shape, wanted, partition, template, .. } = self.controller;
+        let is_surplus = |pod: &&ModelPod| match pod.pod.ordinal() {
+            Some(ordinal) => ordinal >= wanted,
+            None => self.serving().count() > wanted as usize,
+        };
+        let is_outdated = |pod: &&ModelPod| {
+            pod.template != template && pod.pod.ordinal().is_none_or(|it| it >= partition.unwrap_or(0))
+        };
+        // Only a Deployment gets past an old pod that is broken.
+        let is_replaceable = |pod: &&ModelPod| {
+            (self.absent() == 0 && self.serving().all(|it| it.pod.ready))
+                || (shape == Shape::Deployment && !pod.pod.ready)
+        };
+        let leaving = self
+            .serving()
+            .rfind(is_surplus)
+            .or_else(|| self.serving().filter(is_outdated).rfind(is_replaceable));
+        match leaving.map(|pod| pod.pod.name.clone()) {
+            _ if shape == Shape::Bare => {}
+            Some(name) => self.terminate(&name),
+            None => drop(self.create_next_pod()),
+        }
+    }
+
+    /// Returns its name, if one was missing and was admitted.
+    pub fn create_next_pod(&mut self) -> Option<String> {
+        let Controller { shape, wanted, .. } = self.controller;
+        let partition = self.controller.first_updated(&self.pods);
+        let name = |number| format!("pod-{number:03}");
+        let (ordinal, kind) = match shape {
+            Shape::StatefulSet { ordered } => {
+                let is_up = |pod: &ModelPod| !ordered || (pod.is_serving() && pod.pod.ready);
+                let next = (0..wanted).find(|number| !self.pods.get(&name(*number)).is_some_and(is_up))?;
+                (!self.pods.contains_key(&name(next))).then_some((Some(next), Some(Kind::StatefulSet)))?
+            }
+            Shape::Deployment | Shape::Custom if self.absent() == 0 => return None,
+            Shape::Deployment => (None, Some(Kind::ReplicaSet)),
+            Shape::Bare | Shape::Custom => (None, None),
+        };
+        let template = if ordinal.is_some_and(|it| it < partition) { None } else { self.controller.template };
+        let given_name = ordinal.map(name).unwrap_or_default();
+        let admitted: Vec<_> =
+            (0..self.sets.len()).map(|set| self.admit(set, &given_name, template)).collect();
+        let sets = admitted.into_iter().collect::<Option<_>>()?;
+        if self.controller.is_refused && shape != Shape::Bare {
+            return None;
+        }
+        let pod = Pod {
+            name: name(ordinal.unwrap_or(self.created)),
+            uid: format!("uid-{:03}", self.created),
+            owner: (shape != Shape::Bare).then(|| Owner { uid: OWNER.into(), kind, ordinal }),
+            created: jiff::Timestamp::from_second(self.now.as_second()).unwrap(),
+            ready_changed: self.now,
+            sets,
+            ..Pod::default()
+        };
+        self.created += 1;
+        if let Some(place) = self.controller.lost.iter().position(|lost| *lost == ordinal) {
+            self.controller.lost.remove(place);
+        }
+        self.check_admission(&pod);
+        let name = pod.name.clone();
+        self.pods.insert(name.clone(), ModelPod::new(pod, template));
+        Some(name)
+    }
+
+    /// The webhook's and the hub's part. `None` while the pod waits for another's claim to lapse.
+    fn admit(&mut self, index: usize, name: &str, template: Option<Id>) -> Option<Membership> {
+        let (history, now) = (self.sets[index].history(), self.now);
+        let set = &mut self.sets[index].object;
+        let (delivery, status) = (set.spec.effect_policy.kind.delivery(), set.status.as_mut().unwrap());
+        let (mut start, mut assignment) = (status.start_revision?, Assignment::default());
+        let group = vec![String::new(); set.spec.update_strategy.match_label_keys.len()];
+        let claimant = Claimant { owner: OWNER, group: &group, name, version: None };
+        let is_open = |uid: &String| {
+            let replaces = |pod: &ModelPod| pod.pod.sets[index].assignment.replaces.as_ref() == Some(uid);
+            !self.pods.values().any(|pod| (pod.pod.uid == *uid && pod.is_serving()) || replaces(pod))
+        };
+        if delivery == Delivery::Kubelet {
+            start = template.or(status.current_revision)?;
+        } else if !self.hub_is_silent {
+            let open = status.replacements.iter().enumerate().filter(|(_, record)| is_open(&record.uid));
+            let open = open.filter(|(_, record)| !record.claimed || self.bug != Some(Bug::SpentClaim));
+            let claims: Vec<_> =
+                open.map(|(at, it)| (at, replacement::claim(it, &claimant, status, &history, now))).collect();
+            if let Some(&(position, Claim::Open(revision))) =
+                claims.iter().find(|(_, it)| matches!(it, Claim::Open(_)))
+            {
+                let record = &mut status.replacements[position];
+                (record.revision, record.claimed, record.claimed_at, start) =
+                    (revision, true, Some(now), revision);
+                assignment = Assignment::replacing(record.uid.clone(), now);
+                assignment.carried_over = record.evicted_by.is_some();
+                assignment.healthy = !record.was_down;
+            } else if claims.iter().any(|(_, claim)| *claim == Claim::Taken) {
+                return None;
+            }
+        }
+        let view = View { files: vec!["config".into(), "password".into()], ..View::default() };
+        let injected = Injected::new(set, start, vec!["main".into()], vec![view]);
+        let mounts = vec![Mount { container: "main".into(), view: 0, sub_path: String::new() }];
+        Some(Membership { assignment, mounts, templated: template.is_some(), ..Membership::new(injected) })
+    }
+}

@@ -1,0 +1,253 @@
+//! The leader's pass, and the API server's answers to it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use sluice_api::Stall;
+use sluice_api::condition::Reason;
+use sluice_api::pod::Restart;
+use sluice_api::pod_status::Phase;
+use sluice_api::revision::{Id, Stored};
+use sluice_rollout::disruption::Action;
+use sluice_rollout::history::{self, Line};
+use sluice_rollout::notes::{Answer, Notes, Rebuff, Rebuffer};
+use sluice_rollout::pod::Life;
+use sluice_rollout::siblings::Siblings;
+use sluice_rollout::template::Edit;
+use sluice_rollout::workload::{Census, OwnerKey};
+use sluice_rollout::{Clock, Decision, Input, decide};
+
+use super::controller::OWNER;
+use super::{Bug, Content, EditPolicy, ModelPod, Pods, Set, World};
+
+fn id(of: impl Hash) -> Id {
+    let mut hasher = DefaultHasher::new();
+    of.hash(&mut hasher);
+    hasher.finish().into()
+}
+
+fn rebuffed(by: Rebuffer, message: &str) -> Answer {
+    Answer::Rebuffed(Rebuff { by, message: message.into() })
+}
+
+impl Content {
+    fn line(&self) -> Line {
+        Line(id((&self.version, &self.remark)))
+    }
+
+    fn id(&self) -> Id {
+        id((&self.version, &self.remark, &self.password))
+    }
+}
+
+impl Set {
+    /// Stores the update revision, and gives every other line the present password.
+    fn store_revisions(&mut self, now: Timestamp) {
+        let heads: Vec<_> = self.history().heads().map(|head| self.content_of(head.id).clone()).collect();
+        for head in
+            heads.into_iter().filter(|head| head.password != self.content.password).collect::<Vec<_>>()
+        {
+            self.store(Content { password: self.content.password.clone(), ..head }, false, now);
+        }
+        let rollout = self.object.status.as_ref().and_then(|status| status.rollout.as_ref());
+        let anew = rollout.is_some_and(|rollout| Line(rollout.line) != self.content.line());
+        if !self.is_invalid {
+            self.store(self.content.clone(), anew, now);
+        }
+    }
+
+    fn store(&mut self, content: Content, anew: bool, now: Timestamp) {
+        let (id, line) = (content.id(), content.line());
+        let fate = self.history().fate_as_head(id, line, anew, now);
+        if let Some(stored) = self.revisions.get_mut(&id) {
+            return Arc::make_mut(stored).fate = fate;
+        }
+        let files = ["config", "password", "remark"].map(|path| json!({"path": path}));
+        let manifest = json!({"customVersion": content.version, "line": line.0, "files": files});
+        let manifest = serde_json::from_value(manifest).unwrap();
+        self.revisions
+            .insert(id, Stored { set: self.name().into(), id, manifest, fate, created: now }.into());
+        self.contents.insert(id, content);
+    }
+}
+
+impl World {
+    /// A pass as far as the status write, seeing `pods`.
+    pub fn decide(&mut self, set: usize, pods: &Pods) -> Decision {
+        self.now += SignedDuration::from_millis(1);
+        self.sets[set].store_revisions(self.now);
+        if self.bug == Some(Bug::ForgottenPod) {
+            let records = self.sets[set].object.status.iter_mut().map(|status| &mut status.replacements);
+            records.for_each(|all| all.retain(|it| it.expires_at.is_none_or(|at| at > self.now)));
+        }
+        let (decision, notes, _) = self.ask(set, pods, self.now);
+        self.check_decision(set, pods, &decision);
+        (self.sets[set].object.status, self.sets[set].notes) = (Some(decision.status.clone()), notes);
+        decision
+    }
+
+    /// The decision at `now`, the notes after it, and when it asks to be made again.
+    pub fn ask(&self, index: usize, pods: &Pods, now: Timestamp) -> (Decision, Notes, Option<Timestamp>) {
+        let (set, mut census) = (&self.sets[index], Census::default());
+        pods.values()
+            .filter(|pod| pod.is_serving() && pod.pod.owner.is_some())
+            .for_each(|_| census.add(OwnerKey::of(OWNER)));
+        let siblings = |pod: &ModelPod| {
+            let others = self.sets.iter().enumerate().filter(|(other, _)| *other != index);
+            let siblings = Siblings::of(others.map(|(other, set)| (&set.object, pod.observed(other))));
+            match self.bug {
+                Some(Bug::EndlessEviction) => Siblings { evicting: None, unprepared: false, ..siblings },
+                _ => siblings,
+            }
+        };
+        let siblings: Vec<_> = pods.values().map(siblings).collect();
+        let mut workloads = self.controller.workloads(pods);
+        if matches!(self.bug, Some(Bug::AbsenceIgnored | Bug::ForgottenPod)) {
+            let evicted = set.object.status.as_ref().map_or(0, |status| status.replacements.len());
+            let present = pods.values().filter(|pod| pod.is_serving()).count();
+            let wanted = self.controller.wanted.min((present + evicted) as u32);
+            workloads.iter_mut().for_each(|workload| Arc::make_mut(workload).wanted = wanted);
+        }
+        let mut disruption_budgets = self.disruption_budgets.clone();
+        for budget in &mut disruption_budgets {
+            let ready = pods.values().filter(|pod| pod.is_serving() && pod.pod.ready).count() as u32;
+            budget.needs_none = budget.slack >= self.controller.wanted;
+            budget.allowed =
+                budget.allowed.min((ready + budget.slack).saturating_sub(self.controller.wanted));
+        }
+        let stall = Stall::new(Reason::InvalidFile, "invalid");
+        let update = match (set.is_invalid, self.bug) {
+            (false, _) => Ok(set.content.id()),
+            (true, Some(Bug::StalledEdit)) => Ok(set.status().update_revision.unwrap()),
+            (true, _) => Err(&stall),
+        };
+        let input = Input {
+            set: &set.object,
+            history: &set.history(),
+            update,
+            sources: &[],
+            contents: set,
+            pods: &pods.values().map(|pod| pod.observed(index)).zip(&siblings).collect::<Vec<_>>(),
+            uninjected: &[],
+            workloads: &workloads,
+            census: &census,
+            disruption_budgets: &disruption_budgets,
+            samples: &self.samples,
+            flapping: None,
+        };
+        let (mut notes, clock) = (set.notes.clone(), Clock::at(now));
+        let decision = decide(&input, &mut notes, &clock);
+        (decision, notes, if self.bug == Some(Bug::NoTimer) { None } else { clock.next() })
+    }
+
+    /// The rest of the pass. An assignment names the pod's `resourceVersion`, so it fails after any change to
+    /// the pod that was `seen`, also to its status.
+    pub fn carry_out(&mut self, set: usize, decision: &Decision, seen: &Pods) {
+        let now = self.now;
+        for (reservation, assignment) in decision.status.reservations.iter().zip(&decision.assignments) {
+            let was = &seen[&reservation.pod];
+            let answer = if self.api_fails {
+                rebuffed(Rebuffer::Fault, "etcd")
+            } else if let Some(pod) = self.pods.get_mut(&was.pod.name).filter(|it| it.pod == was.pod) {
+                if was.phase(set) == Some(Phase::Accepted) {
+                    pod.taken[set] = was.pod.ready;
+                }
+                (pod.pod.sets[set].revision, pod.pod.sets[set].assignment) =
+                    (reservation.revision, assignment.clone());
+                self.assignments += 1;
+                Answer::Done
+            } else {
+                Answer::Stale
+            };
+            self.sets[set].notes.note(&reservation.uid, answer, now);
+        }
+        for order in &decision.orders {
+            let was = seen.values().find(|pod| pod.pod.uid == order.uid).unwrap();
+            let answer = if self.api_fails {
+                rebuffed(Rebuffer::Fault, "etcd")
+            } else {
+                self.act(set, was, seen, &order.action)
+            };
+            self.sets[set].notes.answered(&order.uid, &order.action, answer, now);
+        }
+        for (workload, edit) in &decision.templates {
+            let answer = if self.api_fails { rebuffed(Rebuffer::Fault, "etcd") } else { Answer::Done };
+            if answer == Answer::Done {
+                self.controller.template = if let Edit::Name(id) = edit { Some(*id) } else { None };
+            }
+            self.sets[set].notes.note(&workload.uid, answer, now);
+        }
+        let set = &mut self.sets[set];
+        if self.controller.is_refused && !decision.overdue.is_empty() {
+            set.notes.create_failed(OWNER, "exceeded quota".into());
+        }
+        for (id, fate) in &decision.fates {
+            Arc::make_mut(set.revisions.get_mut(id).unwrap()).fate = fate.clone();
+        }
+        let annotations = set.object.metadata.annotations.get_or_insert_default();
+        annotations.retain(|key, _| !decision.lapsed_commands.contains(&key.as_str()));
+    }
+
+    fn unchanged(&mut self, was: &ModelPod) -> Option<&mut ModelPod> {
+        let state = |pod: &ModelPod| (pod.pod.uid.clone(), pod.pod.life, pod.pod.sets.clone());
+        self.pods.get_mut(&was.pod.name).filter(|pod| state(pod) == state(was))
+    }
+
+    fn act(&mut self, set: usize, was: &ModelPod, view: &Pods, action: &Action) -> Answer {
+        let is_protected = self.disruption_budgets.iter().any(|pdb| {
+            let needed = self.controller.wanted.saturating_sub(pdb.slack) as usize;
+            self.ready() < needed + usize::from(was.pod.ready) || self.ready() == 0
+        });
+        let Some(pod) = self.unchanged(was) else { return Answer::Stale };
+        match (action, pod.edits) {
+            (Action::Evict { .. }, _) if is_protected => {
+                return rebuffed(Rebuffer::DisruptionBudget, "needs more healthy pods");
+            }
+            (Action::Delete { .. }, _) if pod.pod != was.pod => return Answer::Stale,
+            (Action::Evict { .. } | Action::Delete { .. }, _) => {
+                pod.pod.life = Life::Terminating;
+                self.evictions += 1;
+                self.controller.lost.push(was.pod.ordinal());
+                self.scale(self.controller.wanted);
+                self.check_eviction(set, was, view);
+            }
+            (Action::Suspend(assignment), _) => pod.pod.sets[set].assignment = assignment.clone(),
+            (Action::Restore { .. }, _) => unreachable!("the model's registry is never down"),
+            (Action::Rehearse { .. } | Action::Restart { .. }, EditPolicy::Conflicts) => {
+                return rebuffed(Rebuffer::Delay, "conflict");
+            }
+            (Action::Rehearse { .. }, EditPolicy::Allows | EditPolicy::RefusesLate) => {}
+            (Action::Rehearse { .. }, _)
+            | (Action::Restart { .. }, EditPolicy::Refuses | EditPolicy::RefusesLate) => {
+                return Answer::Impossible("a policy refuses it".into());
+            }
+            (Action::Restart { .. }, _) if pod.pod.containers != was.pod.containers => return Answer::Stale,
+            (Action::Restart { request, .. }, policy) => {
+                let replaced =
+                    pod.pod.containers[0].id.iter().map(|id| ("main".into(), id.clone())).collect();
+                pod.pod.sets[set].restart =
+                    Some(Restart { request: request.clone(), replaced, ..Restart::default() });
+                // It may be undone after the answer, so the pod's own record has to tell.
+                pod.pod.sets[set].edit_undone = policy == EditPolicy::Undoes;
+            }
+        }
+        Answer::Done
+    }
+
+    /// Removes the revisions that nothing uses.
+    pub fn collect(&mut self, index: usize) {
+        let (set, history) = (&self.sets[index], self.sets[index].history());
+        let mut in_use: std::collections::BTreeSet<_> = history::named_in(set.status()).collect();
+        for pod in self.pods.values() {
+            let report = pod.reports[index].as_ref();
+            in_use.extend(history::used_by(&pod.pod, set.name(), report));
+            in_use.extend(history.perhaps_run_by(&pod.pod, set.name(), report));
+        }
+        in_use.extend(self.controller.template);
+        let surplus = history.surplus(&in_use, set.object.spec.revision_history_limit);
+        self.sets[index].revisions.retain(|id, _| !surplus.contains(id));
+        self.check_collection(index, in_use.len());
+    }
+}

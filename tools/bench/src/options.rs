@@ -1,0 +1,77 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+
+/// Measures Sluice beside what Kubernetes itself can do
+#[derive(clap::Parser)]
+#[command(args_override_self = true, bin_name = "cargo xtask bench [--debug] [--no-build] [--commit COMMIT]")]
+pub struct Options {
+    /// What to measure [default: everything]
+    #[arg(value_name = "ROW")]
+    rows: Vec<Row>,
+    /// How often each slow measurement is made. Quick ones are made more often.
+    #[arg(long, default_value_t = 3, value_parser = at_least(1))]
+    pub repeats: usize,
+    /// Pods in the largest simulated fleet
+    #[arg(long, default_value_t = 5000, value_parser = at_least(10))]
+    pub pods: usize,
+    /// The most sets
+    #[arg(long, default_value_t = 1000, value_parser = at_least(10))]
+    pub sets: usize,
+    /// Pods that no set selects
+    #[arg(long, default_value_t = 10_000, value_parser = at_least(1))]
+    pub unrelated: usize,
+    /// Where `growth` draws its plot [default: growth.svg in the target directory]
+    #[arg(long, value_name = "FILE", default_value = "growth.svg", hide_default_value = true)]
+    pub plot: PathBuf,
+    /// Only check the command line
+    #[arg(long, hide = true)]
+    pub check: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Row {
+    /// From an edit to the file in a real pod
+    Edit,
+    /// Ten real pods, one at a time
+    Rollout,
+    /// From a real pod's creation to Ready
+    Start,
+    /// A rollout to a simulated fleet
+    Fleet,
+    /// Time and memory with ten times the pods, and ten times the sets
+    Growth,
+    /// Pod creation through the API server
+    Admission,
+    /// The webhook's throughput
+    Webhook,
+    /// Resident memory
+    Memory,
+    /// Writes at rest, and memory for unrelated pods
+    Rest,
+    /// The death of a hub replica
+    Failover,
+    /// The repair of a damaged webhook configuration
+    Repair,
+}
+
+fn at_least(least: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=1_000_000)
+}
+
+impl Options {
+    pub fn wants(&self, row: Row) -> bool {
+        self.rows.is_empty() || self.rows.contains(&row)
+    }
+
+    pub fn wants_any(&self, rows: &[Row]) -> bool {
+        rows.iter().any(|row| self.wants(*row))
+    }
+
+    /// The sizes on the way to `largest`: a tenth of it first, when growth is measured.
+    pub fn sizes(&self, largest: usize) -> Vec<usize> {
+        if self.wants(Row::Growth) { vec![largest / 10, largest * 3 / 10, largest] } else { vec![largest] }
+    }
+}
