@@ -64,16 +64,16 @@ spec:
                 description: Binary files by name, in base64.
                 type: object
               containers:
-                description: >-
-                  Where the files appear. A container, regular or init, may be listed more than
-                  once.
+                description: |-
+                  Where the files appear. A container, regular or init, may be listed more than once. With `Replace` it is
+                  needed only to add files that a pod does not refer to itself.
                 items:
                   description: One place in one container where the files appear.
                   properties:
                     envFrom:
                       description: >-
                         Give the files to the container as environment variables. It needs the effect
-                        `RollingUpdate`.
+                        `Replace` or `RollingUpdate`.
                       type: boolean
                     files:
                       description: Show only these files here. By default all are shown.
@@ -109,12 +109,13 @@ spec:
                       - fieldRef
                       type: object
                     subPath:
-                      description: Mount this one file. It needs the effect `ReStart` or `RollingUpdate`.
+                      description: >-
+                        Mount this one file. It needs the effect `ReStart`, `Replace` or
+                        `RollingUpdate`.
                       nullable: true
                       type: string
                   type: object
                 maxItems: 32
-                minItems: 1
                 type: array
               customVersion:
                 description: >-
@@ -436,16 +437,20 @@ spec:
                     default: ReStart
                     description: |-
                       `ReStart` restarts the listed containers in place. `HotUpdate` only swaps the files. `PostHook`
-                      then calls the pod, and `Signal` signals a process. `RollingUpdate` has the workload replace its pods.
+                      then calls the pod, and `Signal` signals a process. `Replace` adds nothing to a pod, and replaces it.
+                      `RollingUpdate` has the workload replace its pods.
                     enum:
                     - ReStart
                     - HotUpdate
                     - PostHook
                     - Signal
                     - RollingUpdate
+                    - Replace
                     type: string
                   verify:
-                    description: A check that the application really uses the new files. Not for `RollingUpdate`.
+                    description: >-
+                      A check that the application really uses the new files. Not for `Replace` or
+                      `RollingUpdate`.
                     nullable: true
                     properties:
                       bodyContains:
@@ -773,7 +778,9 @@ spec:
                     type: array
                   maxUnavailable:
                     default: 1
-                    description: "How many pods of each group may be moving or unavailable: a number, or a percentage rounded up."
+                    description: |-
+                      How many pods of each group may be moving or unavailable: a number, or a percentage rounded up. A pod
+                      whose replacement comes first counts against its workload's `maxSurge` instead.
                     maxLength: 16
                     nullable: true
                     pattern: ^((100|[1-9]?[0-9])%|0|[1-9][0-9]{0,5}|1000000)$
@@ -887,7 +894,6 @@ spec:
                 maxItems: 100
                 type: array
             required:
-            - containers
             - selector
             type: object
           status:
@@ -1058,7 +1064,7 @@ spec:
                 minimum: 0.0
                 type: integer
               replacements:
-                description: Evicted pods whose replacements are due a revision.
+                description: Pods whose replacements are due a revision.
                 items:
                   properties:
                     claimed:
@@ -1070,6 +1076,10 @@ spec:
                       type: string
                     decidedAt:
                       description: When the eviction was decided.
+                      nullable: true
+                      type: string
+                    departure:
+                      description: How the pod leaves. Absent means by eviction.
                       nullable: true
                       type: string
                     evictedBy:
@@ -1088,7 +1098,9 @@ spec:
                         type: string
                       type: array
                     owner:
-                      description: The UID of its controller, which will create the replacement.
+                      description: >-
+                        The UID of its controller, which will create the replacement. Empty if it has
+                        none.
                       type: string
                     ownerKind:
                       description: The controller's kind, if Sluice can tell how many pods it wants.
@@ -1114,8 +1126,8 @@ spec:
                       type: string
                     wasDown:
                       description: >-
-                        The pod was down before its move, and has other sets, whose revisions may bring
-                        the new pod down too.
+                        The pod was down before its move, for a reason that may bring the new pod down
+                        too.
                       type: boolean
                   required:
                   - claimed

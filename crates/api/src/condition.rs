@@ -92,6 +92,8 @@ named! {
         PodCannotMove,
         /// Stalled: an evicted pod's replacement has not come, or has come on the wrong revision.
         PodNotReplaced,
+        /// Stalled: the effect cannot serve the pods that the set selects.
+        EffectUnsuited,
         /// Stalled: a pod has refused a revision that is already current.
         PodsFailing,
         /// Stalled: the spec is invalid, and was stored while the webhook was not asked.
@@ -126,6 +128,10 @@ named! {
 
         /// An Event only: a pod was evicted or deleted to restart it.
         Evicted,
+        /// An Event only: a pod was taken from its controller, and serves until its replacement does.
+        Detached,
+        /// An Event only: a detached pod was given back to its controller.
+        Reattached,
         /// An Event only: the ConfigMap named as the exclude list is not Sluice's.
         ExcludeListTaken,
     }

@@ -3,6 +3,7 @@
 
 pub mod command;
 pub mod condition;
+pub mod copy;
 mod crd;
 pub mod limits;
 pub mod names;

@@ -8,6 +8,14 @@ pub const INJECTED: &str = "sluice.dev/injected";
 pub const INJECT: &str = "sluice.dev/inject";
 /// Label on an exclude list: the set that keeps it.
 pub const EXCLUDE_LIST: &str = "sluice.dev/exclude-list";
+/// Label on a copy of a source: the set that keeps it.
+pub const COPY: &str = "sluice.dev/copy";
+/// Label, `"true"`, on a pod that serves while its replacement starts, and the annotation with its
+/// [`crate::pod::Detachment`].
+pub const DETACHED: &str = "sluice.dev/detached";
+/// Label, `"true"`, on a pod with no owner whose own references were changed, so that applying its manifest again
+/// has to keep them.
+pub const REPOINTED: &str = "sluice.dev/repointed";
 /// Annotation by which a pod insists on sets: `web`, `web@2.0`, or several separated by commas.
 pub const REQUIRE: &str = "sluice.dev/require";
 /// Pod annotation holding a [`crate::pod::Injection`].

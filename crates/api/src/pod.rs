@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+use crate::copy::Use;
 use crate::names;
 use crate::revision::{Id, annotation};
 use crate::spec::{ConfigMapSet, Effect, PostHook, Signal};
@@ -33,6 +34,12 @@ pub struct Injected {
     pub containers: Vec<String>,
     /// In the order of the agent's layout.
     pub views: Vec<View>,
+    /// The pod's own references that were pointed at copies. Only a new pod sees those change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uses: Vec<Use>,
+    /// Whether a container has the revision's files as variables, by `containers[].envFrom`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exported: bool,
     /// The effect's settings at the time. They serve only once the set has changed to another effect.
     #[serde(default, rename = "postHook", skip_serializing_if = "Option::is_none")]
     pub post_hook: Option<PostHook>,
@@ -58,6 +65,8 @@ impl Injected {
             start,
             containers,
             views,
+            uses: Vec::new(),
+            exported: false,
             post_hook: policy.post_hook.clone(),
             signal: policy.signal.clone(),
         }
@@ -117,6 +126,9 @@ pub struct Assignment {
     /// The restart cannot be carried out, so the pod is to serve on its old files until its next assignment.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
+    /// Only a new pod can have the assigned revision. This is the one that the pod runs until it is replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keeps: Option<Id>,
     /// How often each container had restarted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub restarts: BTreeMap<String, u32>,
@@ -153,6 +165,26 @@ impl Assignment {
     /// The assignment of a pod that takes the place of the evicted pod with this UID.
     pub fn replacing(uid: String, now: Timestamp) -> Self {
         Self { number: 1, at: now, healthy: true, replaces: Some(uid), ..Self::default() }
+    }
+}
+
+/// The record of a pod that was taken from its controller, so that the controller makes another while it serves.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Detachment {
+    /// The set that is replacing the pod, and that removes it or gives it back.
+    pub set: String,
+    /// The controller's UID.
+    pub owner: String,
+    /// The UID of the controller's Deployment, or again its own.
+    pub workload: String,
+    pub at: Timestamp,
+}
+
+impl Detachment {
+    /// `None` also for a pod that has the record and that a controller has adopted since, as after a restore.
+    pub fn read(meta: &ObjectMeta) -> Option<Self> {
+        let keeper = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+        matches!(&*keeper.kind, "Deployment" | "ConfigMapSet").then(|| annotation(meta, names::DETACHED))?
     }
 }
 

@@ -1,6 +1,9 @@
 //! How a revision is stored: an immutable ConfigMap `<set>-<id>`, and a Secret of the same name if it
 //! has Secret files. The ConfigMap's annotations list the files and record the revision's fate, so that
 //! a backup without status keeps both.
+//!
+//! A revision that lists [copies](crate::copy) keeps its sources' files in those, and only inline files and the
+//! set's key in its own objects.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,6 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::copy::SourceCopy;
 use crate::names;
 use crate::spec::Take;
 use crate::status::{Failure, Promotion};
@@ -109,13 +113,32 @@ pub struct Manifest {
     /// The Secrets tracked `Latest`, from which the line's next revision is derived.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tracked: Vec<Tracked>,
-    /// In the order of their paths.
+    /// In the order of their paths. With copies, several sources may have the same path.
     pub files: Vec<File>,
+    /// One for each source, or none at all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<SourceCopy>,
 }
 
 impl Manifest {
     pub fn has_secrets(&self) -> bool {
         self.files.iter().any(File::is_secret)
+    }
+
+    pub fn files_of<'a>(&'a self, source: &SourceRef) -> impl Iterator<Item = &'a File> {
+        self.files.iter().filter(move |file| file.source.as_ref() == Some(source))
+    }
+
+    pub fn copy_of(&self, source: &SourceRef) -> Option<&SourceCopy> {
+        self.copies.iter().find(|copy| copy.source == *source)
+    }
+
+    /// The copy that holds a file, or `None` for the revision's own object, and the file's key there.
+    pub fn place<'a>(&'a self, file: &'a File) -> (Option<&'a str>, Cow<'a, str>) {
+        match file.source.as_ref().and_then(|source| self.copy_of(source)) {
+            Some(copy) => (Some(&copy.object), file.source_key().into()),
+            None => (None, file.stored_key()),
+        }
     }
 }
 
@@ -138,12 +161,20 @@ pub struct File {
     /// Whether the source is tracked `Latest`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub latest: bool,
+    /// Whether it is in a ConfigMap's `binaryData`, and so no variable. Only a revision with copies says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub binary: bool,
 }
 
 impl File {
     /// Whether the content is in the revision's Secret, and not in its ConfigMap.
     pub fn is_secret(&self) -> bool {
         self.source.as_ref().is_some_and(|source| source.kind == SourceKind::Secret)
+    }
+
+    /// Where it comes from, for a message.
+    pub fn origin(&self) -> String {
+        self.source.as_ref().map_or_else(|| "the set's own data".into(), ToString::to_string)
     }
 
     /// The key in the source.

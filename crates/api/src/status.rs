@@ -74,7 +74,7 @@ pub struct ConfigMapSetStatus {
     /// Moves that are decided but not yet seen on their pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reservations: Vec<Reservation>,
-    /// Evicted pods whose replacements are due a revision.
+    /// Pods whose replacements are due a revision.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replacements: Vec<Replacement>,
     /// `Ready`, `Reconciling` and `Stalled` as kstatus reads them, `AgentsConnected`, `PodsInjected` and `SourcesSettled`.
@@ -219,7 +219,7 @@ pub struct Replacement {
     pub pod: String,
     /// The evicted pod's UID.
     pub uid: String,
-    /// The UID of its controller, which will create the replacement.
+    /// The UID of its controller, which will create the replacement. Empty if it has none.
     pub owner: String,
     /// The controller's kind, if Sluice can tell how many pods it wants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -236,7 +236,11 @@ pub struct Replacement {
     /// The set that evicts the pod, if that is another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evicted_by: Option<String>,
-    /// The pod was down before its move, and has other sets, whose revisions may bring the new pod down too.
+    /// How the pod leaves. Absent means by eviction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub departure: Option<Departure>,
+    /// The pod was down before its move, for a reason that may bring the new pod down too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_down: bool,
     /// When the eviction was decided.
@@ -253,4 +257,21 @@ pub struct Replacement {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub expires_at: Option<Timestamp>,
+}
+
+impl Replacement {
+    /// Whether the set with this record takes the pod out itself.
+    pub fn is_own(&self) -> bool {
+        self.evicted_by.is_none() && self.departure != Some(Departure::ByOthers)
+    }
+}
+
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// It is detached, and serves until the new pod does.
+    Surge,
+    /// It is evicted, and the new pod is not admitted until it has stopped.
+    Recreate,
+    /// Sluice leaves it alone. The record is for whoever else removes it.
+    ByOthers,
 }

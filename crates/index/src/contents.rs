@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::ObjectMeta;
 use kube::{Api, Client};
 use parking_lot::Mutex;
-use sluice_api::revision::{Id, Stored};
-use sluice_revision::Revision;
+use sluice_api::revision::{Id, SourceKind, Stored};
+use sluice_revision::source::Content;
+use sluice_revision::{CopyObject, Revision};
 use tokio::sync::OnceCell;
 
 const KEEP: Duration = Duration::from_secs(60);
@@ -60,8 +62,27 @@ impl Contents {
             let secrets = Api::<Secret>::namespaced(self.client.clone(), namespace);
             secret = Some(secrets.get_opt(&name).await.map_err(without_body)?.ok_or_else(missing)?);
         }
-        let revision = stored.and_then(|_| Revision::from_objects(config_map, secret));
-        revision.ok_or_else(|| Error::Forged(format!("the ConfigMap or Secret {name}")))
+        let mut copies = Vec::new();
+        for copy in stored.iter().flat_map(|stored| &stored.manifest.copies).filter(|copy| !copy.absent) {
+            copies.push(self.read(namespace, copy.source.kind, &copy.object).await?.ok_or_else(missing)?);
+        }
+        let or_copy = if copies.is_empty() { "" } else { ", or a copy that it lists," };
+        let revision = stored.and_then(|_| Revision::from_objects(config_map, secret, copies));
+        revision.ok_or_else(|| Error::Forged(format!("the ConfigMap or Secret {name}{or_copy}")))
+    }
+
+    /// Reads any ConfigMap or Secret from the API server.
+    pub async fn read(&self, namespace: &str, kind: SourceKind, name: &str) -> kube::Result<Option<Content>> {
+        let client = self.client.clone();
+        Ok(match kind {
+            SourceKind::ConfigMap => {
+                Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(Content::from)
+            }
+            SourceKind::Secret => {
+                let found = Api::<Secret>::namespaced(client, namespace).get_opt(name).await;
+                found.map_err(without_body)?.map(Content::from)
+            }
+        })
     }
 
     fn slot(&self, namespace: &str, set: &str, id: Id) -> Slot {
@@ -76,6 +97,26 @@ impl Contents {
             Slot::default()
         });
         slot.clone()
+    }
+}
+
+/// Creates a copy, and returns its metadata as it was stored.
+pub async fn create_copy(client: Client, namespace: &str, copy: &CopyObject) -> kube::Result<ObjectMeta> {
+    let params = Default::default();
+    Ok(match copy {
+        CopyObject::ConfigMap(it) => Api::namespaced(client, namespace).create(&params, it).await?.metadata,
+        CopyObject::Secret(it) => {
+            Api::namespaced(client, namespace).create(&params, it).await.map_err(without_body)?.metadata
+        }
+    })
+}
+
+/// Why the API server refused an object. Admission policies can quote one that holds a Secret's values.
+pub fn why_refused(status: &kube::core::Status, is_secret: bool) -> String {
+    if is_secret && !status.message.contains("exceeded quota") {
+        format!("the API server answered {} {}", status.code, status.reason)
+    } else {
+        status.message.clone()
     }
 }
 

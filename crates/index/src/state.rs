@@ -127,10 +127,17 @@ impl State {
         if let PodEntry::Replica(ip) = self.pods.get(&self.home, name)? { Some(ip) } else { None }
     }
 
-    /// Marks every set, and every deleted set that has left revisions.
+    /// Marks every set, and every deleted set that has left revisions or detached pods.
     pub(crate) fn mark_all(&self) {
         self.sets.all().for_each(|(namespace, name, _)| self.changes.mark(namespace, name));
         self.revisions.all().for_each(|(namespace, _, stored)| self.changes.mark(namespace, &stored.set));
+        for (namespace, _, entry) in self.pods.all() {
+            if let PodEntry::Injected(pod) = entry
+                && let Some(detachment) = &pod.detachment
+            {
+                self.changes.mark(namespace, &detachment.set);
+            }
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 //! variable. `sluice-agent seed` copies each view from [`seed_dir`] to [`view_dir`] unless files are
 //! there already; `sluice-agent run` keeps them current; `sluice-agent ready` is the exec probe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,7 @@ pub struct Set {
     pub views: Vec<Modes>,
 }
 
-/// The permissions of one view's files.
+/// How one view's directory is made: its files' permissions, and what it holds beside them.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(default)]
 pub struct Modes {
@@ -52,11 +52,17 @@ pub struct Modes {
     /// Exceptions, by path in the view.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, u32>,
+    /// Directories in the view at which other volumes are mounted. One hides a file of the same name.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub mount_points: BTreeSet<String>,
+    /// Links by path in the view, to files that the kubelet keeps elsewhere in the application's container.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub links: BTreeMap<String, String>,
 }
 
 impl Default for Modes {
     fn default() -> Self {
-        Self { mode: 0o644, files: BTreeMap::new() }
+        Self { mode: 0o644, files: BTreeMap::new(), mount_points: BTreeSet::new(), links: BTreeMap::new() }
     }
 }
 

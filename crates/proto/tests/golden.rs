@@ -197,7 +197,10 @@ fn digest_is_pinned_and_covers_contents_paths_and_views() {
 
 #[test]
 fn layout_is_pinned() {
-    let views = vec![Modes::default(), Modes { mode: 0o440, files: [("$(a)".into(), 0o400)].into() }];
+    let views = vec![
+        Modes::default(),
+        Modes { mode: 0o440, files: [("$(a)".into(), 0o400)].into(), ..Modes::default() },
+    ];
     let sets = vec![Set { name: "web".into(), revision: "re".into(), views }];
     let layout = Layout { hub: "hub:8443".into(), ready_port: Some(9), sets };
     let text = r#"{"hub":"hub:8443","readyPort":9,"sets":[{"name":"web","revision":"re","views":[{"mode":420},{"mode":288,"files":{"\u0024(a)":256}}]}]}"#;

@@ -1,6 +1,6 @@
 //! The content of a ConfigMap or Secret that a set refers to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -21,6 +21,8 @@ pub struct Content {
     pub source: SourceRef,
     pub resource_version: String,
     pub entries: BTreeMap<String, Bytes>,
+    /// The keys of a ConfigMap's `binaryData`.
+    pub binary: BTreeSet<String>,
 }
 
 /// What one entry of `dataFrom` led to.
@@ -32,6 +34,7 @@ impl From<ConfigMap> for Content {
         Self {
             source: SourceRef { kind: SourceKind::ConfigMap, name: object.metadata.name.unwrap_or_default() },
             resource_version: object.metadata.resource_version.unwrap_or_default(),
+            binary: object.binary_data.iter().flatten().map(|(key, _)| key.clone()).collect(),
             entries: text.chain(binary(object.binary_data)).collect(),
         }
     }
@@ -43,6 +46,7 @@ impl From<Secret> for Content {
             source: SourceRef { kind: SourceKind::Secret, name: object.metadata.name.unwrap_or_default() },
             resource_version: object.metadata.resource_version.unwrap_or_default(),
             entries: binary(object.data).collect(),
+            binary: BTreeSet::new(),
         }
     }
 }

@@ -13,7 +13,8 @@ use super::default;
 #[serde(rename_all = "camelCase")]
 pub struct EffectPolicy {
     /// `ReStart` restarts the listed containers in place. `HotUpdate` only swaps the files. `PostHook`
-    /// then calls the pod, and `Signal` signals a process. `RollingUpdate` has the workload replace its pods.
+    /// then calls the pod, and `Signal` signals a process. `Replace` adds nothing to a pod, and replaces it.
+    /// `RollingUpdate` has the workload replace its pods.
     #[serde(default, rename = "type")]
     pub kind: Effect,
     /// The calls that `PostHook` makes: every `httpGet`, then every `httpPost`, then every `tcpSocket`.
@@ -25,7 +26,7 @@ pub struct EffectPolicy {
     /// How `ReStart` restarts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart: Option<Restart>,
-    /// A check that the application really uses the new files. Not for `RollingUpdate`.
+    /// A check that the application really uses the new files. Not for `Replace` or `RollingUpdate`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
 }
@@ -38,6 +39,7 @@ pub enum Effect {
     PostHook,
     Signal,
     RollingUpdate,
+    Replace,
 }
 
 /// Who puts a revision's files into a pod.
@@ -58,6 +60,8 @@ pub enum Activation {
     Signal,
     /// Its containers are restarted in place, or its pod is evicted.
     Restart,
+    /// Sluice has a new pod take its place.
+    Replacement,
     /// Its workload replaces the pods.
     WorkloadRollout,
 }
@@ -70,6 +74,7 @@ impl Effect {
             Self::PostHook => (Delivery::Agent, Activation::Calls),
             Self::Signal => (Delivery::Agent, Activation::Signal),
             Self::ReStart => (Delivery::Agent, Activation::Restart),
+            Self::Replace => (Delivery::Kubelet, Activation::Replacement),
             Self::RollingUpdate => (Delivery::Kubelet, Activation::WorkloadRollout),
         }
     }
@@ -88,7 +93,7 @@ impl Activation {
     pub fn restarts(self) -> bool {
         match self {
             Self::None | Self::Calls | Self::Signal => false,
-            Self::Restart | Self::WorkloadRollout => true,
+            Self::Restart | Self::Replacement | Self::WorkloadRollout => true,
         }
     }
 }

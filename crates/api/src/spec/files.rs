@@ -140,13 +140,13 @@ pub struct Mount {
     /// The absolute path of the directory or, with `subPath`, of the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mount_path: Option<String>,
-    /// Mount this one file. It needs the effect `ReStart` or `RollingUpdate`.
+    /// Mount this one file. It needs the effect `ReStart`, `Replace` or `RollingUpdate`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sub_path: Option<String>,
     /// Show only these files here. By default all are shown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
-    /// Give the files to the container as environment variables. It needs the effect `RollingUpdate`.
+    /// Give the files to the container as environment variables. It needs the effect `Replace` or `RollingUpdate`.
     #[serde(default, skip_serializing_if = "is_false")]
     pub env_from: bool,
 }

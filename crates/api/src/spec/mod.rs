@@ -77,8 +77,10 @@ pub struct ConfigMapSetSpec {
     #[serde(default = "default::<2>")]
     #[schemars(range(max = 3600))]
     pub settle_seconds: u32,
-    /// Where the files appear. A container, regular or init, may be listed more than once.
-    #[schemars(length(min = 1, max = 32))]
+    /// Where the files appear. A container, regular or init, may be listed more than once. With `Replace` it is
+    /// needed only to add files that a pod does not refer to itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
     pub containers: Vec<Mount>,
     /// Checks that files must pass before any pod sees them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

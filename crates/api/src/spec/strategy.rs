@@ -12,7 +12,8 @@ use super::{Amount, default, is_false};
 pub struct UpdateStrategy {
     /// How many pods of each group stay on the current revision: a number, or a percentage rounded up.
     pub partition: Amount,
-    /// How many pods of each group may be moving or unavailable: a number, or a percentage rounded up.
+    /// How many pods of each group may be moving or unavailable: a number, or a percentage rounded up. A pod
+    /// whose replacement comes first counts against its workload's `maxSurge` instead.
     #[schemars(transform = not_zero)]
     pub max_unavailable: Amount,
     /// Pods with the same values of these labels form a group, with its own partition, steps and budget.

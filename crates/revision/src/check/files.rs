@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use sluice_api::spec::{Origin, Source};
+use sluice_api::spec::{Activation, Origin, Source};
 use sluice_api::view::is_within;
 use sluice_api::{ConfigMapSetSpec, limits};
 
@@ -22,6 +22,12 @@ pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     }
     for (index, from) in spec.data_from.iter().enumerate() {
         source(from, &format!("spec.dataFrom[{index}]"), &mut paths, found);
+        if spec.effect_policy.kind.activation() == Activation::Replacement && !from.take().items.is_empty() {
+            found.error(
+                format!("spec.dataFrom[{index}].items"),
+                "Replace copies a source whole, as a pod may refer to any of its keys: remove this, and choose keys with items in the pod's own volume",
+            );
+        }
         if from.take().items.is_empty() && spec.data_from[..index].contains(from) {
             found.error(format!("spec.dataFrom[{index}]"), "the source is listed twice: remove one");
         }

@@ -1,12 +1,23 @@
 //! Where the files appear, and which effects can serve each kind of mount.
 
 use sluice_api::ConfigMapSetSpec;
-use sluice_api::spec::{Delivery, Effect, Field, FieldRef, Mount};
+use sluice_api::spec::{Activation, Delivery, Effect, Field, FieldRef, Mount};
 use sluice_api::view::is_within;
 
 use super::{Findings, files, names, quoted};
 
 pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
+    if spec.containers.is_empty() {
+        let effect = spec.effect_policy.kind;
+        if effect.activation() != Activation::Replacement {
+            let message = format!(
+                "is required for the effect {effect}: give a container's name and a mountPath, or use the effect Replace, which follows the pod's own references"
+            );
+            found.error("spec.containers", message);
+        } else if !spec.data.is_empty() || !spec.binary_data.is_empty() {
+            found.error("spec.containers", "is required with data or binaryData, which no pod can refer to: give a container's name and a mountPath");
+        }
+    }
     // The list's own bound is reported elsewhere, and each entry is compared with all before it.
     for (index, mount) in spec.containers.iter().enumerate().take(32) {
         let field = format!("spec.containers[{index}]");
@@ -24,16 +35,16 @@ pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     }
 }
 
-/// How two mounts collide, if they are in the same container and one is at or below the other.
+/// How two mounts collide, if they are in the same container and one is at the other, or is a file below it.
 pub fn clash(mount: &Mount, other: &Mount) -> Option<String> {
     let field = |mount: &Mount| mount.name_from.as_ref().map(|from| from.field_ref.field_path.clone());
     let (path, other_path) = (mount.mount_path.as_ref()?, other.mount_path.as_ref()?);
     let relation = match (is_within(path, other_path), is_within(other_path, path)) {
         _ if mount.name != other.name || field(mount) != field(other) => return None,
         (true, true) => "is the same as",
-        (true, false) => "is inside",
-        (false, true) => "contains",
-        (false, false) => return None,
+        (true, false) if mount.sub_path.is_some() || other.sub_path.is_some() => "is inside",
+        (false, true) if mount.sub_path.is_some() || other.sub_path.is_some() => "contains",
+        _ => return None,
     };
     Some(format!("{} {relation} {}", quoted(path), quoted(other_path)))
 }
@@ -120,7 +131,7 @@ fn effect(effect: Effect, mount: &Mount, field: &str, found: &mut Findings) {
     if mount.sub_path.is_some() && !effect.activation().restarts() {
         found.error(
             format!("{field}.subPath"),
-            format!("a running container never sees a subPath mount change, so {effect} cannot work: use the effect ReStart or RollingUpdate, or mount the directory"),
+            format!("a running container never sees a subPath mount change, so {effect} cannot work: use the effect ReStart, Replace or RollingUpdate, or mount the directory"),
         );
     }
     let sets_variables = match effect.delivery() {
@@ -131,7 +142,7 @@ fn effect(effect: Effect, mount: &Mount, field: &str, found: &mut Findings) {
         found.error(
             format!("{field}.envFrom"),
             format!(
-                "only a new pod gets a new environment, so {effect} cannot work: use the effect RollingUpdate"
+                "only a new pod gets a new environment, so {effect} cannot work: use the effect Replace or RollingUpdate"
             ),
         );
     }

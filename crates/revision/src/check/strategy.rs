@@ -34,7 +34,11 @@ pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     }
     match spec.effect_policy.kind.activation() {
         Activation::WorkloadRollout => paced_by_workload(strategy, found),
-        Activation::None | Activation::Calls | Activation::Signal | Activation::Restart => {}
+        Activation::None
+        | Activation::Calls
+        | Activation::Signal
+        | Activation::Restart
+        | Activation::Replacement => {}
     }
 }
 
@@ -105,7 +109,7 @@ fn paced_by_workload(strategy: &UpdateStrategy, found: &mut Findings) {
     for (name, _) in given.into_iter().filter(|(_, given)| *given) {
         found.error(
             format!("{FIELD}.{name}"),
-            "with RollingUpdate the workload's own strategy paces the change: remove this, or use the effect ReStart, HotUpdate, PostHook or Signal",
+            "with RollingUpdate the workload's own strategy paces the change: remove this, or use the effect Replace, ReStart, HotUpdate, PostHook or Signal",
         );
     }
     if strategy.max_unavailable != UpdateStrategy::default().max_unavailable {

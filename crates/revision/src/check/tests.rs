@@ -51,17 +51,19 @@ dataFrom: [{secretRef: {name: a}}, {secretRef: {name: a}}] => dataFrom[1] => twi
 dataFrom: [{configMapSelector: {}}] => configMapSelector => cannot be empty
 dataFrom: [{configMapRef: {name: c, items: [{key: k, path: /x}]}}] => configMapRef.items[0].path => relative
 dataFrom: [{configMapRef: {name: c}, items: [{key: k, path: a/b}]}] => [0].items[0].path => a file in spec.data[a]
-containers: [] => containers => cannot be empty
+containers: [] => containers => use the effect Replace
+containers: [], effectPolicy: {type: Replace} => containers => required with data
+dataFrom: [{secretRef: {name: s}, items: [{key: k, path: f}]}], effectPolicy: {type: Replace} => dataFrom[0].items => copies a source whole
 containers: [{mountPath: /a}] => containers[0] => name and nameFrom
 containers: [{name: m}] => mountPath => is required
 containers: [{name: m, mountPath: etc}] => mountPath => absolute
 containers: [{name: m, mountPath: //.}] => mountPath => whole image
 containers: [{name: m, mountPath: /a/../b}] => mountPath => .. part
-containers: [{name: m, mountPath: /a/}, {name: m, mountPath: /a/b}] => [1].mountPath => inside "/a/" of spec.containers[0]
+containers: [{name: m, mountPath: /a/}, {name: m, mountPath: /a/b, subPath: a}] => [1].mountPath => inside "/a/" of spec.containers[0]
 containers: [{name: m, mountPath: /a, files: [b]}] => files[0] => no file "b"
-containers: [{name: m, envFrom: true}] => envFrom => use the effect RollingUpdate
+containers: [{name: m, envFrom: true}] => envFrom => use the effect Replace or RollingUpdate
 containers: [{nameFrom: {fieldRef: {fieldPath: metadata.name}}, mountPath: /a}] => fieldPath => metadata.labels['KEY']
-containers: [{name: m, mountPath: /a, subPath: a}], effectPolicy: {type: HotUpdate} => subPath => ReStart or RollingUpdate
+containers: [{name: m, mountPath: /a, subPath: a}], effectPolicy: {type: HotUpdate} => subPath => ReStart, Replace or RollingUpdate
 validation: [{file: b, format: json}] => validation[0].file => no file
 validation: [{file: a, format: json}] => data[a] => a, line 1, column 1: not valid JSON
 validation: [{file: a, format: yaml, schema: {required: [level]}}] => data[a] => "level" is a required
@@ -120,6 +122,8 @@ fn valid_sets_have_no_findings() {
         "dataFrom: [{secretRef: {name: s}, items: [{key: k, path: d/f}]}], containers: [{name: a, mountPath: /x, subPath: d}]",
         "dataFrom: [{configMapRef: {name: c}}], validation: [{file: b, format: toml, schema: {const: ~}}]",
         "effectPolicy: {type: PostHook, postHook: {httpGet: {port: web, host: localhost, path: '/r?a=b'}, tcpSocket: [{port: 1}]}}",
+        "containers: [{name: a, mountPath: /x}, {name: a, mountPath: /x/y}]",
+        "effectPolicy: {type: Replace}, data: {}, containers: [], dataFrom: [{secretRef: {name: s}}], updateStrategy: {steps: [{pods: 1}]}",
         "effectPolicy: {type: RollingUpdate}, containers: [{name: a, envFrom: true}], updateStrategy: {partition: 0%}",
         "reloadSidecarConfig: {config: {configMapRef: {name: ''}, resources: {requests: {cpu: 100m}, limits: {cpu: '0.1'}}}}",
         r#"updateStrategy: {analysis: [{name: a, max: 1, prometheus: {query: 'up{pod=~"{{pods}}", namespace="{{namespace}}"}'}}]}"#,
@@ -226,10 +230,10 @@ fn sets_conflict_only_when_evidently_meant_for_the_same_pods() {
 
 #[test]
 fn sets_on_one_pod_need_separate_paths_and_one_agent() {
-    let apart = "containers: [{name: main, mountPath: /etc/app2}, {name: proxy, mountPath: /etc/app}]";
+    let apart = "containers: [{name: main, mountPath: /etc/app2}, {name: proxy, mountPath: /etc/app}, {name: main, mountPath: /etc}]";
     assert!(conflicting_fields("", apart).is_empty());
     assert_eq!(
-        conflicting_fields("", "containers: [{name: main, mountPath: /etc}]"),
+        conflicting_fields("", "containers: [{name: main, mountPath: /etc/app/}]"),
         ["spec.containers[0].mountPath"]
     );
     for (template, field) in [

@@ -2,16 +2,15 @@
 
 use bytes::Bytes;
 use sluice_api::condition::Reason;
-use sluice_api::revision::{File, Tracked};
-use sluice_api::spec::{Origin, Take, Track};
+use sluice_api::revision::{File, SourceKind, SourceRef, Tracked};
+use sluice_api::spec::{Activation, Origin, Take, Track};
 use sluice_api::view::is_within;
-use sluice_api::{ConfigMapSetSpec, limits};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Stall, limits};
 
-use super::{Files, Key, Revision};
+use super::{Copied, Files, Key, Parts, Revision, copied, entry};
 use crate::check::Checked;
 use crate::source::{Content, Found};
 use crate::syntax;
-use sluice_api::Stall;
 
 /// The revision that the set describes. `found` has one entry for each of `spec.dataFrom`.
 pub fn assemble(set: &Checked, found: &[Found], key: &Key) -> Result<Revision, Stall> {
@@ -22,7 +21,10 @@ pub fn assemble(set: &Checked, found: &[Found], key: &Key) -> Result<Revision, S
     let tracked = set
         .sources()
         .filter_map(|(origin, take)| Some(Tracked { name: tracked_secret(origin)?.into(), take }));
-    seal(spec.custom_version.clone(), tracked.collect(), files, key)
+    let has_copies = set.activation() == Activation::Replacement || has_clash(&files);
+    let copied = if has_copies { sources(set, found) } else { Copied::new() };
+    let custom_version = spec.custom_version.clone();
+    seal(set.set(), Parts { custom_version, tracked: tracked.collect(), files, copied }, key)
 }
 
 /// What [`assemble`] would stall on, whatever the missing sources hold.
@@ -35,7 +37,7 @@ fn gather(set: &Checked, found: &[Found], may_be_missing: impl Fn(&Take) -> bool
     let mut files = Files::new();
     let text = spec.data.iter().map(|(path, text)| (path, text.as_bytes()));
     for (path, content) in text.chain(spec.binary_data.iter().map(|(path, bytes)| (path, &bytes.0[..]))) {
-        let file = File { path: path.clone(), source: None, key: None, latest: false };
+        let file = File { path: path.clone(), source: None, key: None, latest: false, binary: false };
         add(&mut files, file, Bytes::copy_from_slice(content))?;
     }
     for ((origin, take), found) in set.sources().zip(found) {
@@ -48,6 +50,18 @@ fn gather(set: &Checked, found: &[Found], may_be_missing: impl Fn(&Take) -> bool
     Ok(files)
 }
 
+/// Every source that can be named.
+fn sources(set: &Checked, found: &[Found]) -> Copied {
+    let absent = |kind, name: &String| Some((SourceRef { kind, name: name.clone() }, false));
+    let sources = set.sources().zip(found).filter_map(|((origin, _), found)| match (found, origin) {
+        (Ok(content), _) => Some((content.source.clone(), true)),
+        (Err(_), Origin::ConfigMap(by)) => absent(SourceKind::ConfigMap, &by.name),
+        (Err(_), Origin::Secret(by)) => absent(SourceKind::Secret, &by.name),
+        (Err(_), Origin::Selector(_)) => None,
+    });
+    sources.collect()
+}
+
 /// The name of a Secret that is tracked `Latest`.
 fn tracked_secret(origin: Origin<'_>) -> Option<&str> {
     match origin {
@@ -58,12 +72,8 @@ fn tracked_secret(origin: Origin<'_>) -> Option<&str> {
 
 /// `base` with the present values of the Secrets that it tracks. It keeps its own values of a Secret
 /// that is gone, or that the spec no longer tracks: nobody has vouched for reading that one.
-pub fn rotate(
-    base: &Revision,
-    spec: &ConfigMapSetSpec,
-    found: &[Found],
-    key: &Key,
-) -> Result<Revision, Stall> {
+pub fn rotate(base: &Revision, set: &ConfigMapSet, found: &[Found], key: &Key) -> Result<Revision, Stall> {
+    let spec = &set.spec;
     let present = |name: &str| {
         spec.data_from.iter().zip(found).find_map(|(source, found)| {
             if tracked_secret(source.origin()?)? == name { found.as_ref().ok() } else { None }
@@ -72,20 +82,20 @@ pub fn rotate(
     let is_replaced =
         |file: &File| file.latest && file.source.as_ref().is_some_and(|s| present(&s.name).is_some());
     let kept = base.files().filter(|(file, _)| !is_replaced(file));
-    let mut files =
-        kept.map(|(file, content)| (file.path.clone(), (file.clone(), content.clone()))).collect();
+    let mut files = kept.map(|(file, content)| entry(file.clone(), content.clone())).collect();
+    let mut copied = copied(&base.manifest);
     for Tracked { name, take } in &base.manifest.tracked {
         if let Some(content) = present(name) {
             add_source(&mut files, content, take, true)?;
+            copied.entry(content.source.clone()).and_modify(|exists| *exists = true);
         }
     }
+    if copied.is_empty() && has_clash(&files) {
+        return Err(Stall::new(Reason::DuplicateFile, "a Secret has gained a key that another source has"));
+    }
     check_content(spec, &files, is_replaced)?;
-    seal(
-        base.manifest.custom_version.clone(),
-        base.manifest.tracked.clone(),
-        files,
-        &base.key.unwrap_or(*key),
-    )
+    let (custom_version, tracked) = (base.manifest.custom_version.clone(), base.manifest.tracked.clone());
+    seal(set, Parts { custom_version, tracked, files, copied }, &base.key.unwrap_or(*key))
 }
 
 fn add_source(files: &mut Files, content: &Content, take: &Take, latest: bool) -> Result<(), Stall> {
@@ -96,8 +106,9 @@ fn add_source(files: &mut Files, content: &Content, take: &Take, latest: bool) -
     for (key, path) in taken {
         match content.entries.get(key) {
             Some(bytes) => {
-                let key = (key != path).then(|| key.clone());
-                let file = File { path: path.clone(), source: Some(content.source.clone()), key, latest };
+                let (binary, key) = (content.binary.contains(key), (key != path).then(|| key.clone()));
+                let file =
+                    File { path: path.clone(), source: Some(content.source.clone()), key, latest, binary };
                 add(files, file, bytes.clone())?;
             }
             None if take.optional => {}
@@ -110,26 +121,31 @@ fn add_source(files: &mut Files, content: &Content, take: &Take, latest: bool) -
     Ok(())
 }
 
+/// Two sources may give the same path, as a pod may mount them apart. Inline files and one source's own may not.
 fn add(files: &mut Files, file: File, content: Bytes) -> Result<(), Stall> {
-    let path = &file.path.clone();
-    let mut above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]);
-    let below = files.range(format!("{path}/")..).next().filter(|(other, _)| is_within(other, path));
-    if let Some((other, _)) = above.find_map(|other| files.get(other)).or(below.map(|(_, entry)| entry)) {
-        let message = format!(
-            "{:?} from {} clashes with {:?} from {}; remove one, or rename it with items",
-            file.path,
-            origin(&file),
-            other.path,
-            origin(other)
-        );
-        return Err(Stall::new(Reason::DuplicateFile, message));
+    let is_apart = |other: &&File| other.source.is_some() && other.source != file.source;
+    if let Some(other) = overlapping(files, &file.path).find(|other| !is_apart(other)) {
+        return Err(Stall::new(Reason::DuplicateFile, file.describe_clash(other)));
     }
-    files.insert(path.clone(), (file, content));
+    files.extend([entry(file, content)]);
     Ok(())
 }
 
-fn origin(file: &File) -> String {
-    file.source.as_ref().map_or_else(|| "the set's own data".into(), ToString::to_string)
+/// The files at this path, or at one above or below it.
+fn overlapping<'a>(files: &'a Files, path: &'a str) -> impl Iterator<Item = &'a File> {
+    let above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+    let below = files.range((format!("{path}/"), None)..).map(|(_, (file, _))| file);
+    let above = above.flat_map(|path| at(files, path)).map(|(file, _)| file);
+    above.chain(below.take_while(move |file| is_within(&file.path, path)))
+}
+
+fn at<'a>(files: &'a Files, path: &'a str) -> impl Iterator<Item = &'a (File, Bytes)> {
+    files.range((path.into(), None)..).map(|(_, entry)| entry).take_while(move |(file, _)| file.path == path)
+}
+
+/// Whether one directory could not hold all the files.
+fn has_clash(files: &Files) -> bool {
+    files.values().any(|(file, _)| overlapping(files, &file.path).nth(1).is_some())
 }
 
 /// A `subPath` must always exist, or the kubelet makes a directory of it. Other names may belong to
@@ -142,15 +158,19 @@ fn check_named_files(spec: &ConfigMapSetSpec, files: &Files) -> Result<(), Stall
     let all_required = spec.data_from.iter().all(|source| !source.take().optional);
     for (index, mount) in spec.containers.iter().enumerate() {
         if let Some(path) =
-            mount.sub_path.as_ref().filter(|path| !files.keys().any(|file| is_within(file, path)))
+            mount.sub_path.as_ref().filter(|path| !files.keys().any(|(file, _)| is_within(file, path)))
         {
             return missing(format!("spec.containers[{index}].subPath"), path);
         }
-        if let Some(path) = mount.files.iter().find(|path| all_required && !files.contains_key(*path)) {
+        if let Some(path) = mount.files.iter().find(|path| all_required && at(files, path).next().is_none()) {
             return missing(format!("spec.containers[{index}].files"), path);
         }
     }
-    match spec.validation.iter().enumerate().find(|(_, rule)| all_required && !files.contains_key(&rule.file))
+    match spec
+        .validation
+        .iter()
+        .enumerate()
+        .find(|(_, rule)| all_required && at(files, &rule.file).next().is_none())
     {
         Some((index, rule)) => missing(format!("spec.validation[{index}].file"), &rule.file),
         None => Ok(()),
@@ -162,17 +182,18 @@ fn check_content(
     files: &Files,
     is_new: impl Fn(&File) -> bool,
 ) -> Result<(), Stall> {
-    check_size(files)?;
+    check_size(spec, files)?;
     for rule in &spec.validation {
-        if let Some((file, content)) = files.get(&rule.file).filter(|(file, _)| is_new(file)) {
-            syntax::validate(rule, content, file.is_secret())
-                .map_err(|invalid| Stall::new(Reason::InvalidFile, format!("{}: {invalid}", origin(file))))?;
+        for (file, content) in at(files, &rule.file).filter(|(file, _)| is_new(file)) {
+            syntax::validate(rule, content, file.is_secret()).map_err(|invalid| {
+                Stall::new(Reason::InvalidFile, format!("{}: {invalid}", file.origin()))
+            })?;
         }
     }
     Ok(())
 }
 
-fn check_size(files: &Files) -> Result<(), Stall> {
+fn check_size(spec: &ConfigMapSetSpec, files: &Files) -> Result<(), Stall> {
     let check = |what: &str, limit: usize, size: &dyn Fn(&File, &Bytes) -> usize| {
         let mut by_origin = std::collections::BTreeMap::<_, (usize, &File)>::new();
         for (file, content) in files.values() {
@@ -185,13 +206,17 @@ fn check_size(files: &Files) -> Result<(), Stall> {
                 format!(
                     "the revision has {total} {what} and the limit is {limit}; {} gives {most} of them. \
                      Take fewer keys with items, or split the set",
-                    origin(file)
+                    file.origin()
                 ),
             )),
             _ => Ok(()),
         }
     };
     check("files", limits::FILES, &|_, _| 1)?;
+    // Each source then has an object of its own, and no agent has to hold them all.
+    if spec.effect_policy.kind.activation() == Activation::Replacement {
+        return Ok(());
+    }
     check("bytes of plain files", limits::PLAIN_BYTES, &|file, bytes| {
         if file.is_secret() { 0 } else { bytes.len() }
     })?;
@@ -200,8 +225,8 @@ fn check_size(files: &Files) -> Result<(), Stall> {
     })
 }
 
-fn seal(custom_version: String, tracked: Vec<Tracked>, files: Files, key: &Key) -> Result<Revision, Stall> {
-    let revision = Revision::new(custom_version, tracked, files, key);
+fn seal(set: &ConfigMapSet, parts: Parts, key: &Key) -> Result<Revision, Stall> {
+    let revision = Revision::new(set.metadata.name.as_deref().unwrap_or_default(), parts, key);
     let (size, limit) = (sluice_api::json(&revision.manifest).len(), limits::MANIFEST_BYTES);
     if size > limit {
         let message =

@@ -1,6 +1,7 @@
 //! A revision with its content: how it is assembled from a spec and its sources, named, and stored.
 
 mod assemble;
+mod copies;
 mod id;
 mod objects;
 #[cfg(test)]
@@ -10,8 +11,10 @@ use std::collections::BTreeMap;
 
 pub use assemble::{assemble, check_without_missing, rotate};
 use bytes::Bytes;
+pub use copies::CopyObject;
 pub use id::Key;
-use sluice_api::revision::{File, Id, Manifest, Tracked};
+use sluice_api::copy::SourceCopy;
+use sluice_api::revision::{File, Id, Manifest, SourceRef, Tracked};
 
 /// It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, PartialEq)]
@@ -24,14 +27,43 @@ pub struct Revision {
     key: Option<Key>,
 }
 
-/// Files by path.
-type Files = BTreeMap<String, (File, Bytes)>;
+/// Files by path and source.
+type Files = BTreeMap<(String, Option<SourceRef>), (File, Bytes)>;
+
+/// The sources that are stored as copies, each with whether it exists. It is empty if the revision's own objects
+/// hold all files.
+type Copied = BTreeMap<SourceRef, bool>;
+
+fn entry(file: File, content: Bytes) -> ((String, Option<SourceRef>), (File, Bytes)) {
+    ((file.path.clone(), file.source.clone()), (file, content))
+}
+
+fn copied(manifest: &Manifest) -> Copied {
+    manifest.copies.iter().map(|copy| (copy.source.clone(), !copy.absent)).collect()
+}
+
+/// What a revision is made of.
+struct Parts {
+    custom_version: String,
+    tracked: Vec<Tracked>,
+    files: Files,
+    copied: Copied,
+}
 
 impl Revision {
-    fn new(custom_version: String, tracked: Vec<Tracked>, files: Files, key: &Key) -> Self {
-        let (id, line) = id::of(&custom_version, &tracked, &files, key);
+    fn new(set: &str, mut parts: Parts, key: &Key) -> Self {
+        if parts.copied.is_empty() {
+            parts.files.values_mut().for_each(|(file, _)| file.binary = false);
+        }
+        let (id, line) = id::of(&parts, key);
+        let Parts { custom_version, tracked, files, copied } = parts;
+        let copy = |(source, exists): (SourceRef, bool)| {
+            let own = files.values().map(|(file, content)| (file, content));
+            SourceCopy { object: id::copy_name(set, &source, exists, own, key), source, absent: !exists }
+        };
+        let copies = copied.into_iter().map(copy).collect();
         let (files, contents) = files.into_values().unzip();
-        let manifest = Manifest { custom_version, line, tracked, files };
+        let manifest = Manifest { custom_version, line, tracked, files, copies };
         Self { id, key: manifest.has_secrets().then_some(*key), manifest, contents }
     }
 
@@ -39,9 +71,10 @@ impl Revision {
         self.manifest.files.iter().zip(&self.contents)
     }
 
-    pub fn content(&self, path: &str) -> Option<&Bytes> {
-        let index = self.manifest.files.binary_search_by_key(&path, |file| &file.path).ok()?;
-        self.contents.get(index)
+    pub fn content(&self, file: &File) -> Option<&Bytes> {
+        let wanted = (&file.path, &file.source);
+        self.contents
+            .get(self.manifest.files.binary_search_by_key(&wanted, |it| (&it.path, &it.source)).ok()?)
     }
 
     /// The set's key, if this revision holds it.

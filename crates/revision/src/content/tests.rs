@@ -24,7 +24,12 @@ fn source(kind: SourceKind, entries: &[(&str, &[u8])]) -> Found {
         source: SourceRef { kind, name: "login".into() },
         resource_version: "1".into(),
         entries,
+        binary: Default::default(),
     }))
+}
+
+fn content<'a>(revision: &'a Revision, path: &str) -> &'a Bytes {
+    revision.files().find(|(file, _)| file.path == path).unwrap().1
 }
 
 fn password(value: &str) -> [Found; 1] {
@@ -65,13 +70,13 @@ fn id_depends_on_the_key_only_for_secret_files() {
 #[test]
 fn rotation_keeps_the_line_and_equals_a_fresh_assembly() {
     let old = assemble(&with_login("stable"), &password("p1"), &KEY).unwrap();
-    let rotated = rotate(&old, with_login("canary").spec(), &password("p2"), &KEY).unwrap();
+    let rotated = rotate(&old, with_login("canary").set(), &password("p2"), &KEY).unwrap();
     assert!(rotated == assemble(&with_login("stable"), &password("p2"), &KEY).unwrap());
     assert_eq!(rotated.manifest.line, old.manifest.line);
     assert_ne!(rotated.id, old.id);
 
     let untracked = spec(json!({"dataFrom": [{"secretRef": {"name": "login", "track": "Revision"}}]}));
-    assert!(rotate(&old, untracked.spec(), &password("p2"), &KEY).unwrap() == old);
+    assert!(rotate(&old, untracked.set(), &password("p2"), &KEY).unwrap() == old);
 }
 
 #[test]
@@ -123,11 +128,11 @@ fn faults_of_assembly_are_named() {
 fn objects_with_other_content_are_not_a_revision() {
     let revision = assemble(&with_login("x"), &password("p1"), &KEY).unwrap();
     let (config_map, secret) = revision.to_objects("web", &fate());
-    assert!(Revision::from_objects(config_map.clone(), None).is_none());
+    assert!(Revision::from_objects(config_map.clone(), None, Vec::new()).is_none());
     for key in ["config", "extra"] {
         let mut forged = config_map.clone();
         forged.data.get_or_insert_default().insert(key.into(), "y".into());
-        assert!(Revision::from_objects(forged, secret.clone()).is_none(), "{key}");
+        assert!(Revision::from_objects(forged, secret.clone(), Vec::new()).is_none(), "{key}");
     }
 }
 
@@ -139,7 +144,98 @@ fn text_of_control_characters_still_fits_a_request() {
     let (config_map, _) = revision.to_objects("web", &fate());
     assert!(sluice_api::json(&config_map).len() < 3 << 20);
     assert!(config_map.data.as_ref().unwrap().contains_key("text"));
-    assert!(Revision::from_objects(config_map, None).unwrap() == revision);
+    assert!(Revision::from_objects(config_map, None, Vec::new()).unwrap() == revision);
+}
+
+fn replacing(sources: Value) -> Checked {
+    spec(json!({"effectPolicy": {"type": "Replace"}, "dataFrom": sources}))
+}
+
+fn found(object: Value) -> Found {
+    use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+    Ok(Arc::new(match object["kind"] == "Secret" {
+        true => serde_json::from_value::<Secret>(object).unwrap().into(),
+        false => serde_json::from_value::<ConfigMap>(object).unwrap().into(),
+    }))
+}
+
+fn named(name: &str, data: Value) -> Found {
+    found(json!({"metadata": {"name": name}, "data": data}))
+}
+
+fn stored_copies(revision: &Revision) -> Vec<CopyObject> {
+    let present = revision.manifest.copies.iter().filter(|copy| !copy.absent);
+    present.map(|copy| revision.copy_object("web", copy)).collect()
+}
+
+fn read_back(revision: &Revision, copies: Vec<CopyObject>) -> Option<Revision> {
+    let (config_map, secret) = revision.to_objects("web", &fate());
+    Revision::from_objects(config_map, secret, copies.into_iter().map(Into::into).collect())
+}
+
+#[test]
+fn each_source_has_its_own_copy_which_revisions_share_while_it_is_the_same() {
+    let set = replacing(json!([{"configMapRef": {"name": "a"}}, {"configMapRef": {"name": "b"}}]));
+    let large = json!({"same": "x".repeat(1 << 20)});
+    let [first, second] = ["1", "2"].map(|text| {
+        assemble(&set, &[named("a", large.clone()), named("b", json!({"same": text}))], &KEY).unwrap()
+    });
+    assert_ne!(first.id, second.id);
+    assert_eq!(first.manifest.copies[0], second.manifest.copies[0]);
+    assert_ne!(first.manifest.copies[1], second.manifest.copies[1]);
+    assert_eq!(first.to_objects("web", &fate()).0.data, None);
+    assert!(read_back(&first, stored_copies(&first)).unwrap() == first);
+    assert!(read_back(&first, stored_copies(&second)).is_none());
+}
+
+#[test]
+fn id_with_copies_tells_apart_all_that_a_pod_could() {
+    let set = replacing(
+        json!([{"configMapRef": {"name": "a", "optional": true}}, {"configMapRef": {"name": "b"}}]),
+    );
+    let absent = Err(crate::source::missing(0, &SourceRef { kind: SourceKind::ConfigMap, name: "a".into() }));
+    let binary = found(json!({"metadata": {"name": "b"}, "binaryData": {"k": "dg=="}}));
+    let (none, one) = (json!({}), json!({"k": "v"}));
+    let cases = [
+        [absent, named("b", one.clone())],
+        [named("a", none.clone()), named("b", one.clone())],
+        [named("a", none.clone()), binary],
+        [named("a", one), named("b", none)],
+    ];
+    let revisions = cases.map(|sources| assemble(&set, &sources, &KEY).unwrap());
+    assert_eq!(revisions.iter().map(|it| it.id).collect::<std::collections::BTreeSet<_>>().len(), 4);
+    assert!(revisions.iter().all(|it| read_back(it, stored_copies(it)).unwrap() == *it));
+    assert!(matches!(&stored_copies(&revisions[2])[1], CopyObject::ConfigMap(it) if it.data.is_none()));
+}
+
+#[test]
+fn copy_of_a_secret_is_named_under_the_key_and_holds_nothing_else() {
+    let set = replacing(json!([{"secretRef": {"name": "login"}}]));
+    let revision = assemble(&set, &password("p1"), &KEY).unwrap();
+    assert_ne!(
+        revision.manifest.copies,
+        assemble(&set, &password("p1"), &Key([8; 32])).unwrap().manifest.copies
+    );
+    let [CopyObject::Secret(copy)] = &stored_copies(&revision)[..] else { panic!("the copy is one Secret") };
+    assert_eq!(copy.data.as_ref().unwrap().keys().collect::<Vec<_>>(), ["password"]);
+    assert!(!sluice_api::json(&revision.to_objects("web", &fate()).0).contains("p1"));
+
+    let rotated = rotate(&revision, set.set(), &password("p2"), &KEY).unwrap();
+    assert!(rotated == assemble(&set, &password("p2"), &KEY).unwrap());
+    assert_eq!(rotated.manifest.line, revision.manifest.line);
+}
+
+#[test]
+fn set_with_an_agent_has_copies_only_where_two_sources_share_a_key() {
+    let set = spec(json!({"dataFrom": [{"configMapRef": {"name": "a"}}, {"configMapRef": {"name": "b"}}]}));
+    let copies = |key: &str| {
+        assemble(&set, &[named("a", json!({"k": ""})), named("b", json!({key: ""}))], &KEY)
+            .unwrap()
+            .manifest
+            .copies
+            .len()
+    };
+    assert_eq!(["other", "k"].map(copies), [0, 2]);
 }
 
 proptest! {
@@ -153,9 +249,9 @@ proptest! {
         ]);
         let found = [source(SourceKind::ConfigMap, &[("k", &plain)]), source(SourceKind::Secret, &[("sluice.dev.id-key", &secret)])];
         let (config_map, stored_secret) = assemble(&spec(json!({"dataFrom": sources})), &found, &KEY).unwrap().to_objects("web", &fate());
-        let read = Revision::from_objects(config_map, stored_secret).unwrap();
-        prop_assert_eq!(read.content(&path).unwrap(), &plain);
-        prop_assert_eq!(read.content("sluice.dev.id-key").unwrap(), &secret);
+        let read = Revision::from_objects(config_map, stored_secret, Vec::new()).unwrap();
+        prop_assert_eq!(content(&read, &path), &plain);
+        prop_assert_eq!(content(&read, "sluice.dev.id-key"), &secret);
     }
 
     #[test]

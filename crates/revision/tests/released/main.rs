@@ -46,7 +46,7 @@ impl Saved {
     fn revisions(&self) -> impl Iterator<Item = (Revision, &ConfigMap, &Secret)> {
         assert_eq!(self.revision_config_maps.len(), self.revision_secrets.len());
         self.revision_config_maps.iter().zip(&self.revision_secrets).map(|(config_map, secret)| {
-            let revision = Revision::from_objects(config_map.clone(), Some(secret.clone()));
+            let revision = Revision::from_objects(config_map.clone(), Some(secret.clone()), Vec::new());
             (revision.unwrap_or_else(|| panic!("{:?} opens", config_map.metadata.name)), config_map, secret)
         })
     }

@@ -30,8 +30,8 @@ fn set_and_pod_status_lose_no_field() {
 fn stored_revision_opens_and_its_set_still_describes_it() {
     let objects: (ConfigMap, Option<Secret>) = from_str(include_str!("revision.json")).unwrap();
     let stored = Stored::read(&objects.0.metadata).unwrap();
-    let revision = Revision::from_objects(objects.0.clone(), objects.1.clone()).unwrap();
-    assert_eq!(revision.content("conf.d/site").unwrap(), "one");
+    let revision = Revision::from_objects(objects.0.clone(), objects.1.clone(), Vec::new()).unwrap();
+    assert_eq!(revision.files().find(|(file, _)| file.path == "conf.d/site").unwrap().1, "one");
 
     let sites: ConfigMap = from_str(r#"{"metadata": {"name": "sites"}, "data": {"site": "one"}}"#).unwrap();
     let login: Secret = from_str(r#"{"metadata": {"name": "login"}, "data": {"password": "cDE="}}"#).unwrap();
