@@ -73,7 +73,12 @@ spec:
       serviceAccountName: {{ $root.Chart.Name }}
       enableServiceLinks: false
       securityContext:
-        {{- toYaml $values.podSecurityContext | nindent 8 }}
+        {{- $context := $values.podSecurityContext | default dict }}
+        {{- /* OpenShift assigns each namespace its users, and refuses the image's own. */}}
+        {{- if and ($root.Capabilities.APIVersions.Has "security.openshift.io/v1") (eq (int $context.runAsUser) 65532) }}
+        {{- $context = omit $context "runAsUser" "runAsGroup" }}
+        {{- end }}
+        {{- toYaml $context | nindent 8 }}
       {{- with $values.imagePullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
@@ -193,7 +198,8 @@ spec:
     {{- end }}
   {{- if $policy.egress }}
   egress:
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # OpenShift's DNS pods listen on 5353.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}, {port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
     {{- if .hub }}
     - ports: [{port: 8443}]
       to:

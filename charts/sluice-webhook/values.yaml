@@ -91,7 +91,8 @@ topologySpreadConstraints:
   - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
   - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
 
-# Passes Pod Security `restricted`. Where the platform assigns users, set runAsUser and runAsGroup to null.
+# Passes Pod Security `restricted`. On OpenShift this user and group are left out. Where another platform assigns
+# users, set them to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -24,11 +24,15 @@ impl Set<'_> {
         });
         let mut probe = App::new(&self.name, 1).container(json!({"name": "unlisted"})).pod("probe");
         probe["metadata"]["labels"] = json!(self.get().spec.selector.match_labels);
-        let warning = format!("ConfigMapSet {} lists none", self.name);
+        let (warning, label) =
+            (format!("ConfigMapSet {} lists none", self.name), names::revision(&self.name));
+        // `Replace` takes any pod.
+        let knows_it = |reply: api::Reply| {
+            reply.warnings.concat().contains(&warning)
+                || reply.body["metadata"]["labels"].get(&label).is_some()
+        };
         // A namespace's own policies may refuse the probe, and then nothing can be learnt from it.
-        until("the webhook knows the set", || {
-            self.namespace.dry_run(&probe).ok().is_none_or(|reply| reply.warnings.concat().contains(&warning))
-        });
+        until("the webhook knows the set", || self.namespace.dry_run(&probe).ok().is_none_or(knows_it));
     }
 
     /// A `HotUpdate` set that gives the pods of the [`crate::App`] of the same name the file

@@ -15,7 +15,8 @@ spec:
     matchLabels: {sluice.dev/injected: "true"}
   policyTypes: [Egress]
   egress:
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # OpenShift's DNS pods listen on 5353.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}, {port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
     - ports: [{port: 8443}]
       to:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}}}

@@ -12,7 +12,7 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [configmapsets/status, configmapsetpodstatuses/status]
     verbs: [patch, update]
-  # Assigning revisions, restarting containers, and repairing a pod that is down under a disruption budget.
+  # Assigning revisions, restarting containers, surges, and repairing a pod that is down under a disruption budget.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]

@@ -14,6 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list]
+  # What the containers that it adds have to pass.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list]

@@ -101,7 +101,7 @@ mod tests {
     fn pod(root: &Path) -> Layout {
         project(&layout::seed_dir(root, "web", 0), &[("a", "1"), ("dir/..b", "2"), ("key", "1")]);
         project(&layout::seed_dir(root, "web", 1), &[]);
-        let modes = Modes { mode: 0o644, files: [("key".into(), 0o400)].into() };
+        let modes = Modes { mode: 0o644, files: [("key".into(), 0o400)].into(), ..Modes::default() };
         let set =
             layout::Set { name: "web".into(), revision: "A".into(), views: vec![modes, Modes::default()] };
         Layout { hub: "hub:1".into(), ready_port: None, sets: vec![set] }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use similar::{ChangeTag, TextDiff};
 use sluice_api::revision::{File, Stored};
-use sluice_revision::source::Content;
 
 use crate::cluster::Cluster;
+use crate::revision::Plain;
 use crate::screen::{self, BAD, FAINT, GOOD, STRONG, paint};
 use crate::{args, revision};
 
@@ -23,26 +23,32 @@ pub async fn run(cluster: &Cluster, args: &args::Diff) -> Result<bool> {
         return Ok(true);
     }
     let (old_content, new_content) =
-        futures::try_join!(revision::content(cluster, old), revision::content(cluster, new))?;
-    screen::print(&diff(&Side::new(old, &old_content), &Side::new(new, &new_content)))?;
+        futures::try_join!(Plain::read(cluster, old), Plain::read(cluster, new))?;
+    let by_source = [old, new].iter().any(|stored| !stored.manifest.copies.is_empty());
+    screen::print(&diff(&Side::new(old, &old_content, by_source), &Side::new(new, &new_content, by_source)))?;
     Ok(!args.exit_code)
 }
 
 struct Side<'a> {
     stored: &'a Stored,
     /// The content of a Secret file is `None`.
-    files: BTreeMap<&'a str, (&'a File, Option<&'a [u8]>)>,
+    files: BTreeMap<String, (&'a File, Option<&'a [u8]>)>,
 }
 
 impl<'a> Side<'a> {
-    fn new(stored: &'a Stored, content: &'a Content) -> Self {
-        let bytes = |file: &File| content.entries.get(&*file.stored_key()).map_or(&[][..], |bytes| bytes);
+    /// Where sources may have the same keys, files are told apart `by_source`.
+    fn new(stored: &'a Stored, plain: &'a Plain<'a>, by_source: bool) -> Self {
+        let bytes = |file: &'a File| plain.content(file).unwrap_or_default();
+        let name = |file: &File| match &file.source {
+            Some(source) if by_source => {
+                format!("{}/{}/{}", format!("{:?}", source.kind).to_lowercase(), source.name, file.path)
+            }
+            _ => file.path.clone(),
+        };
         let files = stored.manifest.files.iter();
         Self {
             stored,
-            files: files
-                .map(|file| (&*file.path, (file, (!file.is_secret()).then(|| bytes(file)))))
-                .collect(),
+            files: files.map(|file| (name(file), (file, (!file.is_secret()).then(|| bytes(file))))).collect(),
         }
     }
 
@@ -59,10 +65,16 @@ fn diff(old: &Side, new: &Side) -> String {
         output += &note(format!("customVersion: {old_version:?} -> {new_version:?}"));
     }
     let same_line = old.stored.manifest.line == new.stored.manifest.line;
+    let is_same_copy = |file: &File| {
+        let [before, after] =
+            [old, new].map(|side| file.source.as_ref().and_then(|it| side.stored.manifest.copy_of(it)));
+        before.is_some() && before == after
+    };
     for path in old.files.keys().chain(new.files.keys()).collect::<BTreeSet<_>>() {
         output += &match (old.files.get(path), new.files.get(path)) {
             (None, Some((_, None))) => note(format!("Secret file {path} is added")),
             (Some((_, None)), None) => note(format!("Secret file {path} is removed")),
+            (Some((file, None)), _) if is_same_copy(file) => continue,
             (Some((file, None)), _) if same_line && !file.latest => continue,
             (Some((_, None)), _) | (_, Some((_, None))) => {
                 note(format!("Secret file {path} may differ; its values are hidden"))

@@ -1,10 +1,13 @@
 //! A stored revision as a user names it and sees it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 use sluice_api::ConfigMapSetStatus;
-use sluice_api::revision::{Id, Stored};
+use sluice_api::revision::{File, Id, Stored};
+use sluice_revision::source::Content;
 use sluice_rollout::History;
 
 use crate::cluster::Cluster;
@@ -81,7 +84,25 @@ pub fn describe(id: Id, version: &str) -> String {
     if version.is_empty() { id.to_string() } else { format!("{id} ({version})") }
 }
 
-/// The ConfigMap that holds a revision's plain files.
-pub async fn content(cluster: &Cluster, stored: &Stored) -> kube::Result<sluice_revision::source::Content> {
-    Ok(cluster.api::<ConfigMap>().get(&stored.id.object_name(&stored.set)).await?.into())
+/// A revision's plain files. Secrets are never read.
+pub struct Plain<'a> {
+    stored: &'a Stored,
+    /// By the copy's name, or `None` for the revision's own ConfigMap.
+    objects: BTreeMap<Option<&'a str>, Content>,
+}
+
+impl<'a> Plain<'a> {
+    pub async fn read(cluster: &Cluster, stored: &'a Stored) -> kube::Result<Self> {
+        let plain = stored.manifest.files.iter().filter(|file| !file.is_secret());
+        let (own, mut objects) = (stored.id.object_name(&stored.set), BTreeMap::new());
+        for copy in plain.map(|file| stored.manifest.place(file).0).collect::<BTreeSet<_>>() {
+            objects.insert(copy, cluster.api::<ConfigMap>().get(copy.unwrap_or(&own)).await?.into());
+        }
+        Ok(Self { stored, objects })
+    }
+
+    pub fn content(&self, file: &'a File) -> Option<&[u8]> {
+        let (copy, key) = self.stored.manifest.place(file);
+        self.objects.get(&copy).filter(|_| !file.is_secret())?.entries.get(&*key).map(|bytes| &bytes[..])
+    }
 }

@@ -16,7 +16,7 @@ pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, manifest: &Manifest) -
     let Observed { pod, membership, .. } = *seen;
     let (policy, injected) = (&spec.effect_policy, &membership.injected);
     let effect = match membership.activation() {
-        Activation::None | Activation::WorkloadRollout => None,
+        Activation::None | Activation::Replacement | Activation::WorkloadRollout => None,
         Activation::Calls => {
             policy.post_hook.as_ref().or(injected.post_hook.as_ref()).map(|hook| post_hook(hook, pod))
         }
@@ -63,11 +63,12 @@ pub fn payload(revision: &Revision, views: &[View]) -> v1::Payload {
     let mut places = std::collections::HashMap::new();
     let mut project = |view: &View| {
         let files = view.project(&revision.manifest).into_iter().filter_map(|shown| {
-            let content = revision.content(&shown.file.path)?;
-            let place = *places.entry(shown.file.path.clone()).or_insert_with(|| {
-                contents.push(content.clone());
-                contents.len() - 1
-            });
+            let content = revision.content(shown.file)?;
+            let place =
+                *places.entry((shown.file.path.clone(), shown.file.source.clone())).or_insert_with(|| {
+                    contents.push(content.clone());
+                    contents.len() - 1
+                });
             Some(v1::File { path: shown.path.into(), content: place.try_into().ok()? })
         });
         v1::View { files: files.collect() }

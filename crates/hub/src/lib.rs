@@ -3,6 +3,7 @@
 
 mod assignment;
 mod auth;
+mod copies;
 mod lookup;
 mod metrics;
 mod outbound;

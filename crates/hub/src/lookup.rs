@@ -4,17 +4,19 @@
 //! claim lapses. A second pod of the same controller cannot know whether it is the first one's retry, and waits
 //! until the first has appeared or its claim has lapsed.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use kube::api::Patch;
-use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::api::{ListParams, Patch};
+use kube::core::DeserializeGuard;
 use serde_json::json;
-use sluice_api::ConfigMapSet;
 use sluice_api::revision::Id;
-use sluice_api::status::Replacement;
+use sluice_api::spec::Activation;
+use sluice_api::status::{Departure, Replacement};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, names};
 use sluice_proto::v1::{LookupRequest, LookupResponse};
 use sluice_rollout::pod::Life;
 use sluice_rollout::replacement::{self, CLAIM_SECONDS, Claim, Claimant};
@@ -29,6 +31,11 @@ const RECHECK: Duration = Duration::from_millis(50);
 pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<LookupResponse> {
     let LookupRequest { namespace, set: name, version, .. } = request;
     let deadline = Instant::now() + Duration::from_secs(u64::from(CLAIM_SECONDS) + 1);
+    let is_replaced =
+        |set: &ConfigMapSet| set.spec.effect_policy.kind.activation() == Activation::Replacement;
+    if !request.dry_run && hub.index.set(namespace, name).is_some_and(|set| is_replaced(&set)) {
+        Box::pin(catch_up(hub, request)).await.map_err(unavailable)?;
+    }
     loop {
         let set = hub.index.set(namespace, name);
         let status = set.as_ref().and_then(|set| set.status.as_ref());
@@ -57,9 +64,28 @@ pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<Looku
                 .filter(|(_, record, claim, _)| *claim != Claim::NotFor && !replaced.contains(&record.uid))
                 .collect();
             claims.sort_by_key(|(.., seems_to_serve)| *seems_to_serve);
+            let (mut serving, mut stopping) = (None, None);
             for (position, record, claim, seems_to_serve) in claims {
-                if seems_to_serve && !Box::pin(has_left(hub, namespace, record)).await.map_err(unavailable)? {
-                    continue;
+                // There may be many of these, and most are still there.
+                if seems_to_serve && record.departure == Some(Departure::ByOthers) {
+                    if serving.is_none() {
+                        serving =
+                            Some(Box::pin(serving_update(hub, request, status)).await.map_err(unavailable)?);
+                    }
+                    if serving.as_ref().is_some_and(|serving| serving.contains(&record.uid)) {
+                        continue;
+                    }
+                }
+                let is_exclusive = record.departure == Some(Departure::Recreate);
+                if seems_to_serve || is_exclusive {
+                    match Box::pin(life(hub, namespace, record)).await.map_err(unavailable)? {
+                        Life::Serving => continue,
+                        Life::Terminating if is_exclusive => {
+                            stopping = Some(&record.pod);
+                            continue;
+                        }
+                        _ => {}
+                    }
                 }
                 if let Claim::Open(revision) = claim
                     && Box::pin(take(hub, request, position, record, revision)).await.map_err(unavailable)?
@@ -72,6 +98,11 @@ pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<Looku
                     });
                 }
                 must_wait = true;
+            }
+            if let Some(pod) = stopping.filter(|_| !must_wait) {
+                return Err(Status::aborted(format!(
+                    "the strategy is Recreate, and pod {pod} has yet to stop"
+                )));
             }
         }
         if !must_wait {
@@ -96,11 +127,36 @@ fn unavailable(why: impl std::fmt::Display) -> Status {
     Status::unavailable(format!("an evicted pod's place could not be claimed: {why}"))
 }
 
-/// Whether the evicted pod has really gone. The index may learn of that after the pod's controller.
-async fn has_left(hub: &Shared, namespace: &str, record: &Replacement) -> kube::Result<bool> {
-    let pods = Api::<PartialObjectMeta<Pod>>::namespaced(hub.client.clone(), namespace);
-    let pod = pods.get_opt(&record.pod).await?.map(|pod| pod.metadata);
-    Ok(pod.is_none_or(|pod| pod.uid.as_ref() != Some(&record.uid) || pod.deletion_timestamp.is_some()))
+/// With `Replace` the leader acts on a record as soon as it is written, which may be before the watch has shown it.
+async fn catch_up(hub: &Shared, request: &LookupRequest) -> kube::Result<()> {
+    let sets = Api::<DeserializeGuard<ConfigMapSet>>::namespaced(hub.client.clone(), &request.namespace);
+    sets.get_opt(&request.set).await?.into_iter().for_each(|set| hub.index.wrote(set));
+    Ok(())
+}
+
+/// What has really become of a record's pod. The index may learn of that after the pod's controller.
+async fn life(hub: &Shared, namespace: &str, record: &Replacement) -> kube::Result<Life> {
+    let pod = Api::<Pod>::namespaced(hub.client.clone(), namespace).get_opt(&record.pod).await?;
+    Ok(pod
+        .filter(|pod| pod.metadata.uid.as_ref() == Some(&record.uid))
+        .as_ref()
+        .map_or(Life::Finished, Life::of))
+}
+
+/// The UIDs of the pods that really have the update revision and are serving.
+async fn serving_update(
+    hub: &Shared,
+    request: &LookupRequest,
+    status: &ConfigMapSetStatus,
+) -> kube::Result<HashSet<String>> {
+    let label =
+        format!("{}={}", names::revision(&request.set), status.update_revision.unwrap_or(Id::UNKNOWN));
+    let params = ListParams::default()
+        .labels(&format!("{label},!{}", names::DETACHED))
+        .fields("status.phase!=Failed,status.phase!=Succeeded");
+    let pods = Api::<Pod>::namespaced(hub.client.clone(), &request.namespace).list_metadata(&params).await?;
+    let serving = pods.into_iter().map(|pod| pod.metadata).filter(|pod| pod.deletion_timestamp.is_none());
+    Ok(serving.filter_map(|pod| pod.uid).collect())
 }
 
 /// Writes the claim, if the record is still as it was seen. Of several new pods, one succeeds.

@@ -84,7 +84,7 @@ impl Shared {
         let mut backoff = Backoff::default();
         while !self.shutdown.is_signalled()
             && let Some(pod) = self.index.pod(namespace, name, uid)
-            && pod.life == Life::Serving
+            && matches!(pod.life, Life::Serving | Life::Detached)
             && let Err(error) = self.try_release(namespace, &pod).await
         {
             tracing::warn!(%error, namespace, pod = name, "a disconnection was not recorded");

@@ -170,6 +170,11 @@ impl RevisionHub for Hub {
         result.map(Response::new)
     }
 
+    async fn copy(&self, request: Request<v1::CopyRequest>) -> tonic::Result<Response<v1::CopyResponse>> {
+        self.0.auth.webhook(request.metadata(), &self.0.metrics).await?;
+        crate::copies::make(&self.0, request.get_ref()).await.map(Response::new)
+    }
+
     async fn probe(&self, request: Request<v1::ProbeRequest>) -> tonic::Result<Response<v1::ProbeResponse>> {
         self.0.auth.webhook(request.metadata(), &self.0.metrics).await?;
         let v1::ProbeRequest { namespace, pod_uid, set: name } = request.get_ref();

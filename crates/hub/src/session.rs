@@ -279,8 +279,9 @@ impl Session {
         else {
             return Ok(assignment::of_deleted_set(&seen, &said).filter(|last| Some(last) != sent));
         };
-        // It would drain at once, as would every pod of a node that has rebooted.
-        if seen.stage() == Stage::Reset {
+        // Every pod of a node that has rebooted would drain at once. One that is being replaced would get its files
+        // without its variables.
+        if matches!(seen.stage(), Stage::Reset | Stage::Replacing) {
             return Ok(None);
         }
         let wanted = (membership.assignment.number, &membership.revision.to_string());

@@ -150,6 +150,20 @@ impl<'a> Attempt<'a> {
         Course::Forward { step: limit, paused }
     }
 
+    /// Whether the present step has more in store for its pods than that they turn Ready.
+    pub fn is_watching(&self) -> bool {
+        let strategy = &self.input.set.spec.update_strategy;
+        let step = self.step.as_ref().and_then(|step| steps::definition(strategy, step));
+        match self.step_state {
+            StepState::NeedsPods => {
+                self.step.is_some()
+                    && (step.is_some_and(|it| it.bake_seconds > 0) || !strategy.analysis.is_empty())
+            }
+            StepState::Waiting(reason, _) => matches!(reason, Reason::Baking | Reason::AwaitingAnalysis),
+            StepState::Done => false,
+        }
+    }
+
     /// Why the pods or analyses of this attempt fail the update revision.
     fn judge(&self, members: &[Member], clock: &Clock) -> Option<(Reason, String)> {
         let strategy = &self.input.set.spec.update_strategy;

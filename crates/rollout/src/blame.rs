@@ -46,14 +46,19 @@ fn in_effect_since(member: &Member) -> Option<Timestamp> {
     let assignment = &membership.assignment;
     let has_restarted = match member.activation() {
         Activation::WorkloadRollout => return Some(pod.created),
+        // A pod that has the revision only because none of its files differ says nothing about it.
+        Activation::Replacement => {
+            let runs_it = member.stage == Stage::Confirmed && membership.injected.start == member.revision;
+            return (runs_it && assignment.healthy).then_some(assignment.at);
+        }
         Activation::None | Activation::Calls | Activation::Signal => true,
         Activation::Restart => {
             matches!(member.stage, Stage::Confirmed | Stage::Restarting(Restart::Edited))
                 || assignment.replaces.is_some()
         }
     };
-    let is_delivered =
-        member.stage != Stage::Reserved && member.seen.answer()?.delivered_revision == Some(member.revision);
+    let is_delivered = !matches!(member.stage, Stage::Reserved | Stage::Replacing)
+        && member.seen.answer()?.delivered_revision == Some(member.revision);
     (assignment.healthy && connected && is_delivered && has_restarted).then_some(assignment.at)
 }
 

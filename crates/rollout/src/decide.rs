@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use sluice_api::command::{self, Commands};
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Fate, Id, Stored};
-use sluice_api::spec::Delivery;
+use sluice_api::spec::Activation;
 use sluice_api::status::{Replacement, Reservation, SeenSource};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
@@ -21,7 +21,7 @@ use crate::budget::{self, DisruptionBudget};
 use crate::disruption::{self, Action, Disruptor, Order};
 use crate::history::Line;
 use crate::member::Member;
-use crate::mounts::{Comparer, Contents};
+use crate::mounts::{self, Comparer, Contents};
 use crate::notes::{Goal, Notes};
 use crate::plan::{Course, Plan, Planner};
 use crate::pod::Life;
@@ -29,6 +29,7 @@ use crate::replacement::{self, Search, State, Vacancy};
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Restart, Stage};
 use crate::summary::Situation;
+use crate::surge::{self, Handover, StandIn};
 use crate::workload::{Census, Owners, Workload};
 use crate::{Clock, History, conditions, count, template};
 
@@ -61,7 +62,7 @@ pub struct Decision {
     pub status: ConfigMapSetStatus,
     /// One for each of the status's reservations.
     pub assignments: Vec<Assignment>,
-    /// Restarts and evictions.
+    /// Restarts, evictions and the steps of surges.
     pub orders: Vec<Order>,
     pub templates: Vec<(Arc<Workload>, template::Edit)>,
     /// Replacements that are overdue. Their controllers' Events may say why.
@@ -91,14 +92,16 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let annotations: &Labels = set.metadata.annotations.as_ref().unwrap_or(&no_annotations);
     let last = before.update_revision.or_else(|| Some(history.current(before)?.0));
     let Some(update) = input.update.ok().or(last).and_then(|id| history.head(id)) else {
+        let (name, pods) = (set.metadata.name.as_deref().unwrap_or_default(), input.pods.iter());
         return Decision {
             status: conditions::without_revision(input, before, clock),
+            orders: surge::abandon(name, pods.map(|(seen, _)| *seen), input.workloads, clock),
             ..Decision::default()
         };
     };
     let line = Line::from(update);
     let commands = Commands::read(annotations, |id| history.line(id) == line);
-    let by_workload = set.spec.effect_policy.kind.delivery() == Delivery::Kubelet;
+    let by_workload = set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout;
     let mut attempt = Attempt::resume(input, before, update, commands, clock.now);
 
     // Who is there, and who is missing.
@@ -139,8 +142,21 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let cannot_pull = members.iter().any(|member| member.stage == Stage::Restarting(Restart::Restored));
     let (comparer, started_at) = (Comparer::new(input), attempt.rollout.started_at);
     let halted = is_halted || cannot_pull;
-    let planner =
-        Planner { input, notes, comparer: &comparer, clock, current, update, course, started_at, halted };
+    let failed = attempt.failure.as_ref().map(|_| line);
+    let stand_ins = StandIn::all(input, &members, &owners, failed);
+    let planner = Planner {
+        input,
+        notes,
+        comparer: &comparer,
+        owners: &owners,
+        stand_ins: &stand_ins,
+        clock,
+        current,
+        update,
+        course,
+        started_at,
+        halted,
+    };
     let mut plan = planner.plan(&groups);
     plan.obstacle = plan.obstacle.or(retargeting.obstacle);
     let (reservations, assignments) = reserve(&members, &plan, &comparer, clock.now);
@@ -150,13 +166,17 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let disruptor = Disruptor {
         input,
         notes,
+        owners: &owners,
+        canary: (!by_workload && matches!(course, Course::Forward { .. }) && !attempt.open_to_new_pods)
+            .then_some(line),
         before: records,
         vacancies: &vacancies,
         stranded,
         halted: is_halted,
         clock,
     };
-    let mut disruptions = disruptor.decide(&groups, |uid| reserved.contains(uid));
+    let mut disruptions =
+        disruptor.decide(&groups, |uid| reserved.contains(uid) || plan.dropped.contains(&uid));
     disruptions.orders.extend(plan.rehearsals.iter().map(|planned| {
         let unchanged = comparer.unchanged(planned.member, planned.to);
         let listed = planned.member.seen.membership.injected.containers.iter();
@@ -166,6 +186,21 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
 
     let mut status = status(input, &attempt, update, plan.expected, reservations);
     status.replacements = redirected(&vacancies, disruptions.records, &status, history, clock);
+    // A stand-in is not kept for a bake while other pods wait for its room.
+    let is_watched = matches!(course, Course::Forward { .. }) && attempt.is_watching() && plan.waiting == 0;
+    let handover = Handover {
+        input,
+        notes,
+        owners: &owners,
+        comparer: &comparer,
+        members: &members,
+        vacancies: &vacancies,
+        records: &status.replacements,
+        dropped: &plan.dropped,
+        on_trial: failed.or(is_watched.then_some(line)),
+        clock,
+    };
+    disruptions.orders.extend(handover.decide(&stand_ins));
     count_pods(&mut status, &members, update.id);
     let (orders, templates) = (disruptions.orders, retargeting.edits);
     let situation = Situation {
@@ -174,6 +209,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         owners: &owners,
         members: &members,
         vacancies: &vacancies,
+        stand_ins: &stand_ins,
         absences: &absences,
         absent,
         plan: &plan,
@@ -192,7 +228,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         orders,
         templates,
         overdue: overdue.map(|vacancy| vacancy.record.clone()).collect(),
-        queries: if is_forward { queries(input, &members, &status, clock) } else { Vec::new() },
+        queries: if is_forward { queries(input, &members, &stand_ins, &status, clock) } else { Vec::new() },
         fates: fates(current, update, &status),
         lapsed_commands: command::lapsed(annotations, |id| input.update.is_err() || history.line(id) == line),
         status,
@@ -226,7 +262,13 @@ fn members<'a>(
     let members = input.serving().map(|(seen, siblings)| {
         let reservation = reserved.get(seen.pod.uid.as_str()).copied();
         let proven = input.history.line(seen.membership.revision) == current;
-        Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock)
+        let mut member =
+            Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock);
+        // It would start by itself once its source had what it needs, but a copy never gets that.
+        let cannot_start = |start: &Stored| mounts::missing_key(seen.membership, &start.manifest).is_some();
+        member.broken |=
+            !seen.pod.ready && input.history.get(seen.membership.injected.start).is_some_and(cannot_start);
+        member
     });
     members.collect()
 }
@@ -299,7 +341,12 @@ fn reserve<'a>(
     let both = moves.into_values().map(|(member, revision, number)| {
         let reservation =
             Reservation { pod: member.name().into(), uid: member.uid().into(), revision, number };
-        (reservation, member.assignment(number, comparer.unchanged(member, revision), now))
+        let membership = member.seen.membership;
+        let keeps = comparer.needs_new_pod(membership, revision).then(|| membership.held());
+        (
+            reservation,
+            Assignment { keeps, ..member.assignment(number, comparer.unchanged(member, revision), now) },
+        )
     });
     both.unzip()
 }
@@ -315,7 +362,13 @@ fn count_pods(status: &mut ConfigMapSetStatus, members: &[Member], update: Id) {
     status.failed_replicas = count(members.iter().filter(|member| member.broken));
 }
 
-fn queries(input: &Input, members: &[Member], status: &ConfigMapSetStatus, clock: &Clock) -> Vec<Query> {
+fn queries(
+    input: &Input,
+    members: &[Member],
+    stand_ins: &[StandIn],
+    status: &ConfigMapSetStatus,
+    clock: &Clock,
+) -> Vec<Query> {
     let analyses = &input.set.spec.update_strategy.analysis;
     let (Some(rollout), [_, ..]) = (&status.rollout, &analyses[..]) else { return Vec::new() };
     let line = Line(rollout.line);
@@ -327,7 +380,9 @@ fn queries(input: &Input, members: &[Member], status: &ConfigMapSetStatus, clock
             .map(Member::name)
             .collect()
     };
-    let (updated, stable) = (names(true), names(false));
+    let (updated, mut stable) = (names(true), names(false));
+    let behind = stand_ins.iter().filter(|it| input.history.line(it.seen.membership.held()) != line);
+    stable.extend(behind.map(|it| it.seen.pod.name.as_str()));
     let reached = status.step.as_ref().and_then(|step| step.reached_at);
     let namespace = input.set.metadata.namespace.as_deref().unwrap_or_default();
     (analyses.iter())

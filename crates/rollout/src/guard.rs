@@ -8,6 +8,7 @@ use sluice_api::condition::Kind;
 use sluice_api::pod_status::{Phase, PodReport};
 use sluice_api::revision::Id;
 use sluice_api::spec::{DeletionGuard, GuardMode};
+use sluice_api::status::Departure;
 use sluice_api::{ConfigMapSetSpec, ConfigMapSetStatus};
 
 use crate::Clock;
@@ -84,7 +85,10 @@ pub fn decide(
     // Sluice records a replacement before it evicts, and that eviction is part of a rollout whatever status
     // says.
     let gated = guard.mode == GuardMode::OnlyDuringRollout
-        && !status.replacements.iter().any(|due| due.uid == pod.uid);
+        && !status
+            .replacements
+            .iter()
+            .any(|due| due.uid == pod.uid && due.departure != Some(Departure::ByOthers));
     let cause = match &pod.work {
         _ if seconds_left == 0 => return None,
         _ if gated && !is_rolling_out(status, pod) => Cause::NoRollout,

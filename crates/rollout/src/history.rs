@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use sluice_api::pod::Assignment;
 use sluice_api::pod_status::PodReport;
 use sluice_api::revision::{Fate, Id, Stored};
+use sluice_api::spec::Delivery;
 use sluice_api::status::Promotion;
 use sluice_api::{ConfigMapSetStatus, names};
 
@@ -117,7 +118,8 @@ impl History {
     /// What a pod may run without having reported it. Its label shows only its latest assignment, so if earlier
     /// ones went unanswered, it may have any revision that was there to be given.
     pub fn perhaps_run_by(&self, pod: &Pod, set: &str, report: Option<&PodReport>) -> Vec<Id> {
-        let Some(Assignment { number, at, .. }) = pod.membership(set).map(|it| &it.assignment) else {
+        let by_agent = pod.membership(set).filter(|it| it.delivery() == Delivery::Agent);
+        let Some(Assignment { number, at, .. }) = by_agent.map(|it| &it.assignment) else {
             return Vec::new();
         };
         let answered = report.map_or(0, |report| report.assignment.max(report.lost_assignment.unwrap_or(0)));
@@ -153,10 +155,11 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
 
 /// The revisions of `set` that a pod is assigned, holds, or has the kubelet mount.
 pub fn used_by(pod: &Pod, set: &str, report: Option<&PodReport>) -> impl Iterator<Item = Id> + use<> {
-    let known = pod.membership(set).map(|it| [Some(it.revision), Some(it.injected.start)]);
+    let known =
+        pod.membership(set).map(|it| [Some(it.revision), Some(it.injected.start), it.assignment.keeps]);
     let unknown = || {
         let start = pod.unknown_sets.iter().find(|it| it.name == set)?.start;
-        Some([pod.labels.get(&names::revision(set)).and_then(|id| id.parse().ok()), Some(start)])
+        Some([pod.labels.get(&names::revision(set)).and_then(|id| id.parse().ok()), Some(start), None])
     };
     let recorded = if pod.life == Life::Finished { None } else { known.or_else(unknown) };
     let reported = report.map(|it| [it.assigned_revision, it.delivered_revision, it.accepted_revision]);

@@ -10,6 +10,7 @@ pub mod conditions;
 mod decide;
 pub mod disruption;
 pub mod events;
+mod fit;
 pub mod guard;
 pub mod history;
 pub mod image;
@@ -25,7 +26,9 @@ pub mod siblings;
 pub mod stage;
 mod steps;
 mod summary;
+pub mod surge;
 pub mod template;
+mod way;
 pub mod workload;
 
 pub use clock::Clock;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sluice_api::pod::{Assignment, Outage};
 use sluice_api::revision::Id;
-use sluice_api::spec::{Activation, UpdateStrategy};
+use sluice_api::spec::{Activation, Delivery, UpdateStrategy};
 use sluice_api::status::Reservation;
 
 use crate::clock::after;
@@ -77,6 +77,11 @@ impl<'a> Member<'a> {
         self.seen.membership.activation()
     }
 
+    /// Whether an assignment would take effect: its agent is connected, or it needs none.
+    pub fn is_reachable(&self) -> bool {
+        self.seen.connected || self.seen.membership.delivery() == Delivery::Kubelet
+    }
+
     /// P3: the pod has confirmed an assignment of `revision`, and is Ready.
     pub fn is_updated_to(&self, revision: Id) -> bool {
         self.revision == revision && self.stage == Stage::Confirmed && self.seen.pod.ready
@@ -111,6 +116,14 @@ impl<'a> Member<'a> {
                 || clock.elapsed(after(pod.ready_changed, allowance), strategy.unhealthy_seconds))
     }
 
+    /// Whether it has replaced a pod that was down for a reason of its own, as a standby is.
+    pub fn inherits_an_outage(&self) -> bool {
+        let membership = self.seen.membership;
+        membership.may_need_replacing()
+            && membership.assignment.replaces.is_some()
+            && !membership.assignment.healthy
+    }
+
     /// A pod that goes down is put down to its last move if that revision is unproven, or if it happens soon.
     fn cause(&self, accepted: Option<Timestamp>, strategy: &UpdateStrategy) -> Outage {
         let Observed { pod, membership, .. } = self.seen;
@@ -124,6 +137,7 @@ impl<'a> Member<'a> {
             _ if pod.sets.iter().any(|it| it.assignment.healthy) && self.siblings.trial_ends.is_some() => {
                 true
             }
+            _ if self.inherits_an_outage() && !pod.ready => false,
             _ if number == 0 || self.stage == Stage::Reset => false,
             _ if was_unrelated && !pod.ready && pod.ready_changed <= at => false,
             _ => !self.proven || pod.ready_changed <= after(accepted.unwrap_or(at), soon),
@@ -137,7 +151,7 @@ impl<'a> Member<'a> {
             it.state == State::Crashed && it.restarts > 0 && !self.seen.is_being_replaced(it)
         };
         let fails_a_readiness_gate = || {
-            matches!(self.stage, Stage::Confirmed | Stage::Unconfirmed)
+            matches!(self.stage, Stage::Confirmed | Stage::Unconfirmed | Stage::Replacing)
                 && self.siblings.moving.is_none()
                 && pod.containers.iter().all(|container| container.ready)
                 && clock.elapsed(pod.ready_changed, strategy.unhealthy_seconds)

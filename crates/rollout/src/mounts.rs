@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use k8s_openapi::api::core::v1::PodSpec;
 use sluice_api::condition::Reason;
-use sluice_api::revision::{Id, Manifest, SourceKind, SourceRef, Stored};
-use sluice_api::spec::{Delivery, Origin};
+use sluice_api::copy::Use;
+use sluice_api::revision::{File, Id, Manifest, SourceKind, SourceRef, Stored};
+use sluice_api::spec::{Activation, Delivery, Origin};
 use sluice_api::view::{Shown, is_within};
 use sluice_api::{Stall, names};
 
@@ -19,7 +20,7 @@ use crate::stage::{Observed, Stage};
 
 /// The content of revisions, as far as it is at hand.
 pub trait Contents {
-    fn file(&self, revision: Id, path: &str) -> Option<&[u8]>;
+    fn file(&self, revision: Id, file: &File) -> Option<&[u8]>;
 }
 
 /// One container's mount of one of a set's views.
@@ -54,11 +55,30 @@ impl Mount {
     }
 }
 
-/// Refuses a new revision that lacks a file which a serving pod mounts by name.
+/// Refuses a new revision that lacks what a serving pod refers to by name, or gives one of its directories a file twice.
 pub fn check<'a>(set: &str, pods: impl Iterator<Item = &'a Pod>, manifest: &Manifest) -> Result<(), Stall> {
     for pod in pods.filter(|pod| pod.life == Life::Serving) {
-        let membership = pod.membership(set).filter(|membership| membership.delivery() == Delivery::Agent);
-        if let Some(path) = membership.and_then(|membership| missing_file(membership, manifest)) {
+        let Some(membership) = pod.membership(set) else { continue };
+        if let Some(clash) = membership.injected.views.iter().find_map(|view| view.clash(manifest)) {
+            return Err(Stall::new(
+                Reason::DuplicateFile,
+                format!("in one directory of pod {}, {clash}", pod.name),
+            ));
+        }
+        // Its workload's next template may need other files.
+        if membership.activation() == Activation::WorkloadRollout {
+            continue;
+        }
+        if pod.ready
+            && let Some(what) = missing_key(membership, manifest)
+        {
+            let message = format!(
+                "pod {} cannot start without {what}, which the revision lacks; keep that until no pod refers to it",
+                pod.name
+            );
+            return Err(Stall::new(Reason::FileMissing, message));
+        }
+        if let Some(path) = missing_file(membership, manifest) {
             let message = format!(
                 "pod {} mounts {path:?}, which the revision lacks; keep that file until the pod is replaced",
                 pod.name
@@ -73,12 +93,24 @@ fn missing_file<'a>(membership: &'a Membership, manifest: &Manifest) -> Option<&
     membership.injected.views.iter().find_map(|view| view.missing(manifest))
 }
 
+pub(crate) fn missing_key(membership: &Membership, manifest: &Manifest) -> Option<String> {
+    membership.injected.uses.iter().find_map(|used| used.missing(manifest))
+}
+
+/// Why a new pod from the same template as this one could not start on `to`.
+pub(crate) fn unstartable(input: &Input, membership: &Membership, to: &Stored) -> Option<String> {
+    let lacking = missing_key(membership, &to.manifest)
+        .map(|what| format!("it needs {what}, which revision {} lacks", to.id));
+    lacking.or_else(|| stale_template(input, membership, to))
+}
+
 /// Why the pod would lose files that it needs if it were given `to`.
 pub(crate) fn misfit(input: &Input, membership: &Membership, to: &Stored) -> Option<String> {
     if let Some(path) = missing_file(membership, &to.manifest) {
         return Some(format!("it mounts {path:?}, which revision {} lacks", to.id));
     }
-    Some(describe_loss(lost_source(input, membership, to)?, to))
+    let clash = membership.injected.views.iter().find_map(|view| view.clash(&to.manifest));
+    clash.or_else(|| Some(describe_loss(lost_source(input, membership, to)?, to)))
 }
 
 /// Why a new pod from the same template as this one would be refused on `to`.
@@ -131,6 +163,8 @@ fn undisturbed_revision(seen: &Observed) -> Option<Id> {
 pub(crate) struct Comparer<'a> {
     input: &'a Input<'a>,
     known: RefCell<Vec<Comparison<'a>>>,
+    /// Whether what a pod takes from one source differs between two revisions.
+    known_uses: RefCell<Vec<(&'a Use, [Id; 2], bool)>>,
 }
 
 struct Comparison<'a> {
@@ -141,7 +175,43 @@ struct Comparison<'a> {
 
 impl<'a> Comparer<'a> {
     pub fn new(input: &'a Input<'a>) -> Self {
-        Self { input, known: RefCell::default() }
+        Self { input, known: RefCell::default(), known_uses: RefCell::default() }
+    }
+
+    /// Whether `to` differs in anything that the pod keeps for life.
+    pub fn needs_new_pod(&self, pod: &'a Membership, to: Id) -> bool {
+        let (injected, history) = (&pod.injected, self.input.history);
+        if !pod.may_need_replacing() || to == injected.start || to == pod.held() {
+            return false;
+        }
+        let Some((from, to)) = history.get(injected.start).zip(history.get(to)) else { return true };
+        let takes_all = !injected.views.is_empty() || injected.exported || injected.shape.is_empty();
+        let is_renamed = from.manifest.custom_version != to.manifest.custom_version;
+        (pod.delivery() == Delivery::Kubelet && (takes_all || is_renamed))
+            || injected.uses.iter().any(|used| self.differs(used, from, to))
+    }
+
+    fn differs(&self, used: &'a Use, from: &'a Stored, to: &'a Stored) -> bool {
+        if to.manifest.copy_of(&used.source).is_some_and(|copy| copy.object == used.object) {
+            return false;
+        }
+        let (revisions, mut known) = ([from.id, to.id], self.known_uses.borrow_mut());
+        if let Some((.., differs)) = known.iter().find(|it| (it.0, it.1) == (used, revisions)) {
+            return *differs;
+        }
+        let taken = |stored: &'a Stored| -> Option<Vec<_>> {
+            let files = stored.manifest.files.iter();
+            let read =
+                files.filter(|it| it.source.as_ref() == Some(&used.source) && used.reads(it.source_key()));
+            read.map(|it| Some((it.source_key(), it.binary, self.input.contents.file(stored.id, it)?)))
+                .collect()
+        };
+        let is_absent =
+            |stored: &Stored| stored.manifest.copy_of(&used.source).is_some_and(|copy| copy.absent);
+        let differs = (used.needs.source && is_absent(from) != is_absent(to))
+            || taken(from).is_none_or(|before| Some(before) != taken(to));
+        known.push((used, revisions, differs));
+        differs
     }
 
     /// The containers that have the same files in `to` as in every revision that they may have loaded.
@@ -152,7 +222,7 @@ impl<'a> Comparer<'a> {
             return Vec::new();
         }
         let loaded = if stage == Stage::Suspended { undisturbed_revision(&member.seen) } else { None };
-        let (revisions, mut known) = ([loaded.unwrap_or(pod.revision), to], self.known.borrow_mut());
+        let (revisions, mut known) = ([loaded.unwrap_or(pod.held()), to], self.known.borrow_mut());
         let is_alike = |it: &&Comparison| {
             it.revisions == revisions
                 && it.pod.mounts == pod.mounts
@@ -178,7 +248,7 @@ impl<'a> Comparer<'a> {
         let files = |mount: &Mount, stored: &'a Stored| -> Option<Vec<(String, &[u8])>> {
             let shown = pod.injected.views.get(mount.view)?.project(&stored.manifest).into_iter();
             let with_content =
-                |it: Shown| Some((it.path.to_owned(), self.input.contents.file(stored.id, &it.file.path)?));
+                |it: Shown| Some((it.path.to_owned(), self.input.contents.file(stored.id, it.file)?));
             let mounted = shown.filter(|it| is_within(it.path.trim_start_matches("./"), &mount.sub_path));
             mounted.map(with_content).collect()
         };

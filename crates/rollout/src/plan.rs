@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use sluice_api::pod::Outage;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::selector;
-use sluice_api::spec::{Amount, Delivery, UpdateStrategy};
+use sluice_api::spec::{Activation, Amount, Delivery, UpdateStrategy};
 
 use crate::budget::{Cost, DisruptionBudget, Group};
 use crate::disruption::{self, Method};
@@ -19,6 +19,9 @@ use crate::member::Member;
 use crate::mounts::{self, Comparer};
 use crate::notes::Notes;
 use crate::stage::Stage;
+use crate::surge::StandIn;
+use crate::way::{Room, Way};
+use crate::workload::Owners;
 use crate::{Clock, Input, count, replacement};
 
 /// Where the set is heading.
@@ -38,6 +41,8 @@ pub struct Planner<'a> {
     pub input: &'a Input<'a>,
     pub notes: &'a Notes,
     pub comparer: &'a Comparer<'a>,
+    pub owners: &'a Owners<'a>,
+    pub stand_ins: &'a [StandIn<'a>],
     pub clock: &'a Clock,
     /// Absent if the current revision has been lost.
     pub current: Option<&'a Stored>,
@@ -54,6 +59,8 @@ pub struct Plan<'a> {
     pub moves: Vec<Move<'a>>,
     /// Moves that keep their turn until a dry run has shown that the pod can be restarted.
     pub rehearsals: Vec<Move<'a>>,
+    /// The UIDs of new pods that do not move, as the pods that they were to replace come back.
+    pub dropped: Vec<&'a str>,
     /// Moves that have to wait.
     pub waiting: usize,
     /// A PodDisruptionBudget that one of them waits for.
@@ -80,6 +87,7 @@ struct Limits<'a> {
     disruptions: Disruptions<'a>,
     /// The UIDs of the controllers of pods that are moving.
     busy_owners: HashSet<&'a str>,
+    room: Room<'a>,
 }
 
 impl<'a> Planner<'a> {
@@ -88,10 +96,10 @@ impl<'a> Planner<'a> {
         let disruptions = self.input.disruption_budgets.iter().map(|pdb| (pdb, pdb.left(groups))).collect();
         let wanted: Vec<_> =
             groups.iter().map(|group| self.destinations(group, &disruptions, &mut plan)).collect();
-        if self.input.set.spec.effect_policy.kind.delivery() == Delivery::Kubelet {
+        if self.input.set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout {
             return Plan { expected: plan.expected, ..Plan::default() };
         }
-        let is_underway = |it: &Member| !it.available && !it.broken && it.seen.connected;
+        let is_underway = |it: &Member| !it.available && !it.broken && it.is_reachable();
         let others_first = self.strategy().last.is_some()
             && (wanted.iter().flatten().any(|wanted| !self.is_last(wanted.member))
                 || groups
@@ -99,7 +107,9 @@ impl<'a> Planner<'a> {
                     .flat_map(|group| &group.members)
                     .any(|it| !self.is_last(it) && is_underway(it)));
         let moving = groups.iter().flat_map(|group| &group.members).filter(|it| it.stage.is_moving());
-        let mut limits = Limits { disruptions, busy_owners: moving.filter_map(|it| it.owner()).collect() };
+        let busy_owners = moving.filter_map(|it| it.owner()).collect();
+        let mut limits =
+            Limits { disruptions, busy_owners, room: Room::as_planned(self.input, groups, self.owners) };
         for (group, wanted) in groups.iter().zip(wanted) {
             self.admit(group, wanted, others_first, &mut limits, &mut plan);
         }
@@ -116,27 +126,44 @@ impl<'a> Planner<'a> {
         group: &Group,
         wanted: Vec<Move<'a>>,
         others_first: bool,
-        Limits { disruptions, busy_owners }: &mut Limits<'a>,
+        Limits { disruptions, busy_owners, room }: &mut Limits<'a>,
         plan: &mut Plan<'a>,
     ) {
         let (mut allowances, mut taken) = (BTreeMap::new(), 0);
         for candidate in wanted {
             let Move { member, to, free } = candidate;
-            let cost = self.cost(member, to);
+            let (cost, way) = (self.cost(member, to), self.way(member, to));
+            let workload = member.owner().and_then(|it| self.owners.topmost(it)).filter(|_| way.is_some());
+            if way.is_some() && self.is_too_early(member, to, way) {
+                plan.waiting += 1;
+                continue;
+            }
+            if way.is_some() && self.stand_ins.iter().any(|it| it.can_return_for(member)) {
+                // While a replacement has come on the wrong revision, the next one would too.
+                if self.halted && cost.forward {
+                    plan.waiting += 1
+                } else {
+                    plan.dropped.push(member.uid())
+                }
+                continue;
+            }
             let mut allowance = || *allowances.entry(cost).or_insert_with(|| self.allowance(group, cost));
             let is_on_trial = || cost.forward && member.is_on_trial(self.clock);
+            let mut has_room = || match way {
+                Some(Way::Surge(workload)) => !self.halted && room.may_surge(workload, self.owners),
+                _ => allowance() > taken && workload.is_none_or(|it| room.may_evict(it)),
+            };
+            let is_in_order = cost.restarts && self.is_replaced_in_order(member, to);
             let must_wait = if free {
                 (member.siblings.moving == Some(Outage::Move) && !member.broken)
                     || (!member.seen.pod.ready && is_on_trial())
             } else {
                 member.outage().is_some()
                     || (others_first && self.is_last(member))
-                    || allowance() <= taken
+                    || !has_room()
                     || is_on_trial()
-                    || (cost.restarts && self.would_not_return(member))
-                    || (cost.restarts
-                        && self.is_replaced_in_order(member)
-                        && member.owner().is_some_and(|it| busy_owners.contains(it)))
+                    || (cost.restarts && self.would_not_return(member, to))
+                    || (is_in_order && member.owner().is_some_and(|it| busy_owners.contains(it)))
             };
             let disrupts = !must_wait && cost.restarts && member.seen.pod.ready && !member.stage.is_moving();
             let covering: Vec<_> =
@@ -148,9 +175,17 @@ impl<'a> Planner<'a> {
                 continue;
             }
             covering.into_iter().for_each(|(_, left)| *left -= 1);
-            taken += u32::from(!free);
+            match (way, workload) {
+                _ if free => {}
+                (Some(Way::Surge(workload)), _) => room.surge(workload),
+                (_, workload) => {
+                    taken += 1;
+                    workload.into_iter().for_each(|it| room.evict(it));
+                }
+            }
             busy_owners.extend(member.owner());
-            if cost.restarts && disruption::method(member, self.input, self.notes) == Method::Untried {
+            let is_untried = disruption::method(member, self.input, self.notes) == Method::Untried;
+            if cost.restarts && way.is_none() && is_untried {
                 plan.rehearsals.push(candidate);
             } else {
                 plan.moves.push(candidate);
@@ -158,13 +193,34 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn would_not_return(&self, member: &Member) -> bool {
-        self.is_replaced_in_order(member) && replacement::would_be_queued(self.input, member.seen.pod)
+    /// How the pod is replaced, if it has to be to get `to`.
+    fn way(&self, member: &Member<'a>, to: Id) -> Option<Way<'a>> {
+        self.comparer.needs_new_pod(member.seen.membership, to).then(|| Way::of(member, self.owners))
+    }
+
+    /// Whether a pod that has to be replaced should first finish what it is doing.
+    fn is_too_early(&self, member: &Member, to: Id, way: Option<Way>) -> bool {
+        let (history, pod) = (self.input.history, member.seen.pod);
+        // Otherwise frequent rotations would let no pod finish starting.
+        let is_starting = history.line(to) == history.line(member.revision)
+            && !pod.ready
+            && !member.broken
+            && member.stage != Stage::Replacing
+            && !member.stays_down(self.strategy(), self.clock);
+        // Its agent hears nothing more once it waits to be replaced, and could leave it drained.
+        let is_applying =
+            matches!(member.seen.stage(), Stage::Applying | Stage::Draining | Stage::Restarting(_));
+        is_starting || (is_applying && (self.halted || matches!(way, Some(Way::Manual(_)))))
+    }
+
+    fn would_not_return(&self, member: &Member<'a>, to: Id) -> bool {
+        self.is_replaced_in_order(member, to) && replacement::would_be_queued(self.input, member.seen.pod)
     }
 
     /// Of two such pods that drain together, the later would not be replaced.
-    fn is_replaced_in_order(&self, member: &Member) -> bool {
-        matches!(disruption::method(member, self.input, self.notes), Method::Evict(_))
+    fn is_replaced_in_order(&self, member: &Member<'a>, to: Id) -> bool {
+        let is_evicted = matches!(disruption::method(member, self.input, self.notes), Method::Evict(_));
+        (is_evicted || self.way(member, to).is_some())
             && self.input.workloads.iter().any(|it| it.ordinals.ordered && member.owner() == Some(&it.uid))
     }
 
@@ -172,8 +228,15 @@ impl<'a> Planner<'a> {
         let forward = matches!(self.course, Course::Forward { .. })
             && self.is_update(to)
             && (!self.is_update(member.revision) || member.stage == Stage::Suspended);
-        let restarts = member.activation().restarts()
-            && self.comparer.unchanged(member, to).len() < member.seen.membership.injected.containers.len();
+        let restarts = match self.way(member, to) {
+            Some(Way::Surge(_)) => false,
+            Some(Way::Evict | Way::Recreate | Way::Manual(_)) => true,
+            None => {
+                member.activation() == Activation::Restart
+                    && self.comparer.unchanged(member, to).len()
+                        < member.seen.membership.injected.containers.len()
+            }
+        };
         Cost { forward, restarts }
     }
 
@@ -262,7 +325,8 @@ impl<'a> Planner<'a> {
         let (canary, cost) = (members[place], self.cost(members[place], self.update.id));
         let is_protected =
             cost.restarts && disruptions.iter().any(|(pdb, left)| *left == 0 && pdb.covers(canary));
-        (self.allowance(group, cost) > 0 && !is_protected && !self.would_not_return(canary)).then_some(place)
+        (self.allowance(group, cost) > 0 && !is_protected && !self.would_not_return(canary, self.update.id))
+            .then_some(place)
     }
 
     /// Where a pod belongs that is not going forward.
@@ -293,8 +357,14 @@ impl<'a> Planner<'a> {
     /// Whether the pod can be given `to`. If only a new pod could, the plan says why.
     fn can_take(&self, member: &Member<'a>, to: &Stored, plan: &mut Plan<'a>) -> bool {
         let membership = member.seen.membership;
+        let is_replaced = self.way(member, to.id).is_some();
+        let effects = [member.activation(), self.input.set.spec.effect_policy.kind.activation()];
         let obstacle = match (membership.delivery(), disruption::method(member, self.input, self.notes)) {
-            (Delivery::Kubelet, _) => Some("it was created without an agent".into()),
+            (Delivery::Kubelet, _) if !effects.contains(&Activation::Replacement) => {
+                Some("it was created without an agent".into())
+            }
+            _ if is_replaced => mounts::unstartable(self.input, membership, to),
+            (Delivery::Kubelet, _) => None,
             (Delivery::Agent, Method::None(why))
                 if self.cost(member, to.id).restarts && !is_left_to_the_kubelet(member) =>
             {
@@ -307,7 +377,9 @@ impl<'a> Planner<'a> {
             return false;
         }
         // A pod that is cut off is passed over, unless it would otherwise wake up to an abandoned move.
-        member.seen.connected || (member.stage.is_moving() && self.current.is_some_and(|it| it.id == to.id))
+        is_replaced
+            || member.is_reachable()
+            || (member.stage.is_moving() && self.current.is_some_and(|it| it.id == to.id))
     }
 
     fn is_update(&self, id: Id) -> bool {
@@ -330,6 +402,8 @@ impl<'a> Planner<'a> {
         let class = match member.stage {
             _ if member.broken => 0,
             stage if stage.is_moving() => 1,
+            // It would hold its place until somebody deletes it.
+            _ if matches!(self.way(member, self.update.id), Some(Way::Manual(_))) => 6,
             _ if self.is_last(member) => 5,
             Stage::Reset => 2,
             _ if member.available => 3,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use sluice_api::pod::{Assignment, Injected, Injection, Restart, Unknown, pin};
+use sluice_api::pod::{Assignment, Detachment, Injected, Injection, Restart, Unknown, pin};
 use sluice_api::revision::Id;
 use sluice_api::spec::{Activation, Delivery};
 use sluice_api::workload::Kind;
@@ -20,6 +20,11 @@ pub struct Pod {
     pub labels: Labels,
     pub life: Life,
     pub owner: Option<Owner>,
+    /// Present while it is detached, and `owner` is then the controller that it was taken from.
+    pub detachment: Option<Box<Detachment>>,
+    /// The node that it is meant for, if its controller is a DaemonSet.
+    pub node: Option<Box<str>>,
+    pub claims: Claims,
     pub ready: bool,
     /// When `ready` last changed.
     pub ready_changed: Timestamp,
@@ -44,9 +49,21 @@ pub enum Life {
     /// The only kind of pod that counts and moves.
     #[default]
     Serving,
+    /// It still answers requests, but its controller is making another.
+    Detached,
     RunsToCompletion,
     Terminating,
     Finished,
+}
+
+/// A pod's PersistentVolumeClaims.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Claims {
+    #[default]
+    None,
+    /// Its node has yet to mount them.
+    Awaited,
+    Mounted,
 }
 
 /// The pod's controller.
@@ -120,6 +137,15 @@ impl Pod {
         let mut statuses = status.init_container_statuses.iter().flatten();
         let seed = statuses.find(|status| status.name == names::SEED_CONTAINER);
         let ports = all.flat_map(|(container, _)| container.ports.iter().flatten());
+        let detachment = Detachment::read(meta).map(Box::new);
+        let owner = detachment.as_deref().map(Owner::before).or_else(|| Owner::read(meta));
+        let is_daemon = owner.as_ref().is_some_and(|owner| owner.kind == Some(Kind::DaemonSet));
+        let has_claims = spec.volumes.iter().flatten().any(|it| it.persistent_volume_claim.is_some());
+        let claims = match condition("PodReadyToStartContainers") {
+            _ if !has_claims => Claims::None,
+            Some(mounted) if mounted.status == "False" => Claims::Awaited,
+            _ => Claims::Mounted,
+        };
         Self {
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
@@ -127,7 +153,10 @@ impl Pod {
             created,
             labels: meta.labels.clone().unwrap_or_default(),
             life: Life::of(pod),
-            owner: Owner::read(meta),
+            owner,
+            detachment,
+            node: if is_daemon { node(spec).map(Into::into) } else { None },
+            claims,
             ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
             ready_changed: condition("Ready")
                 .and_then(|ready| ready.last_transition_time.as_ref())
@@ -179,6 +208,8 @@ impl Life {
             Self::Terminating
         } else if restart_policy.is_some_and(|policy| policy != "Always") {
             Self::RunsToCompletion
+        } else if Detachment::read(&pod.metadata).is_some() {
+            Self::Detached
         } else {
             Self::Serving
         }
@@ -191,6 +222,21 @@ impl Owner {
         let ordinal = if owner.kind == "StatefulSet" { meta.name.as_deref().and_then(ordinal) } else { None };
         Some(Self { uid: owner.uid.clone(), kind: Kind::of(owner), ordinal })
     }
+
+    fn before(detachment: &Detachment) -> Self {
+        let kind = if detachment.owner == detachment.workload { Kind::DaemonSet } else { Kind::ReplicaSet };
+        Self { uid: detachment.owner.clone(), kind: Some(kind), ordinal: None }
+    }
+}
+
+/// A DaemonSet ties each pod to its node by an affinity.
+fn node(spec: &core::PodSpec) -> Option<&str> {
+    spec.node_name.as_deref().or_else(|| {
+        let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
+        let terms =
+            &affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms;
+        Some(terms.first()?.match_fields.as_ref()?.first()?.values.as_ref()?.first()?.as_str())
+    })
 }
 
 /// The ordinal in the name of a StatefulSet's pod.
@@ -271,6 +317,16 @@ impl Membership {
         self.injected.effect.activation()
     }
 
+    /// The revision that the pod has, or that its agent is bringing it.
+    pub fn held(&self) -> Id {
+        self.assignment.keeps.unwrap_or(self.revision)
+    }
+
+    /// Whether Sluice has to replace the pod for some changes, or for all.
+    pub(crate) fn may_need_replacing(&self) -> bool {
+        self.delivery() == Delivery::Kubelet || !self.injected.uses.is_empty()
+    }
+
     /// The views' volumes can be told apart only if the list of sets is `complete`.
     fn all(meta: &ObjectMeta, spec: &core::PodSpec, sets: Vec<Injected>, complete: bool) -> Vec<Self> {
         let (mut all, mut first_view) = (Vec::with_capacity(sets.len()), 0);
@@ -290,6 +346,7 @@ impl Membership {
         // Caches hold one of these for every pod, and a decoded list has room for four.
         injected.views.shrink_to_fit();
         injected.containers.shrink_to_fit();
+        injected.uses.shrink_to_fit();
         let set = injected.name.as_str();
         let (revision, assignment) = assigned(meta, set);
         let mut restart = Restart::read(meta, set);

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::revision::Id;
-use sluice_api::status::Replacement;
+use sluice_api::status::{Departure, Replacement};
 use sluice_api::workload::Kind;
 
 use crate::clock::after;
@@ -22,6 +22,8 @@ use crate::{Clock, History, Input, count};
 
 /// How long a controller is given to create the new pod, once it has reason to.
 pub(crate) const PATIENCE_SECONDS: u32 = 10;
+/// How long a person is given to create again a pod that has no controller.
+const BY_HAND_SECONDS: u32 = 300;
 /// How long the rest of a pod's admission may take. After that the pod is taken to have been refused.
 pub const CLAIM_SECONDS: u32 = 2;
 
@@ -106,7 +108,9 @@ pub fn claim(
             .is_none_or(|it| history.get(*id).is_some_and(|stored| stored.manifest.custom_version == it))
     };
     // Some controllers make up a new name themselves, so only numbered pods are told apart by theirs.
-    let is_another = ordinal(pod.name).is_some() && ordinal(&record.pod).is_some() && pod.name != record.pod;
+    let goes_by_name =
+        record.owner.is_empty() || (ordinal(pod.name).is_some() && ordinal(&record.pod).is_some());
+    let is_another = goes_by_name && pod.name != record.pod;
     let is_alike = record.owner == pod.owner && record.group == pod.group && !is_another;
     match due(record, status, history).filter(has_version) {
         // No two pods can have one name, so a second claim under it is a retry.
@@ -145,16 +149,21 @@ impl<'a> Search<'a> {
         let mut open: Vec<_> = before.iter().filter(|record| !is_present(record)).collect();
         // Where an owner wants fewer pods than it has lost, those that are being admitted keep their records.
         // This set's own come next, so that another set's eviction of a wrong replacement does not end the halt.
-        open.sort_by_key(|record| (!is_claimed(record, clock), record.evicted_by.is_some()));
+        open.sort_by_key(|record| (!is_claimed(record, clock), !record.is_own()));
         let (mut counted, mut matched) = (HashMap::new(), HashSet::new());
         let vacancies = open.into_iter().filter_map(|record| {
             let earlier = counted.entry(record.owner.as_str()).or_default();
             let state = self.state(record, *earlier, &mut matched, clock)?;
-            *earlier += 1;
             let is_terminating = lives.get(&record.uid) == Some(&Life::Terminating);
+            let patience = if record.owner.is_empty() { BY_HAND_SECONDS } else { PATIENCE_SECONDS };
             let expires_at = (state == State::Awaited && !is_terminating)
-                .then(|| record.expires_at.unwrap_or(after(clock.now, PATIENCE_SECONDS)));
+                .then(|| record.expires_at.unwrap_or(after(clock.now, patience)));
             let state = if expires_at.is_some_and(|at| clock.passed(at)) { State::Overdue } else { state };
+            // Whoever has removed the pod may not want another.
+            if state == State::Overdue && record.departure == Some(Departure::ByOthers) {
+                return None;
+            }
+            *earlier += 1;
             Some(Vacancy { record: Replacement { expires_at, ..record.clone() }, state })
         });
         vacancies.collect()
@@ -172,6 +181,10 @@ impl<'a> Search<'a> {
         matched: &mut HashSet<&'a str>,
         clock: &Clock,
     ) -> Option<State<'a>> {
+        if record.owner.is_empty() {
+            let is_back = self.pods().any(|pod| pod.name == record.pod && pod.uid != record.uid);
+            return (!is_back).then_some(State::Awaited);
+        }
         let owner = self.owners.get(&record.owner);
         if owner.is_none() && record.owner_kind.is_some() {
             return None;
@@ -191,7 +204,7 @@ impl<'a> Search<'a> {
                 owner.zip(ordinal).is_some_and(|(owner, ordinal)| is_queued(self.input, owner, ordinal));
             return Some(if must_wait { State::Queued } else { State::Awaited });
         }
-        let is_own = record.evicted_by.is_none();
+        let is_own = record.is_own();
         match self.newcomer(record, matched) {
             Some(new) => {
                 let line = |id| self.input.history.line(id);

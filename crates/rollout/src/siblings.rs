@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use sluice_api::pod::{Assignment, Outage};
+use sluice_api::status::Departure;
 use sluice_api::{ConfigMapSet, selector};
 
 use crate::clock::after;
@@ -65,7 +66,9 @@ impl Siblings {
         if stage.is_moving() && stage != Stage::Restarting(Restart::Edited) {
             self.suspect = Some(Suspect::Move);
         }
-        match status.replacements.iter().find(|record| record.uid == *uid) {
+        let mut records =
+            status.replacements.iter().filter(|record| record.departure != Some(Departure::ByOthers));
+        match records.find(|record| record.uid == *uid) {
             Some(record) if record.evicted_by.is_none() => self.evicting.clone_from(&set.metadata.name),
             Some(_) => {}
             None => self.unprepared = true,

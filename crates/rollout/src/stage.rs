@@ -28,6 +28,8 @@ pub enum Stage {
     /// It is out of its Services before a restart.
     Draining,
     Restarting(Restart),
+    /// Only a new pod can have its revision, and it has yet to be detached, evicted or deleted.
+    Replacing,
     /// It has put its old files back, and may need a restart on them.
     Refused(Option<Restart>),
     /// A reboot has put it back on its starting revision. It may not drain before its next assignment.
@@ -57,7 +59,7 @@ impl Stage {
     /// Whether a move is under way, which uses up the budget.
     pub fn is_moving(self) -> bool {
         match self {
-            Self::Reserved | Self::Applying | Self::Draining | Self::Restarting(_) => true,
+            Self::Reserved | Self::Applying | Self::Draining | Self::Restarting(_) | Self::Replacing => true,
             Self::Unconfirmed | Self::Confirmed | Self::Refused(_) | Self::Reset | Self::Suspended => false,
         }
     }
@@ -84,6 +86,9 @@ impl<'a> Observed<'a> {
     /// Any stage but [`Stage::Reserved`], which only the set's status shows.
     pub fn stage(&self) -> Stage {
         let Membership { revision, assignment, .. } = self.membership;
+        if assignment.keeps.is_some() {
+            return Stage::Replacing;
+        }
         if self.membership.delivery() == Delivery::Kubelet {
             return Stage::Confirmed;
         }

@@ -5,7 +5,7 @@ use sluice_api::command::Promote;
 use sluice_api::condition::Reason;
 use sluice_api::pod::Outage;
 use sluice_api::revision::Id;
-use sluice_api::spec::{self, Delivery, UpdateStrategy};
+use sluice_api::spec::{self, Activation, UpdateStrategy};
 use sluice_api::status::{Measurement, Step};
 
 use crate::budget::Group;
@@ -103,8 +103,8 @@ impl Steps<'_> {
         let is_excused = |member: &Member| {
             let membership = member.seen.membership;
             member.outage() == Some(Outage::Unrelated)
-                && membership.delivery() == Delivery::Agent
-                && membership.injected.start != self.update
+                && membership.activation() != Activation::WorkloadRollout
+                && (membership.injected.start != self.update || member.inherits_an_outage())
                 && member.stays_down(self.strategy, clock)
         };
         let is_complete = |group: &Group| {

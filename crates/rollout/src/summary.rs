@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::Id;
-use sluice_api::spec::Delivery;
+use sluice_api::spec::Activation;
+use sluice_api::status::Departure;
 use sluice_api::{ConfigMapSetStatus, words};
 
 use crate::budget::Absence;
@@ -13,12 +14,14 @@ use crate::disruption::{Action, Order};
 use crate::member::Member;
 use crate::notes::{Notes, Rebuffer};
 use crate::plan::{Course, Plan};
-use crate::replacement::{State, Vacancy};
+use crate::replacement::{self, State, Vacancy};
 use crate::stage::{Restart, Stage};
 use crate::steps::StepState;
+use crate::surge::{self, StandIn};
 use crate::template::Edit;
+use crate::way::Way;
 use crate::workload::{Owners, Workload};
-use crate::{Clock, conditions, count};
+use crate::{Clock, conditions, count, fit};
 
 /// How long past its time a replacement is waited for without a word, if its controller reports no failure.
 const UNEXPLAINED_SECONDS: u32 = 35;
@@ -40,6 +43,7 @@ pub struct Situation<'a> {
     pub owners: &'a Owners<'a>,
     pub members: &'a [Member<'a>],
     pub vacancies: &'a [Vacancy<'a>],
+    pub stand_ins: &'a [StandIn<'a>],
     pub absences: &'a [Absence<'a>],
     /// Pods that workloads have yet to create on the update revision.
     pub absent: u32,
@@ -87,9 +91,9 @@ impl Situation<'_> {
     fn going_back(&self, status: &ConfigMapSetStatus) -> u32 {
         let is_away =
             |member: &&Member| Some(member.revision) == status.update_revision || member.stage.is_moving();
-        let evicted = self.vacancies.iter().filter(|it| it.record.evicted_by.is_none() && !it.halts());
+        let evicted = self.vacancies.iter().filter(|it| it.record.is_own() && !it.halts());
         if matches!(self.course, Course::Retreat) {
-            count(self.members.iter().filter(is_away)) + count(evicted)
+            (count(self.members.iter().filter(is_away)) + count(evicted)).max(count(self.stand_ins.iter()))
         } else {
             0
         }
@@ -98,7 +102,10 @@ impl Situation<'_> {
     fn summarize(&self, status: &ConfigMapSetStatus) -> Summary {
         let [current, update] =
             [status.current_revision, status.update_revision].map(|id| id.unwrap_or(Id::UNKNOWN));
-        let hindrance = self.pull_error().or_else(|| self.lost_pod()).or_else(|| self.rebuff());
+        let misfit = || Some(stalled(Reason::EffectUnsuited, fit::misfit(self.input, self.members)?));
+        let hindrance = (self.pull_error().or_else(misfit).or_else(|| self.lost_pod()))
+            .or_else(|| self.stuck_surge())
+            .or_else(|| self.rebuff());
         let first = match (self.input.update, &status.failure) {
             (Err(stall), _) => Some(stalled(stall.reason, stall.message.clone())),
             (Ok(_), Some(failure)) => {
@@ -116,7 +123,8 @@ impl Situation<'_> {
         };
         match (first, hindrance) {
             (Some(Summary(kind, reason, message)), hindrance) => {
-                let more = hindrance.map(|it| it.2).or_else(|| self.obstacle());
+                let more =
+                    hindrance.map(|it| it.2).or_else(|| self.obstacle()).or_else(|| Some(self.by_hand()?.1));
                 Summary(
                     kind,
                     reason,
@@ -141,7 +149,14 @@ impl Situation<'_> {
 
     /// An evicted pod that has not come back as it should.
     fn lost_pod(&self) -> Option<Summary> {
-        self.vacancies.iter().find_map(|Vacancy { record, state }| {
+        self.vacancies.iter().find_map(|vacancy @ Vacancy { record, state }| {
+            let is_surge = record.departure == Some(Departure::Surge);
+            let may_evict = self.owners.topmost(&record.owner).is_some_and(|it| it.strategy.unavailable() > 0);
+            // The old pod is being evicted to free its quota.
+            let is_mending = is_surge && may_evict && surge::lacks_quota(vacancy, self.notes);
+            if is_mending && !self.clock.elapsed(record.expires_at?, UNEXPLAINED_SECONDS) {
+                return None;
+            }
             let owner = self.owners.get(&record.owner).map_or("its controller".into(), ToString::to_string);
             let what = match (state, self.notes.create_failure(&record.owner)) {
                 (State::Queued | State::Awaited, _) => return None,
@@ -154,11 +169,40 @@ impl Situation<'_> {
                 ),
                 (State::NotInjected, _) => "its replacement was created without the set".into(),
             };
+            let serves = self.stand_ins.iter().any(|it| it.seen.pod.uid == record.uid);
+            let left = if serves { "serves until it is replaced" } else if is_surge { "was removed" } else { "was evicted" };
             let message = format!(
-                "pod {} was evicted, and {what}. No other pod is taken out until that is mended, or you run kubectl sluice retry",
+                "pod {} {left}, and {what}. No other pod is taken out until that is mended, or you run kubectl sluice retry",
                 record.pod
             );
             Some(stalled(Reason::PodNotReplaced, message))
+        })
+    }
+
+    /// A new pod that cannot start, while the one that it replaces serves.
+    fn stuck_surge(&self) -> Option<Summary> {
+        let seconds = self.input.set.spec.update_strategy.unhealthy_seconds;
+        let stays = |it: &&StandIn| self.orders.iter().all(|order| order.uid != it.seen.pod.uid);
+        self.stand_ins.iter().filter(stays).find_map(|stand_in| {
+            let why = stand_in.obstruction(seconds.max(2 * replacement::PATIENCE_SECONDS), self.clock)?;
+            let message = format!(
+                "pod {} serves until it is replaced, and the new pod {} {why}. If two cannot run side by side, as with a host port or a ReadWriteOnce volume, give the workload a maxUnavailable of 1 or the strategy Recreate",
+                stand_in.seen.pod.name,
+                stand_in.successor?.name()
+            );
+            Some(stalled(Reason::PodNotReplaced, message))
+        })
+    }
+
+    /// A pod that somebody else has to delete, and what to tell them.
+    fn by_hand(&self) -> Option<(&Member<'_>, String)> {
+        self.members.iter().filter(|member| member.stage == Stage::Replacing).find_map(|member| {
+            let Way::Manual(why) = Way::of(member, self.owners) else { return None };
+            let remedy = if member.owner().is_some() { "delete it" } else { "delete it and create it again" };
+            Some((
+                member,
+                format!("pod {} gets revision {} when you {remedy}: {why}", member.name(), member.revision),
+            ))
         })
     }
 
@@ -166,9 +210,9 @@ impl Situation<'_> {
     fn rebuff(&self) -> Option<Summary> {
         let about_pods = self.orders.iter().filter_map(|Order { uid, action }| {
             let rebuff = self.notes.rebuff(uid)?;
-            let is_eviction =
-                matches!(action, Action::Evict { .. }) || rebuff.by == Rebuffer::DisruptionBudget;
-            let pod = self.members.iter().find(|member| member.uid() == uid)?.name();
+            let is_eviction = matches!(action, Action::Evict { .. } | Action::Retire)
+                || rebuff.by == Rebuffer::DisruptionBudget;
+            let pod = &self.input.pods.iter().find(|(seen, _)| seen.pod.uid == *uid)?.0.pod.name;
             Some((is_eviction, format!("pod {pod}"), uid, rebuff))
         });
         let reserved =
@@ -218,7 +262,9 @@ impl Situation<'_> {
         let tally = format!("{updated} of {} updated to {update}", words::pods(all as usize));
         let is_forward = matches!(self.course, Course::Forward { .. });
         let is_behind = |it: &Member| it.revision == update && !(it.available && it.is_updated_to(update));
-        let is_busy = moving + self.plan.waiting + status.replacements.len() > 0
+        let leaving =
+            status.replacements.iter().filter(|it| it.departure != Some(Departure::ByOthers)).count();
+        let is_busy = moving + self.plan.waiting + leaving + self.vacancies.len() + self.stand_ins.len() > 0
             || (is_forward && all > 0 && self.absent > 0)
             || self.members.iter().any(is_behind);
         if updated >= status.expected_updated_replicas && !is_busy {
@@ -241,13 +287,24 @@ impl Situation<'_> {
                 if by_spec { "set spec.updateStrategy.paused to false" } else { "run kubectl sluice resume" };
             return reconciling(Reason::Paused, format!("{tally}; paused: {remedy} to go on"));
         }
-        if self.input.set.spec.effect_policy.kind.delivery() == Delivery::Kubelet
+        if self.input.set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout
             && self.plan.obstacle.is_none()
         {
             return reconciling(Reason::Progressing, format!("{tally}; the workload is replacing its pods"));
         }
+        match self.by_hand() {
+            Some((member, why)) if member.owner().is_none() => {
+                return stalled(Reason::PodCannotMove, format!("{tally}; {why}"));
+            }
+            Some((_, why)) => return reconciling(Reason::WaitingForPods, format!("{tally}; {why}")),
+            None => {}
+        }
         if moving > 0 {
             return reconciling(Reason::Progressing, format!("{tally}; {}", self.in_flight()));
+        }
+        if !self.stand_ins.is_empty() {
+            let names = words::list(self.stand_ins.iter().map(|it| it.seen.pod.name.as_str()));
+            return reconciling(Reason::Progressing, format!("{tally}; serving until replaced: {names}"));
         }
         if let Some(budget) = self.plan.blocking_budget {
             let message = format!("{tally}; PodDisruptionBudget {budget} allows no restart now");
@@ -288,7 +345,7 @@ impl Situation<'_> {
         type Test = fn(&Member) -> bool;
         let causes: [(&str, Test); 5] = [
             ("to be Ready", |member| !member.seen.pod.ready),
-            ("to connect", |member| !member.seen.connected),
+            ("to connect", |member| !member.is_reachable()),
             ("to finish another set's move", |member| member.siblings.moving.is_some()),
             ("to stay Ready for long enough", |member| !member.available),
             ("to finish another set's bake", |member| member.siblings.trial_ends.is_some()),

@@ -73,7 +73,7 @@ impl Template {
         value(&self.metadata.annotations, &names::revision(set))
     }
 
-    fn has(&self, mount: &Mount) -> bool {
+    pub(crate) fn has(&self, mount: &Mount) -> bool {
         let from_field = || match mount.name_from.as_ref()?.field_ref.field()? {
             Field::Label(key) => value(&self.metadata.labels, key),
             Field::Annotation(key) => value(&self.metadata.annotations, key),

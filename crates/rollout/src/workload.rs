@@ -20,8 +20,36 @@ pub struct Workload {
     /// Its controller has seen this version of the spec.
     pub observed: bool,
     pub ordinals: Ordinals,
+    pub strategy: Strategy,
+    pub min_ready_seconds: u32,
     /// Absent for a ReplicaSet.
     pub template: Option<Box<Template>>,
+}
+
+/// How a workload replaces its own pods.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    /// With so many pods more than it wants at most, and so many fewer available.
+    Rolling {
+        surge: u32,
+        unavailable: u32,
+    },
+    Recreate,
+    OnDelete,
+    Paused,
+}
+
+impl Strategy {
+    /// That of a ReplicaSet, which has no say.
+    pub const NONE: Self = Self::Rolling { surge: 0, unavailable: u32::MAX };
+
+    pub(crate) fn surge(self) -> u32 {
+        if let Self::Rolling { surge, .. } = self { surge } else { 0 }
+    }
+
+    pub(crate) fn unavailable(self) -> u32 {
+        if let Self::Rolling { unavailable, .. } = self { unavailable } else { u32::MAX }
+    }
 }
 
 /// How a StatefulSet goes through its pods.
@@ -40,6 +68,10 @@ pub struct Template {
     /// The pods' labels and annotations.
     pub metadata: ObjectMeta,
     pub containers: Vec<String>,
+    /// Each container and path at which something is mounted by `subPath`.
+    pub sub_paths: Vec<(String, String)>,
+    pub host_pid: bool,
+    pub windows: bool,
 }
 
 /// Stands for a controller's UID where one is kept for every pod of the cluster.
@@ -106,7 +138,16 @@ impl<'a> Owners<'a> {
 
     /// How many pods that it wants are terminating or do not exist.
     pub fn absent(&self, workload: &Workload) -> u32 {
-        workload.wanted.saturating_sub(self.serving.get(workload.uid.as_str()).copied().unwrap_or(0))
+        workload.wanted.saturating_sub(self.serving(workload))
+    }
+
+    /// How many more it has than it wants, as in a rollout of its own.
+    pub fn surplus(&self, workload: &Workload) -> u32 {
+        self.serving(workload).saturating_sub(workload.wanted)
+    }
+
+    fn serving(&self, workload: &Workload) -> u32 {
+        self.serving.get(workload.uid.as_str()).copied().unwrap_or(0)
     }
 }
 

@@ -61,8 +61,18 @@ impl Plan<'_> {
             // This covers a set and its pods applied together, before the set's namespace is listed.
             pods("other.pods", Failure::Open { seconds: 2 }, others, unrequired),
         ];
-        entries
-            .extend(self.selected().map(|selected| pods("selected.pods", Failure::Closed, selected, None)));
+        if let Some(selected) = self.selected() {
+            entries.push(pods("selected.pods", Failure::Closed, selected.clone(), None));
+            // Applying a pod's manifest again would turn its references back.
+            let rule = rule("", "v1", "pods", &["UPDATE"]);
+            let reapplied = ValidatingWebhook {
+                namespace_selector: Some(selected),
+                object_selector: Some(selector([requirement(names::REPOINTED, "In", ["true"])])),
+                side_effects: "None".into(),
+                ..self.entry("reapplied.pods", hook::MUTATE_POD, Failure::Open { seconds: 2 }, rule)
+            };
+            entries.push(mutating(reapplied, "Never"));
+        }
         entries
     }
 

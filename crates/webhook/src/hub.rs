@@ -19,7 +19,10 @@ use rustls::{ClientConfig, RootCertStore};
 use sluice_api::names;
 use sluice_proto::v1::probe_response::Answer;
 use sluice_proto::v1::revision_hub_client::RevisionHubClient;
-use sluice_proto::v1::{LookupRequest, LookupResponse, MarkDrainingRequest, ProbeRequest, ProbeResponse};
+use sluice_proto::v1::{
+    CopyRequest, CopyResponse, LookupRequest, LookupResponse, MarkDrainingRequest, ProbeRequest,
+    ProbeResponse,
+};
 use sluice_runtime::{trace, watch};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -113,6 +116,10 @@ impl Hub {
         limit: Duration,
     ) -> Result<LookupResponse, Status> {
         within(limit, self.client.clone().lookup(self.request(lookup)?)).await
+    }
+
+    pub(crate) async fn copy(&self, copy: CopyRequest, limit: Duration) -> Result<CopyResponse, Status> {
+        within(limit, self.client.clone().copy(self.request(copy)?)).await
     }
 
     /// Asks the replica that holds the pod's stream.

@@ -6,6 +6,7 @@ mod guard;
 mod http;
 pub mod hub;
 mod inject;
+mod limit_ranges;
 mod metrics;
 mod pod;
 mod review;
@@ -28,6 +29,7 @@ use sluice_runtime::tls::Identity;
 use tokio::sync::Semaphore;
 
 use crate::hub::Hub;
+use crate::limit_ranges::LimitRanges;
 use crate::metrics::Metrics;
 use crate::revisions::Revisions;
 use crate::sets::Sets;
@@ -39,6 +41,7 @@ const CONCURRENT_CHECKS: usize = 2;
 pub struct Webhook {
     pub sets: Sets,
     pub revisions: Revisions,
+    limit_ranges: LimitRanges,
     client: kube::Client,
     hub: Option<Hub>,
     settings: Settings,
@@ -58,6 +61,7 @@ impl Webhook {
         Self {
             sets: Sets::default(),
             revisions: Revisions::default(),
+            limit_ranges: LimitRanges::default(),
             client,
             hub,
             settings,
@@ -79,6 +83,8 @@ pub async fn run(runtime: Runtime, flags: Flags) -> anyhow::Result<()> {
     runtime.spawn("CA bundle", hub.follow_bundle(client.clone(), &runtime.namespace));
 
     let webhook = Arc::new(Webhook::new(client.clone(), Some(hub), settings, &runtime.metrics));
+    let (follower, ranges_client) = (webhook.clone(), client.clone());
+    runtime.spawn("limit ranges", async move { follower.limit_ranges.follow(ranges_client).await });
     let follower = webhook.clone();
     runtime.spawn("sets", async move { follower.sets.follow(client).await });
     // An answer from an empty cache would let pods through without their files.

@@ -59,15 +59,36 @@ impl Set {
         selector::matches_by(&self.spec.selector, |key| labels?.get(key).map(String::as_str))
     }
 
+    /// The sources that the spec names, and those that its selectors were seen to choose.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = SourceRef> {
+        let named = self.spec.data_from.iter().filter_map(|from| match from.origin()? {
+            Origin::ConfigMap(by) => Some((SourceKind::ConfigMap, &by.name)),
+            Origin::Secret(by) => Some((SourceKind::Secret, &by.name)),
+            Origin::Selector(_) => None,
+        });
+        let seen = self.status.sources.iter().map(|seen| (seen.kind, &seen.name));
+        named.chain(seen).map(|(kind, name)| SourceRef { kind, name: name.clone() })
+    }
+
+    /// Whether revisions have every key of `source`, so that a copy can stand for it.
+    pub(crate) fn takes_whole(&self, source: &SourceRef) -> bool {
+        let whole = self.spec.data_from.iter().filter(|from| from.take().items.is_empty());
+        let is_named = |origin: Origin| match (origin, source.kind) {
+            (Origin::ConfigMap(by), SourceKind::ConfigMap) => by.name == source.name,
+            (Origin::Secret(by), SourceKind::Secret) => by.name == source.name,
+            _ => false,
+        };
+        let is_selected = source.kind == SourceKind::ConfigMap
+            && self.reads(source)
+            && !self.spec.data_from.iter().filter_map(|from| from.origin()).any(is_named);
+        whole
+            .filter_map(|from| from.origin())
+            .any(|it| is_named(it) || (is_selected && matches!(it, Origin::Selector(_))))
+    }
+
     /// Whether the spec names `source`, or a selector was seen to choose it.
     pub(crate) fn reads(&self, source: &SourceRef) -> bool {
-        let named = self.spec.data_from.iter().filter_map(|from| match (from.origin()?, source.kind) {
-            (Origin::ConfigMap(by), SourceKind::ConfigMap) => Some(&by.name),
-            (Origin::Secret(by), SourceKind::Secret) => Some(&by.name),
-            (Origin::ConfigMap(_) | Origin::Secret(_) | Origin::Selector(_), _) => None,
-        });
-        let seen = self.status.sources.iter().filter(|seen| seen.kind == source.kind).map(|seen| &seen.name);
-        named.chain(seen).any(|name| *name == source.name)
+        self.sources().any(|own| own == *source)
     }
 
     pub(crate) fn resource(&self, namespace: &str) -> ConfigMapSet {

@@ -61,7 +61,7 @@ impl Staged {
         let base = dir.join(&name);
         let staged = Self { dir, name, tree, shown: false };
         create_dir(&base)?;
-        let directories: BTreeSet<_> = staged.tree.files().flat_map(|(path, _)| parents(path)).collect();
+        let directories: BTreeSet<_> = staged.tree.paths().flat_map(parents).collect();
         directories.into_iter().try_for_each(|path| create_dir(&base.join(path)))?;
         for (path, entry) in staged.tree.files() {
             let mut file =
@@ -69,6 +69,9 @@ impl Staged {
             file.write_all(&entry.content)?;
             file.set_permissions(Permissions::from_mode(entry.mode))?;
         }
+        staged.tree.links().iter().try_for_each(|(path, target)| symlink(target, base.join(path)))?;
+        // The application's mount of the view is read-only, so its runtime cannot make these.
+        staged.tree.mount_points().iter().try_for_each(|path| create_dir(&staged.dir.join(path)))?;
         Ok(staged)
     }
 
@@ -79,9 +82,11 @@ impl Staged {
         fs::rename(&next, self.dir.join(DATA))?;
         self.shown = true;
 
-        let mut names: BTreeSet<_> =
-            self.tree.files().filter_map(|(path, _)| path.split('/').next()).collect();
-        for name in &names {
+        let mut names: BTreeSet<_> = self.tree.paths().filter_map(|path| path.split('/').next()).collect();
+        // Removing one of these would detach what is mounted there.
+        let mounted: BTreeSet<_> =
+            self.tree.mount_points().iter().filter_map(|path| path.split('/').next()).collect();
+        for name in names.difference(&mounted) {
             let (link, target) = (self.dir.join(name), Path::new(DATA).join(name));
             if !fs::read_link(&link).is_ok_and(|present| present == target) {
                 remove(&link)?;
@@ -89,7 +94,7 @@ impl Staged {
             }
         }
 
-        names.extend([DATA, &self.name]);
+        names.extend(mounted.into_iter().chain([DATA, &self.name]));
         let mut stale = fs::read_dir(&self.dir)?.collect::<io::Result<Vec<_>>>()?;
         stale.retain(|entry| !entry.file_name().to_str().is_some_and(|name| names.contains(name)));
         // Like the kubelet, remove the old links before the old directory.

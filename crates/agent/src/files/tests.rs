@@ -59,6 +59,26 @@ fn view_that_cannot_be_written_leaves_the_others_unchanged() {
 }
 
 #[test]
+fn mount_points_and_links_outlast_every_swap() {
+    let dir = tempfile::tempdir().unwrap();
+    let modes = Modes {
+        mount_points: ["conf.d/site".into()].into(),
+        links: [("pod/name".into(), "/elsewhere/name".into())].into(),
+        ..Modes::default()
+    };
+    let write = |files: &[(&str, &str)]| {
+        let tree = Tree::all(&payload(files), std::slice::from_ref(&modes)).unwrap().remove(0);
+        swap([(dir.path().to_owned(), tree)]).unwrap();
+    };
+    write(&[("a", "1")]);
+    fs::write(dir.path().join("conf.d/site/mounted"), "x").unwrap();
+    write(&[("a", "2"), ("conf.d", "hidden")]);
+    assert_eq!(names(&dir.path().join("conf.d/site")), ["mounted"]);
+    assert_eq!(fs::read_link(dir.path().join("pod/name")).unwrap(), Path::new("/elsewhere/name"));
+    assert_eq!(fs::read_to_string(dir.path().join("a")).unwrap(), "2");
+}
+
+#[test]
 fn setgid_of_the_volume_passes_down() {
     let dir = tempfile::tempdir().unwrap();
     fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o2777)).unwrap();

@@ -25,8 +25,12 @@ pub struct Entry {
     pub mode: u32,
 }
 
-/// One view's files by path.
-pub struct Tree(BTreeMap<String, Entry>);
+/// One view's content by path.
+pub struct Tree {
+    files: BTreeMap<String, Entry>,
+    links: BTreeMap<String, String>,
+    mount_points: Vec<String>,
+}
 
 impl Tree {
     /// A tree for each view of the layout.
@@ -56,16 +60,33 @@ impl Tree {
                 return Err(invalid(&file.path, "is given twice"));
             }
         }
-        if let Some(clash) =
-            files.keys().flat_map(|path| parents(path)).find(|parent| files.contains_key(*parent))
-        {
+        let tidy = |path: &String| clean(path).map_err(|fault| invalid(path, fault));
+        let links = modes.links.iter().map(|(path, target)| Ok((tidy(path)?, target.clone())));
+        let links: BTreeMap<_, _> = links.collect::<Result<_, _>>()?;
+        files.retain(|path, _| !links.contains_key(path));
+        let is_file = |path: &&str| files.contains_key(*path) || links.contains_key(*path);
+        if let Some(clash) = files.keys().chain(links.keys()).flat_map(|path| parents(path)).find(is_file) {
             return Err(invalid(clash, "is both a file and a directory"));
         }
-        Ok(Self(files))
+        let mount_points = modes.mount_points.iter().map(tidy).collect::<Result<_, _>>()?;
+        Ok(Self { files, links, mount_points })
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        self.0.iter().map(|(path, entry)| (path.as_str(), entry))
+        self.files.iter().map(|(path, entry)| (path.as_str(), entry))
+    }
+
+    pub fn links(&self) -> &BTreeMap<String, String> {
+        &self.links
+    }
+
+    /// Of its files and links.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().chain(self.links.keys()).map(String::as_str)
+    }
+
+    pub fn mount_points(&self) -> &[String] {
+        &self.mount_points
     }
 }
 

@@ -158,6 +158,10 @@ impl RevisionHub for Service {
         Err(Status::permission_denied("not for agents"))
     }
 
+    async fn copy(&self, _: Request<sluice_proto::v1::CopyRequest>) -> Reply<sluice_proto::v1::CopyResponse> {
+        Err(Status::permission_denied("not for agents"))
+    }
+
     async fn probe(&self, _: Request<ProbeRequest>) -> Reply<ProbeResponse> {
         Err(Status::permission_denied("not for agents"))
     }

@@ -2,6 +2,7 @@
 //! nothing: its one write is a dry run.
 
 mod certificates;
+mod detached;
 mod installation;
 mod pod;
 
@@ -41,9 +42,16 @@ impl Severity {
 }
 
 pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
-    let sets = cluster.sets(args.all_namespaces).await?;
+    let sets = cluster.sets(args.all_namespaces).await;
+    let detached = detached::check(cluster, args.all_namespaces, sets.as_deref().unwrap_or_default()).await;
+    // An uninstall may have left some.
+    if let (Err(_), Ok(left @ [_, ..])) = (&sets, detached.as_deref()) {
+        screen::show(args.output.format, &left, |checks| words(checks))?;
+    }
+    let sets = sets?;
     let namespaces: BTreeSet<_> = sets.iter().filter_map(ResourceExt::namespace).collect();
     let mut checks = installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces).await?;
+    checks.extend(detached?);
     match &args.pod {
         None if sets.is_empty() => checks.push(Severity::Skipped.on("sets", "there are none here")),
         None => checks.extend(sets.iter().flat_map(set)),

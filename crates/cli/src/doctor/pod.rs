@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 use kube::core::Selector;
 use sluice_api::condition::Reason;
+use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, names, selector};
 use sluice_rollout::pod::{Life, Membership, Pod};
 
@@ -61,7 +62,9 @@ fn not_injected(pod: &Pod, set: &ConfigMapSet) -> String {
     };
     if pod.labels.get(names::INJECT).is_some_and(|value| value == "false") {
         format!("the pod opts out with the label {}=false. Remove it from the pod template", names::INJECT)
-    } else if !set.spec.containers.iter().any(|mount| is_listed(&mount.name)) {
+    } else if set.spec.effect_policy.kind.activation() != Activation::Replacement
+        && !set.spec.containers.iter().any(|mount| is_listed(&mount.name))
+    {
         "it has none of the containers that spec.containers names. Correct the names, then replace the pod"
             .into()
     } else if set.creation_timestamp().is_some_and(|created| pod.created <= created.0) {
@@ -76,7 +79,7 @@ fn not_injected(pod: &Pod, set: &ConfigMapSet) -> String {
 
 fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Report) -> (Severity, String) {
     match pod.life {
-        Life::Serving => {}
+        Life::Serving | Life::Detached => {}
         Life::RunsToCompletion => {
             return (
                 Severity::Ok,
@@ -104,6 +107,10 @@ fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Rep
             Severity::Problem,
             "its agent is not connected to the hub, so it is passed over: look at the agent's log, and at NetworkPolicies".into(),
         ),
+        PodState::Replacing if report.state == State::Stalled => {
+            (Severity::Problem, format!("the pod runs {runs} and {message}. {}: {}", report.reason, report.message))
+        }
+        PodState::Replacing => (Severity::Ok, format!("the pod runs {runs} and {message}")),
         PodState::Draining | PodState::Restarting | PodState::Applying => {
             (Severity::Ok, format!("the pod is moving to {runs}, and is {}{detail}", format!("{state:?}").to_lowercase()))
         }

@@ -8,7 +8,6 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::pod::Injection;
 use sluice_api::revision::{Manifest, SourceKind, SourceRef, Stored};
 use sluice_api::spec::Source;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, names};
@@ -17,6 +16,7 @@ use sluice_revision::{Key, assemble, check};
 
 use super::locate::locate;
 use crate::cluster::{Cluster, allowed};
+use crate::revision::Plain;
 
 pub async fn has_changed(
     cluster: &Cluster,
@@ -58,18 +58,17 @@ async fn reason_has_passed(cluster: &Cluster, set: &ConfigMapSet, reason: Reason
     let Ok(checked) = check::set(Arc::new(set.clone())).checked else { return Ok(false) };
     match assemble(&checked, &found, &Key::default()) {
         Err(stall) => Ok(stall.reason != reason),
-        Ok(revision) if reason == Reason::FileMissing => {
-            has_every_mounted_file(cluster, &set.name_any(), &revision.manifest).await
+        Ok(revision) if matches!(reason, Reason::FileMissing | Reason::DuplicateFile) => {
+            suits_every_pod(cluster, &set.name_any(), &revision.manifest).await
         }
         Ok(_) => Ok(true),
     }
 }
 
-async fn has_every_mounted_file(cluster: &Cluster, set: &str, manifest: &Manifest) -> Result<bool> {
+async fn suits_every_pod(cluster: &Cluster, set: &str, manifest: &Manifest) -> Result<bool> {
     let Some(pods) = allowed(cluster.list::<Pod>(&names::revision(set)).await)? else { return Ok(false) };
-    let injections: Vec<_> = pods.iter().filter_map(|pod| Injection::read(&pod.metadata)).collect();
-    let mut views = injections.iter().filter_map(|injection| injection.set(set)).flat_map(|set| &set.views);
-    Ok(views.all(|view| view.missing(manifest).is_none()))
+    let pods: Vec<_> = pods.iter().map(sluice_rollout::pod::Pod::read).collect();
+    Ok(sluice_rollout::mounts::check(set, pods.iter(), manifest).is_ok())
 }
 
 /// Whether a ConfigMap gives other files than the update revision has from it.
@@ -87,12 +86,13 @@ async fn differs_from_update(
         futures::join!(api.get_opt(&reference.name), api.get_opt(&status.update_config_map));
     let (Some(live), Some(Some(revision))) = (allowed(live)?, allowed(revision)?) else { return Ok(false) };
     let Some(stored) = Stored::read(&revision.metadata) else { return Ok(false) };
-    let (live, revision) = (Content::from(live.unwrap_or_default()).entries, Content::from(revision).entries);
-    let files = stored.manifest.files.iter().filter(|file| file.source.as_ref() == Some(reference));
-    let had: BTreeMap<_, _> =
-        files.map(|file| (file.source_key(), revision.get(&*file.stored_key()))).collect();
+    let Some(revision) = allowed(Plain::read(cluster, &stored).await)? else { return Ok(false) };
+    let live = Content::from(live.unwrap_or_default()).entries;
+    let files = stored.manifest.files_of(reference);
+    let had: BTreeMap<_, _> = files.map(|file| (file.source_key(), revision.content(file))).collect();
     let items = source.take().items;
     let mut keys = live.keys().map(String::as_str).chain(had.keys().copied());
     let is_taken = |key: &str| items.is_empty() || items.iter().any(|item| item.key == key);
-    Ok(keys.any(|key| is_taken(key) && live.get(key) != had.get(key).copied().flatten()))
+    Ok(keys
+        .any(|key| is_taken(key) && live.get(key).map(|bytes| &bytes[..]) != had.get(key).copied().flatten()))
 }

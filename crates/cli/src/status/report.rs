@@ -127,6 +127,8 @@ pub enum PodState {
     Disconnected,
     Draining,
     Restarting,
+    /// A new pod is to take its place.
+    Replacing,
     Applying,
     Unready,
     Starting,
@@ -216,14 +218,16 @@ fn pods(set: &ConfigMapSet, status: &ConfigMapSetStatus, details: &Details) -> V
         reports.iter().filter_map(|object| Some((&object.spec.pod_uid, object.status.as_ref()?))).collect();
     let name = set.name_any();
     let pods = pods.iter().map(|pod| Pod::read(pod));
-    let serving =
-        pods.filter(|pod| pod.life == Life::Serving && selector::matches(&set.spec.selector, &pod.labels));
+    let serving = pods.filter(|pod| {
+        matches!(pod.life, Life::Serving | Life::Detached)
+            && selector::matches(&set.spec.selector, &pod.labels)
+    });
     let line = |pod: Pod| {
         let membership = pod.membership(&name)?;
         let (state, message) = pod_state(&pod, membership, reports.get(&pod.uid).copied());
         let label = |key| format!("{key}={}", pod.labels.get(key).map_or("", String::as_str));
         let group = set.spec.update_strategy.match_label_keys.iter().map(label).collect::<Vec<_>>().join(",");
-        let revision = revision(membership.revision, status, &details.history);
+        let revision = revision(membership.held(), status, &details.history);
         Some(PodLine { name: pod.name.clone(), group, revision, state, ready: pod.ready, message })
     };
     let mut lines: Vec<_> = serving.filter_map(line).collect();
@@ -234,6 +238,14 @@ fn pods(set: &ConfigMapSet, status: &ConfigMapSetStatus, details: &Details) -> V
 fn pod_state(pod: &Pod, membership: &Membership, report: Option<&PodReport>) -> (PodState, String) {
     let is_cut_off = report.is_some_and(|report| report.hub.is_none());
     let state = match (Observed { pod, membership, report, connected: !is_cut_off }).stage() {
+        Stage::Replacing => {
+            let how = if pod.life == Life::Detached {
+                "serves until its replacement does"
+            } else {
+                "is to be replaced"
+            };
+            return (PodState::Replacing, format!("{how}, on {}", membership.revision));
+        }
         Stage::Refused(_) => PodState::Refused,
         _ if is_cut_off => PodState::Disconnected,
         Stage::Draining => PodState::Draining,

@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
-use kube::core::PartialObjectMeta;
+use kube::core::{ObjectMeta, PartialObjectMeta};
 use parking_lot::{Mutex, RwLock};
 use sluice_api::names;
 use sluice_api::revision::{Id, SourceKind, SourceRef};
@@ -22,7 +22,7 @@ use sluice_runtime::cache::table::{Table, Via};
 use sluice_runtime::watch::Config;
 use tokio::sync::watch;
 
-use self::state::State;
+use self::state::{Kept, State};
 use crate::context::Context;
 
 pub struct Catalog {
@@ -125,19 +125,59 @@ impl Catalog {
 
     /// Whether a Secret exists and has Sluice's label. No other is ever deleted.
     pub fn is_revision_secret(&self, namespace: &str, name: &str) -> bool {
-        self.state.read().secrets.get(namespace, name).is_some_and(Option::is_some)
+        self.state
+            .read()
+            .secrets
+            .get(namespace, name)
+            .is_some_and(|kept| matches!(kept, Some(Kept::Revision(_))))
     }
 
     /// The revisions of a set that have a Secret.
     pub fn revision_secrets(&self, namespace: &str, set: &str) -> Vec<Id> {
         let (state, prefix) = (self.state.read(), format!("{set}-"));
-        let labelled =
-            state.secrets.rows(namespace, &prefix).filter(|(_, row)| row.value.as_deref() == Some(set));
+        let labelled = state
+            .secrets
+            .rows(namespace, &prefix)
+            .filter(|(_, row)| matches!(&row.value, Some(Kept::Revision(of)) if **of == *set));
         labelled.filter_map(|(name, _)| Id::from_object_name(name, set)).collect()
     }
 
-    pub fn wrote_secret(&self, secret: Secret) {
-        let written = PartialObjectMeta::<Secret> { metadata: secret.metadata, ..Default::default() };
-        feed::apply(&self.state, written, true, Via::Write);
+    /// The ConfigMaps and Secrets that are labelled as a set's copies.
+    pub fn copies(&self, namespace: &str, set: &str) -> Vec<SourceRef> {
+        let state = self.state.read();
+        let plain = state
+            .config_maps
+            .rows(namespace, "")
+            .filter(|(_, row)| row.value.get(names::COPY).is_some_and(|of| of == set));
+        let secret = state
+            .secrets
+            .rows(namespace, "")
+            .filter(|(_, row)| matches!(&row.value, Some(Kept::Copy(of)) if **of == *set));
+        let all = plain
+            .map(|(name, _)| (SourceKind::ConfigMap, name))
+            .chain(secret.map(|(name, _)| (SourceKind::Secret, name)));
+        all.map(|(kind, name)| SourceRef { kind, name: name.into() }).collect()
+    }
+
+    /// Takes in an object that this process has created or, if it no longer `exists`, deleted.
+    pub fn wrote(&self, kind: SourceKind, metadata: ObjectMeta, exists: bool) {
+        match kind {
+            SourceKind::ConfigMap => {
+                feed::apply(
+                    &self.state,
+                    PartialObjectMeta::<ConfigMap> { metadata, ..Default::default() },
+                    exists,
+                    Via::Write,
+                );
+            }
+            SourceKind::Secret => {
+                feed::apply(
+                    &self.state,
+                    PartialObjectMeta::<Secret> { metadata, ..Default::default() },
+                    exists,
+                    Via::Write,
+                );
+            }
+        }
     }
 }

@@ -3,14 +3,11 @@
 
 use std::sync::{Arc, Weak};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::Api;
 use sluice_api::Stall;
 use sluice_api::condition::Reason;
-use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::revision::SourceRef;
 use sluice_api::spec::Source;
 use sluice_api::{Labels, names};
-use sluice_index::contents::without_body;
 use sluice_revision::source::{self, Content, Found};
 
 use super::Catalog;
@@ -67,17 +64,7 @@ impl Catalog {
                 _ => {}
             }
         }
-        let (client, name) = (self.context.client.clone(), &source.name);
-        let fetched = match source.kind {
-            SourceKind::ConfigMap => {
-                Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(Content::from)
-            }
-            SourceKind::Secret => Api::<Secret>::namespaced(client, namespace)
-                .get_opt(name)
-                .await
-                .map_err(without_body)?
-                .map(Content::from),
-        };
+        let fetched = self.context.contents.read(namespace, source.kind, &source.name).await?;
         let Some(fetched) = fetched else { return Ok(None) };
         let content = held()
             .filter(|held| held.resource_version == fetched.resource_version)
@@ -93,5 +80,5 @@ impl Catalog {
 
 /// A selector never finds Sluice's own ConfigMaps, or a set could feed on itself.
 fn is_source(labels: &Labels) -> bool {
-    !labels.contains_key(names::SET) && !labels.contains_key(names::EXCLUDE_LIST)
+    [names::SET, names::COPY, names::EXCLUDE_LIST].iter().all(|key| !labels.contains_key(*key))
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::PartialObjectMeta;
-use sluice_api::spec::{Activation, Origin, Source};
-use sluice_api::{ConfigMapSet, Labels, names, selector};
+use sluice_api::spec::{Origin, Source};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, names, selector};
 use sluice_rollout::budget::DisruptionBudget;
 use sluice_runtime::cache::feed::Feed;
 use sluice_runtime::cache::table::Table;
@@ -16,9 +16,15 @@ use crate::context::Context;
 pub struct State {
     pub context: Arc<Context>,
     pub config_maps: Table<Labels>,
-    /// For a revision's Secret, its set.
-    pub secrets: Table<Option<String>>,
+    pub secrets: Table<Option<Kept>>,
     pub disruption_budgets: Table<DisruptionBudget>,
+}
+
+/// What one of Sluice's own Secrets is, and of which set.
+#[derive(PartialEq)]
+pub enum Kept {
+    Revision(Box<str>),
+    Copy(Box<str>),
 }
 
 impl Feed<PartialObjectMeta<ConfigMap>> for State {
@@ -34,6 +40,9 @@ impl Feed<PartialObjectMeta<ConfigMap>> for State {
 
     fn changed(&mut self, namespace: &str, name: &str, before: Option<Labels>) {
         let labels = || before.iter().chain(self.config_maps.get(namespace, name));
+        labels()
+            .filter_map(|it| it.get(names::COPY))
+            .for_each(|set| self.context.index.changes.mark(namespace, set));
         let refers = |source: &Source| match source.origin() {
             Some(Origin::ConfigMap(by)) => by.name == name,
             Some(Origin::Selector(by)) => labels().any(|labels| selector::matches(&by.selector(), labels)),
@@ -48,23 +57,24 @@ impl Feed<PartialObjectMeta<ConfigMap>> for State {
 }
 
 impl Feed<PartialObjectMeta<Secret>> for State {
-    type Value = Option<String>;
+    type Value = Option<Kept>;
 
-    fn table(&mut self) -> &mut Table<Option<String>> {
+    fn table(&mut self) -> &mut Table<Option<Kept>> {
         &mut self.secrets
     }
 
-    fn shrink(object: PartialObjectMeta<Secret>) -> Option<Option<String>> {
-        Some(object.metadata.labels.and_then(|mut labels| labels.remove(names::SET)))
+    fn shrink(object: PartialObjectMeta<Secret>) -> Option<Option<Kept>> {
+        let label = |key: &str| Some(object.metadata.labels.as_ref()?.get(key)?.as_str().into());
+        Some(label(names::SET).map(Kept::Revision).or_else(|| label(names::COPY).map(Kept::Copy)))
     }
 
-    fn changed(&mut self, namespace: &str, name: &str, before: Option<Option<String>>) {
+    fn changed(&mut self, namespace: &str, name: &str, before: Option<Option<Kept>>) {
         let index = &self.context.index;
         before
             .iter()
             .chain(self.secrets.get(namespace, name))
             .flatten()
-            .for_each(|set| index.changes.mark(namespace, set));
+            .for_each(|(Kept::Revision(set) | Kept::Copy(set))| index.changes.mark(namespace, set));
         let refers = |source: &Source| matches!(source.origin(), Some(Origin::Secret(by)) if by.name == name);
         index.mark_where(namespace, |set| set.spec.data_from.iter().any(refers));
     }
@@ -82,8 +92,10 @@ impl Feed<PodDisruptionBudget> for State {
     }
 
     fn changed(&mut self, namespace: &str, _: &str, _: Option<DisruptionBudget>) {
-        self.context
-            .index
-            .mark_where(namespace, |set| set.spec.effect_policy.kind.activation() == Activation::Restart);
+        // With any effect, a changed variable takes an eviction.
+        let may_disrupt = |spec: &ConfigMapSetSpec| {
+            spec.effect_policy.kind.activation().restarts() || !spec.data_from.is_empty()
+        };
+        self.context.index.mark_where(namespace, |set| may_disrupt(&set.spec));
     }
 }

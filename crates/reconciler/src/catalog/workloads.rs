@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{Api, Client};
 use parking_lot::RwLock;
 use serde::Deserialize;
-use sluice_api::spec::Delivery;
 use sluice_api::workload::Kind;
 use sluice_api::{ConfigMapSet, names, selector};
 use sluice_index::Index;
@@ -33,7 +33,10 @@ pub struct Spec {
     pub template: Template,
     pod_management_policy: Option<Policy>,
     ordinals: Start,
+    #[serde(alias = "strategy")]
     update_strategy: Strategy,
+    paused: bool,
+    min_ready_seconds: u32,
 }
 
 #[derive(Deserialize, Clone, Debug, PartialEq)]
@@ -53,20 +56,24 @@ struct Start {
 #[serde(default, rename_all = "camelCase")]
 struct Strategy {
     r#type: Option<StrategyType>,
-    rolling_update: Option<Partition>,
+    rolling_update: Option<Rolling>,
 }
 
 #[derive(Deserialize, Clone, Debug, PartialEq)]
 enum StrategyType {
     RollingUpdate,
+    Recreate,
+    OnDelete,
     #[serde(other)]
     Other,
 }
 
 #[derive(Deserialize, Clone, Debug, Default)]
-#[serde(default)]
-struct Partition {
+#[serde(default, rename_all = "camelCase")]
+struct Rolling {
     partition: u32,
+    max_surge: Option<IntOrString>,
+    max_unavailable: Option<IntOrString>,
 }
 
 #[derive(Deserialize, Clone, Debug, Default)]
@@ -81,11 +88,16 @@ pub struct Template {
 struct PodSpec {
     init_containers: Vec<Container>,
     containers: Vec<Container>,
+    #[serde(rename = "hostPID")]
+    host_pid: bool,
+    os: Option<k8s_openapi::api::core::v1::PodOS>,
 }
 
-#[derive(Deserialize, Clone, Debug)]
+#[derive(Deserialize, Clone, Debug, Default)]
+#[serde(default, rename_all = "camelCase")]
 struct Container {
     name: String,
+    volume_mounts: Vec<k8s_openapi::api::core::v1::VolumeMount>,
 }
 
 #[derive(Deserialize, Clone, Debug, Default)]
@@ -137,10 +149,18 @@ impl Workloads {
         }
     }
 
+    pub fn get(&self, namespace: &str, uid: &str) -> Option<Arc<Workload>> {
+        self.caches.iter().find_map(|cache| cache.read().table.get(namespace, uid).cloned())
+    }
+
     /// The workloads that a decision about `set` needs, given the UIDs of its pods' `owners`.
-    pub fn of(&self, namespace: &str, set: &ConfigMapSet, owners: BTreeSet<&str>) -> Vec<Arc<Workload>> {
-        let get =
-            |uid: &str| self.caches.iter().find_map(|cache| cache.read().table.get(namespace, uid).cloned());
+    pub fn of(
+        &self,
+        namespace: &str,
+        set: Option<&ConfigMapSet>,
+        owners: BTreeSet<&str>,
+    ) -> Vec<Arc<Workload>> {
+        let get = |uid: &str| self.get(namespace, uid);
         let all_where = |test: &dyn Fn(&Workload) -> bool| {
             let mut found = Vec::new();
             for cache in &self.caches {
@@ -153,7 +173,7 @@ impl Workloads {
         };
         let mut found: Vec<_> = owners.into_iter().filter_map(get).collect();
         found.extend(found.iter().filter_map(|it| get(it.parent.as_ref()?)).collect::<Vec<_>>());
-        if set.spec.effect_policy.kind.delivery() == Delivery::Kubelet {
+        if let Some(set) = set {
             found.extend(all_where(&|it| {
                 it.template.as_ref().is_some_and(|template| template.is_selected_by(set))
             }));
@@ -192,6 +212,8 @@ impl Feed<Object> for Cache {
             counted: status.replicas,
             observed: status.observed_generation == metadata.generation,
             ordinals: ordinals(spec, &status),
+            strategy: strategy(spec, wanted),
+            min_ready_seconds: spec.min_ready_seconds,
             template: Some(Box::new(template(object.spec))),
         }))
     }
@@ -229,6 +251,33 @@ impl Feed<Object> for Cache {
     }
 }
 
+/// The API server fills in a Deployment's and a DaemonSet's amounts. A ReplicaSet has no strategy at all.
+fn strategy(spec: &Spec, wanted: u32) -> workload::Strategy {
+    let Strategy { r#type, rolling_update } = &spec.update_strategy;
+    let Rolling { max_surge, max_unavailable, .. } = rolling_update.clone().unwrap_or_default();
+    let hundredths = |amount: IntOrString| match amount {
+        IntOrString::Int(pods) => u64::from(pods.unsigned_abs()) * 100,
+        IntOrString::String(share) => {
+            share.trim_end_matches('%').parse::<u32>().map_or(0, u64::from) * u64::from(wanted)
+        }
+    };
+    let pods = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+    let surge = pods(max_surge.map_or(0, hundredths).div_ceil(100));
+    let unavailable = max_unavailable.map_or(100, hundredths);
+    // Only a DaemonSet, which has no `replicas`, rounds this one up too.
+    let unavailable =
+        pods(if spec.replicas.is_some() { unavailable / 100 } else { unavailable.div_ceil(100) });
+    match r#type {
+        _ if spec.paused => workload::Strategy::Paused,
+        Some(StrategyType::RollingUpdate) => {
+            workload::Strategy::Rolling { surge, unavailable: unavailable.max(u32::from(surge == 0)) }
+        }
+        Some(StrategyType::Recreate) => workload::Strategy::Recreate,
+        Some(StrategyType::OnDelete) => workload::Strategy::OnDelete,
+        Some(StrategyType::Other) | None => workload::Strategy::NONE,
+    }
+}
+
 /// Without a `rollingUpdate` block, a StatefulSet makes a pod from the old template if its ordinal is below the
 /// number of old pods left. So only the last of those would come back on the new one.
 fn ordinals(spec: &Spec, status: &Status) -> Ordinals {
@@ -249,9 +298,61 @@ fn template(Spec { selector, template, .. }: Spec) -> workload::Template {
     annotations
         .iter_mut()
         .for_each(|all| all.retain(|key, value| key == names::REQUIRE || value.len() <= NAME_BYTES));
+    let containers = || spec.init_containers.iter().chain(&spec.containers);
+    let sub_paths = containers().flat_map(|container| {
+        let partial =
+            container.volume_mounts.iter().filter(|it| it.sub_path.is_some() || it.sub_path_expr.is_some());
+        partial.map(|mount| (container.name.clone(), mount.mount_path.clone()))
+    });
     workload::Template {
+        sub_paths: sub_paths.collect(),
+        host_pid: spec.host_pid,
+        windows: spec.os.as_ref().is_some_and(|os| os.name == "windows"),
         selector,
         metadata: ObjectMeta { labels, annotations, ..ObjectMeta::default() },
-        containers: spec.init_containers.into_iter().chain(spec.containers).map(|it| it.name).collect(),
+        containers: containers().map(|it| it.name.clone()).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use workload::Strategy::{self, Rolling};
+
+    use super::*;
+
+    #[test]
+    fn amounts_are_rounded_as_each_controller_rounds_them() {
+        let rolling = |surge, unavailable| json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+        let cases = [
+            (
+                json!({"replicas": 1, "strategy": rolling("25%", "25%")}),
+                1,
+                Rolling { surge: 1, unavailable: 0 },
+            ),
+            (
+                json!({"replicas": 10, "strategy": rolling("25%", "25%")}),
+                10,
+                Rolling { surge: 3, unavailable: 2 },
+            ),
+            (
+                json!({"replicas": 3, "strategy": rolling("0%", "25%")}),
+                3,
+                Rolling { surge: 0, unavailable: 1 },
+            ),
+            (json!({"updateStrategy": rolling("0%", "25%")}), 10, Rolling { surge: 0, unavailable: 3 }),
+            (
+                json!({"replicas": 3, "updateStrategy": {"type": "RollingUpdate"}}),
+                3,
+                Rolling { surge: 0, unavailable: 1 },
+            ),
+            (json!({"replicas": 3, "strategy": {"type": "Recreate"}}), 3, Strategy::Recreate),
+            (json!({"replicas": 3, "paused": true, "strategy": rolling("25%", "25%")}), 3, Strategy::Paused),
+            (json!({"updateStrategy": {"type": "OnDelete"}}), 3, Strategy::OnDelete),
+            (json!({"replicas": 3}), 3, Strategy::NONE),
+        ];
+        for (spec, wanted, expected) in cases {
+            assert_eq!(strategy(&Spec::deserialize(&spec).unwrap(), wanted), expected, "{spec}");
+        }
     }
 }

@@ -4,6 +4,7 @@
 mod analyses;
 mod assignments;
 mod collect;
+mod copies;
 mod desired;
 mod events;
 mod exclude_list;
@@ -13,6 +14,7 @@ mod revisions;
 mod scope;
 mod status;
 mod storage;
+mod surge;
 mod templates;
 
 use std::collections::BTreeSet;
@@ -21,11 +23,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_api::revision::Id;
-use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, Stall};
 use sluice_index::{SetKey, Snapshot};
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::notes::Notes;
+use sluice_rollout::pod::Life;
+use sluice_rollout::workload::Workload;
 use sluice_rollout::{Clock, Decision, Input};
 use tokio::time::Instant;
 
@@ -55,6 +58,7 @@ pub struct SetState {
     analyses: Analyses,
     status: StatusWriter,
     collector: Collector,
+    sweeper: copies::Sweeper,
     exclude_list: ExcludeList,
     counted: Counted,
     pods: u32,
@@ -79,17 +83,21 @@ pub async fn run(term: &Arc<Term>, key: &SetKey, state: &mut SetState) -> anyhow
         Some(set) if set.metadata.deletion_timestamp.is_none() => state.reconcile(scope, &set).await?,
         _ => {
             let snapshot = term.index.snapshot(key);
+            state.give_back(scope, &snapshot).await?;
             match &snapshot.set {
                 Some(Err(invalid)) => state.status.write_undecodable(scope, invalid).await?,
                 Some(Ok(_)) => {}
                 None if snapshot.history.iter().next().is_none()
-                    && objects::lone_secrets(scope).is_empty() =>
+                    && objects::lone_secrets(scope).is_empty()
+                    && term.catalog.copies(&key.namespace, &key.name).is_empty()
+                    && snapshot.pods.iter().all(|seen| seen.pod.life != Life::Detached) =>
                 {
                     return Ok(Next::Forget);
                 }
                 None => {
                     let in_use = collect::in_use(&snapshot, &key.name, None);
                     state.collector.collect(scope, &snapshot, None, in_use, &BTreeSet::new()).await?;
+                    state.sweeper.sweep(scope, &snapshot, false).await?;
                 }
             }
         }
@@ -106,6 +114,14 @@ impl SetState {
             Some(written) if self.pods > FEW_PODS => (written + EDIT_WINDOW).max(started + interval),
             _ => started + interval,
         }
+    }
+
+    /// Ends the surges of a set that is gone or cannot be read.
+    async fn give_back(&mut self, scope: &Scope<'_>, snapshot: &Snapshot) -> anyhow::Result<()> {
+        let pods = snapshot.pods.iter().filter_map(|seen| seen.observed(&scope.key.name));
+        let workloads = workloads(scope, None, snapshot);
+        let orders = sluice_rollout::surge::abandon(&scope.key.name, pods, &workloads, &scope.clock);
+        orders::carry_out(scope, None, &orders, &snapshot.pods, &mut self.notes).await
     }
 
     /// Whatever goes wrong with the revision or with a pod is an input to a decision, so status is written in
@@ -151,7 +167,7 @@ impl SetState {
                 &mut self.notes,
             )
             .await,
-            orders::carry_out(scope, set, &orders, &snapshot.pods, &mut self.notes).await,
+            orders::carry_out(scope, Some(set), &orders, &snapshot.pods, &mut self.notes).await,
             storage::record_fates(scope, &fates).await,
             templates::edit(scope, &templates, &mut self.notes).await,
             events::find_create_failures(scope, &overdue, &mut self.notes).await,
@@ -162,6 +178,8 @@ impl SetState {
                 .collect(scope, snapshot, history_limit, in_use.clone(), self.revisions.storage.pending())
                 .await,
             self.revisions.storage.keep_only(scope, &in_use).await,
+            copies::put_back(scope, snapshot, &self.revisions.storage).await,
+            self.sweeper.sweep(scope, snapshot, !self.revisions.storage.pending().is_empty()).await,
         ];
         results.into_iter().collect()
     }
@@ -199,10 +217,9 @@ fn decide(
     let (catalog, SetKey { namespace, name }) = (&scope.term.catalog, scope.key);
     let pods: Vec<_> =
         snapshot.pods.iter().filter_map(|seen| Some((seen.observed(name)?, &seen.siblings))).collect();
-    let restarts = pods.iter().any(|(seen, _)| seen.membership.activation() == Activation::Restart);
-    let owners = pods.iter().filter_map(|(seen, _)| Some(seen.pod.owner.as_ref()?.uid.as_str()));
-    let evicted = set.status.iter().flat_map(|status| &status.replacements);
-    let owners = owners.chain(evicted.map(|record| record.owner.as_str())).collect();
+    let restarts = pods.iter().any(|(seen, _)| {
+        seen.membership.activation().restarts() || !seen.membership.injected.uses.is_empty()
+    });
     let input = Input {
         set,
         history: &snapshot.history,
@@ -211,11 +228,21 @@ fn decide(
         contents: &revisions.storage,
         pods: &pods,
         uninjected: &snapshot.uninjected.iter().map(String::as_str).collect::<Vec<_>>(),
-        workloads: &catalog.workloads.of(namespace, set, owners),
+        workloads: &workloads(scope, Some(set), snapshot),
         census: &snapshot.census,
         disruption_budgets: &if restarts { catalog.disruption_budgets(namespace) } else { Vec::new() },
         samples,
         flapping: revisions.desired.edits.flapping(),
     };
     sluice_rollout::decide(&input, notes, &scope.clock)
+}
+
+/// The workloads that bear on the set: its pods' owners, past and present, and those that it selects.
+fn workloads(scope: &Scope, set: Option<&ConfigMapSet>, snapshot: &Snapshot) -> Vec<Arc<Workload>> {
+    let pods = || snapshot.pods.iter().map(|seen| &seen.pod);
+    let owners = pods().filter_map(|pod| Some(&pod.owner.as_ref()?.uid));
+    let keepers = pods().filter_map(|pod| Some(&pod.detachment.as_ref()?.workload));
+    let evicted = set.iter().flat_map(|set| &set.status).flat_map(|status| &status.replacements);
+    let uids = owners.chain(keepers).chain(evicted.map(|record| &record.owner));
+    scope.term.catalog.workloads.of(&scope.key.namespace, set, uids.map(String::as_str).collect())
 }

@@ -1,5 +1,5 @@
-//! A revision's ConfigMap and Secret. The ConfigMap is what makes it a revision, so it is created last and
-//! deleted last: a revision exists only once all its objects do.
+//! A revision's ConfigMap and Secret. The ConfigMap is what makes it a revision, so it is created last, after the
+//! [copies](super::copies) too: a revision exists only once all its objects do.
 
 use std::sync::Arc;
 
@@ -15,12 +15,13 @@ use sluice_index::contents::{self, without_body};
 use sluice_revision::Revision;
 use sluice_runtime::client::{is_namespace_terminating, is_status};
 
+use super::copies;
 use super::scope::{Scope, unless_stale};
 use crate::context::Deposed;
 
 /// Where an object came from. One that was found has to be checked.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Provenance {
+pub enum Provenance {
     Created,
     Found,
 }
@@ -40,6 +41,7 @@ pub fn has_secret(scope: &Scope, id: Id) -> bool {
 pub fn exist(scope: &Scope, revision: &Revision) -> bool {
     stored(scope, revision.id).is_some()
         && (!revision.manifest.has_secrets() || has_secret(scope, revision.id))
+        && revision.manifest.copies.iter().all(|copy| copies::is_stored(scope, copy))
 }
 
 /// Creates whichever of the revision's objects is missing, and checks those that were there.
@@ -49,10 +51,15 @@ pub async fn create(
     fate: &Fate,
 ) -> anyhow::Result<Result<(), Stall>> {
     let (config_map, secret) = revision.to_objects(&scope.key.name, fate);
-    let mut provenance = match &secret {
-        Some(secret) => create_secret(scope, revision.id, secret).await?,
-        None => Ok(Provenance::Created),
-    };
+    let mut provenance = Ok(Provenance::Created);
+    for copy in revision.manifest.copies.iter().filter(|copy| !copy.absent) {
+        if let Ok(first) = provenance {
+            provenance = copies::create(scope, revision, copy).await?.map(|next| next.max(first));
+        }
+    }
+    if let (Ok(first), Some(secret)) = (&provenance, &secret) {
+        provenance = create_secret(scope, revision.id, secret).await?.map(|next| next.max(*first));
+    }
     if let Ok(first) = provenance {
         provenance =
             create_config_map(scope, revision.id, &config_map).await?.map(|second| second.max(first));
@@ -68,13 +75,7 @@ pub async fn create(
         }
         Err(error) if is_namespace_terminating(&error) => return Err(error.into()),
         Err(kube::Error::Api(status)) => {
-            // Admission policies can quote the object that they refuse.
-            let is_safe = status.message.contains("exceeded quota") || secret.is_none();
-            let why = if is_safe {
-                status.message
-            } else {
-                format!("the API server answered {} {}", status.code, status.reason)
-            };
+            let why = contents::why_refused(&status, secret.is_some());
             if !(400..500).contains(&status.code) {
                 bail!(why);
             }
@@ -119,7 +120,7 @@ async fn create_secret(
     }
     Ok(match scope.writer::<Secret>()?.create(&Default::default(), object).await {
         Ok(created) => {
-            scope.term.catalog.wrote_secret(created);
+            scope.term.catalog.wrote(SourceKind::Secret, created.metadata, true);
             Ok(Provenance::Created)
         }
         Err(error) if is_status(&error, 409) => Ok(Provenance::Found),

@@ -1,4 +1,4 @@
-//! Carrying out the orders to restart, evict or delete a pod. Nothing is decided here: each answer is noted for
+//! Carrying out the orders to restart, evict, detach or delete a pod. Nothing is decided here: each answer is noted for
 //! the next decision.
 
 use k8s_openapi::api::core::v1::Pod;
@@ -16,11 +16,11 @@ use sluice_rollout::notes::{Answer, Notes};
 use sluice_runtime::cache::table;
 
 use super::scope::{Scope, refusal};
-use super::{assignments, events};
+use super::{assignments, events, surge};
 
 pub async fn carry_out(
     scope: &Scope<'_>,
-    set: &ConfigMapSet,
+    set: Option<&ConfigMapSet>,
     orders: &[Order],
     pods: &[SeenPod],
     notes: &mut Notes,
@@ -28,7 +28,7 @@ pub async fn carry_out(
     let mut result = Ok(());
     for Order { uid, action } in orders {
         let Some(seen) = pods.iter().find(|seen| seen.pod.uid == *uid) else { continue };
-        match Box::pin(act(scope, set, seen, action)).await {
+        match Box::pin(act(scope, set, seen, pods, action)).await {
             Ok(answer) => {
                 if notes.answered(uid, action, answer, scope.clock.now) {
                     scope.again();
@@ -42,10 +42,12 @@ pub async fn carry_out(
 
 async fn act(
     scope: &Scope<'_>,
-    set: &ConfigMapSet,
+    set: Option<&ConfigMapSet>,
     seen: &SeenPod,
+    pods: &[SeenPod],
     action: &Action,
 ) -> anyhow::Result<Answer> {
+    let name = &seen.pod.name;
     let (answer, method, event) = match action {
         Action::Rehearse { containers } => {
             return edit_images(scope, seen, true, |pod| {
@@ -64,24 +66,40 @@ async fn act(
         }
         Action::Restart { containers, request, may_restart_again } => {
             let edit = |pod: &Pod| image::in_place(pod, containers, request, *may_restart_again);
-            (edit_images(scope, seen, false, edit).await?, "InPlace", None)
+            (edit_images(scope, seen, false, edit).await?, Some("InPlace"), None)
         }
         Action::Evict { why } => {
             let message = format!("evicted pod {} to restart it: {why}", seen.pod.name);
-            (remove(scope, seen, Removal::Eviction).await?, "Evict", Some(message))
+            (remove(scope, seen, Removal::Eviction).await?, Some("Evict"), Some((Reason::Evicted, message)))
         }
         Action::Delete { why } => {
             let message = format!(
                 "deleted pod {} to restart it, as it was down and a PodDisruptionBudget refused its eviction: {why}",
                 seen.pod.name
             );
-            (remove(scope, seen, Removal::Deletion).await?, "Evict", Some(message))
+            (remove(scope, seen, Removal::Deletion).await?, Some("Evict"), Some((Reason::Evicted, message)))
         }
+        Action::Detach(record) => {
+            let Some(set) = set else { return Ok(Answer::Stale) };
+            let message = format!("pod {name} serves until a new one has taken its place");
+            (surge::detach(scope, set, seen, record).await?, None, Some((Reason::Detached, message)))
+        }
+        Action::Reattach { revision, assignment } => {
+            let message = format!("pod {name} stays, on revision {revision}");
+            (
+                surge::reattach(scope, seen, pods, *revision, assignment).await?,
+                None,
+                Some((Reason::Reattached, message)),
+            )
+        }
+        Action::Retire => (remove(scope, seen, Removal::Deletion).await?, Some("Surge"), None),
     };
     if answer == Answer::Done {
-        scope.term.metrics.restarts.get_or_create(&[("method", method)]).inc();
-        if let Some(message) = event {
-            events::publish(scope, set, Event { warning: false, reason: Reason::Evicted, message }).await?;
+        if let Some(method) = method {
+            scope.term.metrics.restarts.get_or_create(&[("method", method)]).inc();
+        }
+        if let (Some(set), Some((reason, message))) = (set, event) {
+            events::publish(scope, set, Event { warning: false, reason, message }).await?;
         }
     }
     Ok(answer)
@@ -136,7 +154,7 @@ async fn remove(scope: &Scope<'_>, seen: &SeenPod, removal: Removal) -> anyhow::
     scope.term.writer()?;
     let (pods, name) =
         (Api::<Pod>::namespaced(scope.term.unretried.clone(), &scope.key.namespace), &seen.pod.name);
-    // A deletion passes the PodDisruptionBudget by, so the pod must still be as down as it was seen.
+    // A deletion passes the PodDisruptionBudget by, so the pod must still be as it was seen: down, or detached.
     let resource_version = matches!(removal, Removal::Deletion).then(|| seen.version.to_string());
     let preconditions = Some(Preconditions { uid: Some(seen.pod.uid.clone()), resource_version });
     let params = DeleteParams { preconditions, ..Default::default() };

@@ -74,8 +74,8 @@ impl Revisions {
         self.storage.put_back_deleted(scope).await?;
         let (no_status, history) = (ConfigMapSetStatus::default(), scope.history());
         let status = set.status.as_ref().unwrap_or(&no_status);
-        if set.spec.effect_policy.kind.activation() == Activation::Restart {
-            // To tell which containers a move changes, the decision needs the files at both its ends.
+        if set.spec.effect_policy.kind.activation() == Activation::Restart || !set.spec.data_from.is_empty() {
+            // To tell what a move changes for a pod, the decision needs the files at both its ends.
             let commands = set.metadata.annotations.as_ref().map(|all| Commands::read(all, |_| true));
             let rollback = commands.and_then(|it| Some(history.head(it.rollback?)?.id));
             self.storage.keep(scope, &history::named_in(status).chain(rollback).collect()).await?;
@@ -119,7 +119,7 @@ impl Revisions {
         let base = self.storage.load(scope, head).await?;
         let (set, found, key) = (set.clone(), self.desired.taken.clone(), *key);
         // Checking a file can take long, and waits for other sets' checks.
-        let rotate = move || sluice_revision::rotate(&*base?, &set.spec, &found, &key).ok();
+        let rotate = move || sluice_revision::rotate(&*base?, &set, &found, &key).ok();
         let successor = tokio::task::spawn_blocking(rotate).await?;
         // With the same id in another line, the stored one keeps its place.
         let successor = successor.filter(|successor| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::json;
-use sluice_api::revision::{FATE, Fate, Id, MANIFEST, Stored};
+use sluice_api::revision::{FATE, Fate, File, Id, MANIFEST, Stored};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, json};
 use sluice_index::contents;
 use sluice_revision::Revision;
@@ -28,12 +28,16 @@ pub struct Storage {
 }
 
 impl Contents for Storage {
-    fn file(&self, revision: Id, path: &str) -> Option<&[u8]> {
-        Some(self.kept.get(&revision)?.0.content(path)?)
+    fn file(&self, revision: Id, file: &File) -> Option<&[u8]> {
+        Some(self.kept(revision)?.content(file)?)
     }
 }
 
 impl Storage {
+    pub fn kept(&self, id: Id) -> Option<&Revision> {
+        Some(&self.kept.get(&id)?.0)
+    }
+
     /// Whether a revision in use was deleted during this pass, so that the next will store it again.
     pub fn is_ahead_of(&self, history: &History) -> bool {
         self.kept.keys().any(|id| history.get(*id).is_none() && !self.failed.contains(id))

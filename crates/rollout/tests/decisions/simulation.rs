@@ -13,10 +13,11 @@ use sluice_rollout::Decision;
 use sluice_rollout::budget::DisruptionBudget;
 use sluice_rollout::notes::Notes;
 use sluice_rollout::pod::State;
+use sluice_rollout::workload::Strategy;
 
 use crate::model::{Bug, EditPolicy, Fault, Pods, Shape, World};
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 400;
 const STEPS: u32 = 400;
 
 struct Run {
@@ -53,7 +54,13 @@ impl Run {
         if shape != Shape::Bare {
             effects.extend([restart("Evict"), restart("Evict")]);
         }
-        let sets = if !matches!(shape, Shape::Bare | Shape::Custom) && rng.u8(..5) == 0 {
+        let is_replacing = rng.bool();
+        if is_replacing {
+            let variable = json!({"type": rng.choice(["HotUpdate", "ReStart"]), "variable": true});
+            effects =
+                [vec![json!({"type": "Replace"}); 4], vec![variable, rng.choice(effects).unwrap()]].concat();
+        }
+        let sets = if !is_replacing && !matches!(shape, Shape::Bare | Shape::Custom) && rng.u8(..5) == 0 {
             vec![(json!({"type": "RollingUpdate"}), json!({"autoRollback": rng.bool()}))]
         } else {
             (0..rng.u8(1..3)).map(|_| (rng.choice(&effects).unwrap().clone(), strategy(&mut rng))).collect()
@@ -74,6 +81,24 @@ impl Run {
                 needs_none: false,
             }];
         }
+        let rolling = |surge, unavailable| Strategy::Rolling { surge, unavailable };
+        let strategies = match shape {
+            Shape::Deployment if is_replacing => {
+                vec![
+                    rolling(1, 0),
+                    rolling(1, 0),
+                    rolling(2, 1),
+                    rolling(1, 1),
+                    rolling(0, 2),
+                    Strategy::Recreate,
+                ]
+            }
+            Shape::StatefulSet { .. } if is_replacing => {
+                vec![rolling(0, 1), rolling(0, 1), Strategy::OnDelete]
+            }
+            _ => vec![Strategy::NONE],
+        };
+        world.controller.strategy = rng.choice(strategies).unwrap();
         world.bug = bug;
         Self { rng, backlog: vec![world.pods.clone()], world, stalled: None, reasons: BTreeSet::new() }
     }
@@ -151,6 +176,7 @@ impl Run {
         match rng.u8(..12) {
             0 if world.controller.shape == Shape::Bare => drop(world.create_next_pod()),
             0 if world.controller.shape != Shape::Custom => world.scale(rng.u32(0..7)),
+            1 if world.controller.strategy != Strategy::NONE => world.controller.is_crowded = rng.bool(),
             1..4 => world.controller.is_refused = rng.bool(),
             4 => world.api_fails = rng.u8(..3) == 0,
             5 => world.hub_is_silent = rng.u8(..3) == 0,
@@ -203,6 +229,7 @@ impl Run {
                 break;
             }
             let before = (world.evictions, world.assignments);
+            world.delete_by_hand();
             world.round(if quiet < 8 { 2 } else { 10 });
             world.trace();
             quiet = if (world.evictions, world.assignments) == before { quiet + 1 } else { 0 };
@@ -219,7 +246,8 @@ impl Run {
     /// P4. Whatever state the pods are in, a good revision reaches them all once the cluster is in order.
     fn repair(&mut self) -> Result<(), String> {
         let world = &mut self.world;
-        (world.controller.is_refused, world.hub_is_silent) = (false, false);
+        (world.controller.is_refused, world.controller.is_crowded, world.hub_is_silent) =
+            (false, false, false);
         world.pods.values_mut().for_each(|pod| (pod.fault, pod.edits) = (None, EditPolicy::Allows));
         // First a canary on all pods but one, in which the sets cannot keep out of each other's way.
         for set in &mut world.sets {
@@ -237,10 +265,9 @@ impl Run {
         let world = &self.world;
         let is_whole = world.controller.shape == Shape::Bare || world.absent() == 0;
         for (index, set) in world.sets.iter().enumerate() {
-            let is_done = world
-                .pods
-                .values()
-                .all(|pod| pod.pod.ready && *set.content_of(pod.loaded[index]) == set.content);
+            let is_done = world.pods.values().all(|pod| {
+                pod.is_serving() && pod.pod.ready && *set.content_of(pod.loaded[index]) == set.content
+            });
             if !(is_whole && is_done && (set.reason() == Reason::RolledOut || world.pods.is_empty())) {
                 return Err(format!("P4: {} stays {}: {}", set.name(), set.reason(), set.message()));
             }
@@ -313,6 +340,8 @@ fn planted_bugs_are_found() {
         (Bug::SpentClaim, "the place that it is due"),
         (Bug::AbsenceIgnored, "pods are out"),
         (Bug::NoTimer, "timer: "),
+        (Bug::HastyHandover, "before another served"),
+        (Bug::ForgottenStandIn, "P4: "),
     ];
     for (bug, expected) in cases {
         let is_found = |seed: &u64| {

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar};
 use sluice_api::Labels;
 use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::spec::Activation;
 
 use super::mounts::{Mounts, same_path};
 use super::takeover::Original;
@@ -16,18 +17,20 @@ pub fn in_pod(pod: &Pod, mounts: &Mounts) -> Vec<String> {
     let mut warnings: Vec<_> = in_annotations(pod.metadata.annotations.as_ref()).collect();
     for container in pod.containers() {
         let name = &container.name;
-        let mut read: Vec<_> = environment_sources(container).filter(|source| set.reads(source)).collect();
+        let mut read: Vec<_> = environment_sources(container)
+            .filter(|source| set.reads(source) && !set.takes_whole(source))
+            .collect();
         read.sort();
         read.dedup();
         warnings.extend(read.iter().map(|source| {
-            format!("container {name} takes variables from {source}, so any restart gives it unchecked edits")
+            format!("container {name} takes variables from {source}, of which the set takes only some items, so any restart gives it unchecked edits")
         }));
         for own in container.volume_mounts.iter().flatten() {
             let taken = mounts
                 .attachments
                 .iter()
                 .any(|it| it.container == name && same_path(it.path, &own.mount_path));
-            if taken {
+            if taken || set.activation() == Activation::Replacement || mounts.copied.contains(&&*own.name) {
                 continue;
             }
             let parts = Original::behind(pod, own).into_iter().flat_map(|original| original.parts);

@@ -18,8 +18,9 @@ impl Environment {
     pub fn plan(choice: &Choice, container: &Container, only: &[String], warnings: &mut Vec<String>) -> Self {
         let object = choice.id.object_name(&choice.set.name);
         let files = &choice.manifest.files;
-        let whole =
-            only.is_empty() && files.iter().all(|file| file.is_secret() || file.path == file.stored_key());
+        let whole = only.is_empty()
+            && choice.manifest.copies.is_empty()
+            && files.iter().all(|file| file.is_secret() || file.path == file.stored_key());
         let mut variables = Vec::new();
         for file in files
             .iter()
@@ -32,7 +33,8 @@ impl Environment {
                 ));
                 continue;
             }
-            let (name, key) = (object.clone(), file.stored_key().into_owned());
+            let (copy, key) = choice.manifest.place(file);
+            let (name, key) = (copy.unwrap_or(&object).to_owned(), key.into_owned());
             let source = if file.is_secret() {
                 EnvVarSource {
                     secret_key_ref: Some(SecretKeySelector { name, key, optional: None }),

@@ -3,10 +3,13 @@
 //! an injected pod is injected afresh.
 
 pub mod bypass;
+mod copies;
 mod environment;
 mod mounts;
 mod patch;
 mod plan;
+pub mod reapply;
+mod references;
 mod resources;
 mod security;
 mod sidecars;
@@ -14,18 +17,22 @@ mod takeover;
 mod undo;
 mod volumes;
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Container, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, LimitRangeItem, ResourceRequirements};
+use sluice_api::copy::SourceCopy;
 use sluice_api::limits;
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Id, Manifest, SourceRef};
-use sluice_api::spec::{Delivery, Effect, Origin};
+use sluice_api::spec::{Activation, Delivery, Effect, Origin};
 
+pub use self::copies::cannot_start;
 use self::mounts::{Inclusion, Mounts, same_path};
 use self::patch::Patch;
 use self::plan::Plan;
+pub use self::undo::{has_traces_of, is_injected};
 use crate::pod::model::Pod;
 use crate::review::Allowed;
 use crate::sets::Set;
@@ -48,6 +55,36 @@ pub struct Choice {
     pub manifest: Arc<Manifest>,
     /// Present if the pod takes an evicted pod's place.
     pub assignment: Option<Assignment>,
+    /// The copies that a hub has made for this pod, or why it has not.
+    pub made: Result<Vec<SourceCopy>, String>,
+}
+
+impl Choice {
+    /// The name of the copy that can stand for `source`.
+    fn copy_of(&self, source: &SourceRef) -> Option<&str> {
+        let is_whole = self.set.takes_whole(source) || !self.set.reads(source);
+        let mut copies = self.manifest.copies.iter().filter(|_| is_whole).chain(self.made.iter().flatten());
+        copies.find(|copy| copy.source == *source).map(|copy| copy.object.as_str())
+    }
+
+    fn inclusion(&self, source: &SourceRef) -> Inclusion {
+        let status = &self.set.status;
+        let is_empty = || {
+            status.update_revision == Some(self.id)
+                && status.sources.iter().any(|seen| (seen.kind, &seen.name) == (source.kind, &source.name))
+        };
+        if self.manifest.files_of(source).next().is_some()
+            || self.manifest.copy_of(source).is_some_and(|it| !it.absent)
+        {
+            Inclusion::Included
+        } else if !self.set.reads(source) {
+            Inclusion::Foreign
+        } else if is_empty() {
+            Inclusion::Included
+        } else {
+            Inclusion::Upcoming
+        }
+    }
 }
 
 /// Where the agent's container comes from.
@@ -63,6 +100,8 @@ pub struct Inputs<'a> {
     pub choices: &'a [Choice],
     pub template: &'a Template,
     pub settings: &'a Settings,
+    /// What the namespace's LimitRanges ask.
+    pub limit_ranges: &'a [LimitRangeItem],
     /// The hub's name and address, for a pod that cannot look it up.
     pub hub_alias: Option<(String, IpAddr)>,
 }
@@ -70,14 +109,14 @@ pub struct Inputs<'a> {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "in container {container}, ConfigMapSet {set} mounts {path} and {other} mounts {other_path}: the \
-         paths may not overlap, so move one of them (only a mount of the set's own sources at the same \
-         path is taken over)"
+        "in container {container}, ConfigMapSet {set} mounts {path} and {other} mounts {other_path}: \
+         move one of them (only a mount of the set's own sources at the same path is taken over, and a \
+         mount by subPath can neither hold another nor be inside one that Sluice adds)"
     )]
     Clash { set: String, container: String, path: String, other: String, other_path: String },
     #[error(
         "container {container} mounts {path} by subPath, which changes only when the container restarts: \
-         give ConfigMapSet {set} the effect ReStart or RollingUpdate in place of {effect}, or mount the \
+         give ConfigMapSet {set} the effect Replace or ReStart in place of {effect}, or mount the \
          directory"
     )]
     SubPath { set: String, container: String, path: String, effect: Effect },
@@ -87,13 +126,17 @@ pub enum Error {
     )]
     MissingFile { set: String, revision: Id, file: String },
     #[error(
+        "ConfigMapSet {set} cannot show all its files in one directory: {clash}; or use the effect Replace"
+    )]
+    SameFile { set: String, clash: String },
+    #[error(
         "the name {0} is that of one of the application's containers, which Sluice never replaces: rename \
          it, or name the agent otherwise in reloadSidecarConfig"
     )]
     NameTaken(String),
     #[error(
-        "ConfigMapSet {set} has the effect Signal, which cannot serve a pod with hostPID: use PostHook, \
-         HotUpdate, ReStart or RollingUpdate"
+        "ConfigMapSet {set} has the effect Signal, which cannot serve a pod with hostPID: use Replace, \
+         PostHook, HotUpdate or ReStart"
     )]
     HostPid { set: String },
     #[error(
@@ -106,7 +149,7 @@ pub enum Error {
          runs as one: give either another effect"
     )]
     TwoUsers { first: String, second: String },
-    #[error("the agent runs only on Linux: use the effect RollingUpdate for Windows pods")]
+    #[error("the agent runs only on Linux: use the effect Replace for Windows pods")]
     Windows,
     #[error(
         "with Sluice's record of its mounts, the pod's annotations have {0} bytes, and the limit is {limit}: \
@@ -123,6 +166,24 @@ pub fn needs_agent(pod: &Pod, set: &Set) -> bool {
     }
 }
 
+/// Whether Sluice brings later revisions to such a pod, or has it replaced for them.
+pub fn moves(pod: &Pod, set: &Set) -> bool {
+    set.activation() != Activation::WorkloadRollout && !pod.runs_to_completion()
+}
+
+/// The sources of which the pod needs copies that its revision is stored without.
+pub fn lacking_copies(pod: &Pod, choice: &Choice) -> Vec<SourceRef> {
+    if choice.set.spec.data_from.is_empty() || !choice.manifest.copies.is_empty() {
+        return Vec::new();
+    }
+    let mut pod = Cow::Borrowed(pod);
+    if undo::is_injected(&pod) {
+        undo::spec(pod.to_mut(), &mut Patch::default(), std::slice::from_ref(choice), None);
+    }
+    let mounts = Mounts::plan(&pod, &choice.set, Some(choice), &[], |source| choice.inclusion(source));
+    mounts.map(|mounts| copies::lacking(&pod, choice, &mounts)).unwrap_or_default()
+}
+
 pub fn inject(mut pod: Pod, inputs: &Inputs) -> Result<Allowed, Error> {
     let mut patch = Patch::default();
     let as_sent = undo::is_injected(&pod).then(|| pod.clone());
@@ -131,7 +192,7 @@ pub fn inject(mut pod: Pod, inputs: &Inputs) -> Result<Allowed, Error> {
             Template::Injected(name) => Some(name.as_str()),
             Template::Stock | Template::Shaped(_) => None,
         };
-        undo::spec(&mut pod, &mut patch, keep);
+        undo::spec(&mut pod, &mut patch, inputs.choices, keep);
     }
     let mut plan = Plan::new(&pod, inputs)?;
     if let Some(as_sent) = as_sent.filter(|as_sent| plan.is_in(as_sent)) {
@@ -178,6 +239,28 @@ pub fn foresee(template: &Pod, set: &Set) -> Result<Vec<String>, Error> {
         if set.reads(source) || may_be_selected { Inclusion::Included } else { Inclusion::Foreign }
     };
     let mounts = Mounts::plan(template, set, None, &[], inclusion)?;
-    security::for_signals(template, [set].into_iter())?;
-    Ok(bypass::in_pod(template, &mounts))
+    let mut warnings = bypass::in_pod(template, &mounts);
+    let is_ours = |reference: &references::Reference| inclusion(&reference.source()) == Inclusion::Included;
+    let references: Vec<_> = references::all(&template.spec).into_iter().filter(is_ours).collect();
+    if needs_agent(template, set) {
+        let needs = [&mounts];
+        let user = security::user(template, &needs, &Container::default(), false)?;
+        sidecars::check_platform(template, &mut warnings)?;
+        warnings.extend(security::lost_owner(&needs, user));
+        let is_variable = |it: &references::Reference| matches!(it.holder, references::Holder::Container(_));
+        if !mounts.copied.is_empty()
+            || references.iter().any(|it| is_variable(it) && set.takes_whole(&it.source()))
+        {
+            warnings.push(
+                "a change to its variables, or to a volume that the agent cannot fill, replaces its pods"
+                    .into(),
+            );
+        }
+    } else if set.activation() == Activation::Replacement
+        && references.is_empty()
+        && mounts.containers().is_empty()
+    {
+        warnings.push("it refers to none of the set's sources, so Replace changes nothing: correct the names in dataFrom, or give containers to mount the files".into());
+    }
+    Ok(warnings)
 }

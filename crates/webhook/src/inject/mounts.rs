@@ -1,23 +1,31 @@
 //! Lays one set's `containers` over a pod: the distinct directories that it needs, and who mounts each
-//! where. Paths may not overlap, except that a mount of the set's own sources at the same path is taken over.
+//! where. A mount of the set's own sources at the same path is taken over, and any other at that path is a clash.
 
-use k8s_openapi::api::core::v1::{Container, VolumeMount};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::{Container, VolumeMount, VolumeProjection};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::SourceRef;
-use sluice_api::spec::Mount;
-use sluice_api::view::{View, is_within};
+use sluice_api::spec::{Activation, Mount};
+use sluice_api::view::View;
 use sluice_proto::layout::Modes;
 
 use super::takeover::{self, Original};
-use super::{Choice, Error, needs_agent};
+use super::{Choice, Error, needs_agent, references};
 use crate::pod::model::Pod;
 use crate::sets::Set;
 
+#[derive(Default)]
 pub struct Directory<'a> {
     pub view: View,
     pub modes: Modes,
     /// The pod's own volume that this stands in for.
     pub replaces: Option<&'a str>,
+    /// The sources of that volume that are not the set's. The kubelet goes on serving those.
+    pub rest: Vec<VolumeProjection>,
+    /// Whether a program may need root to own its files.
+    pub is_read_by_group: bool,
 }
 
 pub struct Attachment<'a> {
@@ -35,6 +43,8 @@ pub struct Mounts<'a> {
     pub attachments: Vec<Attachment<'a>>,
     /// The containers that get variables, and of which files.
     pub environments: Vec<(&'a Container, &'a [String])>,
+    /// The pod's own volumes that are listed and cannot be taken over, and are pointed at copies instead.
+    pub copied: Vec<&'a str>,
     pub warnings: Vec<String>,
     /// A mount was left out, as its file is not in the revision that the pod starts on.
     pub is_incomplete: bool,
@@ -51,6 +61,19 @@ pub enum Inclusion {
 }
 
 impl<'a> Mounts<'a> {
+    pub fn none(set: &'a Set) -> Self {
+        Self {
+            set,
+            directories: Vec::new(),
+            attachments: Vec::new(),
+            environments: Vec::new(),
+            copied: Vec::new(),
+            warnings: Vec::new(),
+            is_incomplete: false,
+            start: None,
+        }
+    }
+
     /// `earlier` are the mounts of the pod's other sets, and `start` is the pod's revision if it has one.
     pub fn plan(
         pod: &'a Pod,
@@ -59,15 +82,7 @@ impl<'a> Mounts<'a> {
         earlier: &[Mounts],
         inclusion: impl Fn(&SourceRef) -> Inclusion,
     ) -> Result<Self, Error> {
-        let mut mounts = Self {
-            set,
-            directories: Vec::new(),
-            attachments: Vec::new(),
-            environments: Vec::new(),
-            warnings: Vec::new(),
-            is_incomplete: false,
-            start,
-        };
+        let mut mounts = Self { start, ..Self::none(set) };
         for (index, mount) in set.spec.containers.iter().enumerate() {
             let Some(container) = pod.listed(mount) else {
                 let name =
@@ -83,6 +98,13 @@ impl<'a> Mounts<'a> {
                 mounts.check_against_sets(earlier, container, path)?;
                 mounts.attach(pod, container, mount, path, &inclusion)?;
             }
+        }
+        // A directory of all files need not hold those that the pod gets in another way.
+        if start.is_some_and(|start| !start.manifest.copies.is_empty()) {
+            let referred = references::all(&pod.spec).into_iter().map(|reference| reference.source());
+            let elsewhere: BTreeSet<_> = referred.filter(|source| set.reads(source)).collect();
+            let whole = mounts.directories.iter_mut().filter(|directory| directory.replaces.is_none());
+            whole.for_each(|directory| directory.view.elsewhere.extend(elsewhere.iter().cloned()));
         }
         Ok(mounts)
     }
@@ -111,11 +133,39 @@ impl<'a> Mounts<'a> {
     fn check_against_sets(&self, earlier: &[Mounts], container: &Container, path: &str) -> Result<(), Error> {
         for other in earlier.iter().chain([self]) {
             let mut theirs = other.attachments.iter().filter(|it| it.container == container.name);
-            if let Some(it) = theirs.find(|it| overlap(it.path, path)) {
+            if let Some(it) = theirs.find(|it| same_path(it.path, path)) {
                 return Err(self.clash(container, path, format!("ConfigMapSet {}", other.set.name), it.path));
             }
         }
         Ok(())
+    }
+
+    /// The container's own mount at `path`, with the set's share of its volume.
+    fn own_mount(
+        &self,
+        pod: &'a Pod,
+        container: &'a Container,
+        mount: &Mount,
+        path: &str,
+        inclusion: impl Fn(&SourceRef) -> Inclusion,
+    ) -> Result<Option<(&'a VolumeMount, Original<'a>)>, Error> {
+        let clash = |own: &VolumeMount| {
+            self.clash(container, path, format!("the pod's volume {}", own.name), &own.mount_path)
+        };
+        let all = || container.volume_mounts.iter().flatten();
+        let Some(own) = all().find(|own| same_path(&own.mount_path, path)) else {
+            // Only a directory can be made ready for a mount in a read-only one.
+            let inner = all().find(|own| {
+                below(&own.mount_path, path).is_some() && (is_partial(own) || mount.sub_path.is_some())
+            });
+            return inner.map_or(Ok(None), |own| Err(clash(own)));
+        };
+        let mut original = Original::behind(pod, own).ok_or_else(|| clash(own))?;
+        original.parts.retain(|part| inclusion(&part.source) != Inclusion::Foreign);
+        if original.parts.is_empty() || (mount.sub_path.is_some() && !is_partial(own)) {
+            return Err(clash(own));
+        }
+        Ok(Some((own, original)))
     }
 
     fn attach(
@@ -126,21 +176,14 @@ impl<'a> Mounts<'a> {
         path: &'a str,
         inclusion: impl Fn(&SourceRef) -> Inclusion,
     ) -> Result<(), Error> {
-        let mut taken: Option<(&VolumeMount, Original)> = None;
-        for own in container.volume_mounts.iter().flatten().filter(|own| overlap(&own.mount_path, path)) {
-            let original = Original::behind(pod, own).filter(|original| {
-                same_path(&own.mount_path, path)
-                    && (mount.sub_path.is_none() || is_partial(own))
-                    && original.parts.iter().all(|part| inclusion(&part.source) != Inclusion::Foreign)
-            });
-            let clash =
-                || self.clash(container, path, format!("the pod's volume {}", own.name), &own.mount_path);
-            taken = Some((own, original.ok_or_else(clash)?));
+        let taken = self.own_mount(pod, container, mount, path, &inclusion)?;
+        let by_agent = needs_agent(pod, self.set);
+        if self.set.activation() == Activation::Replacement && taken.is_some() && mount.files.is_empty() {
+            return Ok(());
         }
-
         let partial = taken.as_ref().map_or(mount.sub_path.is_some(), |(own, _)| is_partial(own));
         let effect = self.set.spec.effect_policy.kind;
-        if partial && !self.set.activation().restarts() && needs_agent(pod, self.set) {
+        if partial && !self.set.activation().restarts() && by_agent {
             let (set, container) = (self.set.name.clone(), container.name.clone());
             return Err(Error::SubPath { set, container, path: path.to_owned(), effect });
         }
@@ -148,10 +191,7 @@ impl<'a> Mounts<'a> {
         let sub_path_expr =
             taken.as_ref().and_then(|(own, _)| own.sub_path_expr.as_deref()).filter(|it| !it.is_empty());
         let (mut directory, sub_path) = match taken {
-            None => (
-                Directory { view: View::default(), modes: Modes::default(), replaces: None },
-                mount.sub_path.as_deref(),
-            ),
+            None => (Directory::default(), mount.sub_path.as_deref()),
             Some((own, original)) => {
                 let mut needed = original.parts.iter().filter(|part| !part.optional);
                 if let Some(part) = needed.find(|part| inclusion(&part.source) == Inclusion::Upcoming) {
@@ -162,14 +202,23 @@ impl<'a> Mounts<'a> {
                     ));
                     return Ok(());
                 }
-                let mut modes = original.modes();
-                if needs_agent(pod, self.set) {
+                let (rest, mut modes) = (original.rest(), original.modes());
+                // The agent links to the rest by name, and the kubelet follows no link out of a volume for a subPath.
+                let can_link = by_agent && !partial && takeover::paths(&rest).is_some();
+                if !rest.is_empty() && !can_link {
+                    self.copied.push(&own.name);
+                    return Ok(());
+                }
+                let is_read_by_group = by_agent && takeover::is_read_by_group(&modes, pod);
+                if by_agent {
                     modes = takeover::written_by_agent(modes, pod, container);
                 }
                 let sub_path = own.sub_path.as_deref().filter(|sub_path| !sub_path.is_empty());
-                (Directory { view: original.view(), modes, replaces: Some(&own.name) }, sub_path)
+                let (view, replaces) = (original.view(), Some(&*own.name));
+                (Directory { view, modes, replaces, rest, is_read_by_group }, sub_path)
             }
         };
+        let by_items = directory.view.clone();
         directory.view.files.clone_from(&mount.files);
         directory
             .view
@@ -179,6 +228,15 @@ impl<'a> Mounts<'a> {
             let name = &container.name;
             self.warn(format!("{path} in container {name} is left as it is, as the pod starts on a revision without {file:?}"));
             self.is_incomplete = true;
+            return Ok(());
+        }
+        // For a subPath that its volume lacks, the kubelet makes an empty directory.
+        if let Some((start, volume)) = self.start.zip(directory.replaces)
+            && mount.files.is_empty()
+            && directory.view.missing(&start.manifest).is_some()
+            && by_items.missing(&start.manifest).is_none()
+        {
+            self.copied.push(volume);
             return Ok(());
         }
         let directory = self.share(directory);
@@ -229,10 +287,11 @@ fn rooted(path: &str) -> &str {
     path.trim_start_matches('/')
 }
 
-fn overlap(a: &str, b: &str) -> bool {
-    is_within(rooted(a), rooted(b)) || is_within(rooted(b), rooted(a))
+/// The way from `outer` to `inner`, if that is inside it.
+pub fn below<'a>(inner: &'a str, outer: &str) -> Option<&'a str> {
+    Path::new(rooted(inner)).strip_prefix(rooted(outer)).ok()?.to_str().filter(|way| !way.is_empty())
 }
 
 pub fn same_path(a: &str, b: &str) -> bool {
-    std::path::Path::new(rooted(a)) == std::path::Path::new(rooted(b))
+    Path::new(rooted(a)) == Path::new(rooted(b))
 }

@@ -57,6 +57,11 @@ impl Patch {
         }
     }
 
+    pub fn replace(&mut self, path: impl Display, field: &mut String, value: String) {
+        self.write("replace", format_args!("{path}"), Some(&value));
+        *field = value;
+    }
+
     /// Has a mount show what `to` shows, read-only, and leaves its other fields alone.
     pub fn repoint(&mut self, path: impl Display, mount: &mut VolumeMount, to: VolumeMount) {
         self.write("replace", format_args!("{path}/name"), Some(&to.name));

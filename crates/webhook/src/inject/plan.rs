@@ -1,6 +1,7 @@
 //! Everything that a pod is to get, by name and not by position. Applying a plan adds only what the pod
 //! lacks, so applying it twice changes nothing.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -8,14 +9,15 @@ use k8s_openapi::api::core::v1::{HostAlias, LocalObjectReference, Volume, Volume
 use sluice_api::json;
 use sluice_api::names;
 use sluice_api::pod::{Injected, Injection};
-use sluice_api::revision::SourceRef;
+use sluice_api::spec::Activation;
 use sluice_proto::layout::{self, Modes};
 
+use super::copies::Copies;
 use super::environment::Environment;
-use super::mounts::{Inclusion, Mounts, same_path};
+use super::mounts::{Mounts, below, same_path};
 use super::patch::{self, Patch};
 use super::sidecars::{Needs, Sidecars, text};
-use super::{Choice, Error, Inputs, bypass, needs_agent, undo, volumes};
+use super::{Choice, Error, Inputs, bypass, needs_agent, takeover, undo, volumes};
 use crate::pod::model::Pod;
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -27,6 +29,8 @@ pub struct Plan {
     /// By container.
     mounts: Vec<(String, VolumeMount)>,
     environments: Vec<Environment>,
+    /// One for each set.
+    copies: Vec<Copies>,
     sidecars: Option<Sidecars>,
     pub warnings: Vec<String>,
 }
@@ -37,7 +41,7 @@ impl Plan {
         let mut laid = Vec::new();
         for choice in inputs.choices {
             laid.push(Mounts::plan(pod, &choice.set, Some(choice), &laid, |source| {
-                inclusion(choice, source)
+                choice.inclusion(source)
             })?);
         }
         let (mut plan, mut needs) = (Self::default(), Needs::default());
@@ -46,7 +50,14 @@ impl Plan {
             let bypasses = bypass::in_pod(pod, mounts).into_iter();
             plan.warnings
                 .extend(bypasses.map(|warning| format!("ConfigMapSet {}: {warning}", choice.set.name)));
-            plan.add(choice, mounts, needs_agent(pod, &choice.set).then_some(&mut needs))?;
+            let copies = Copies::plan(pod, choice, mounts, &laid, &plan.copies);
+            let why = choice.made.as_ref().err().map_or("its revision has no copy of it", String::as_str);
+            let live = copies.live.iter();
+            plan.warnings.extend(live.map(|source| {
+                format!("ConfigMapSet {}: the pod reads {source} live: {why}", choice.set.name)
+            }));
+            let inside = |directory| mount_points(pod, &laid, mounts, directory);
+            plan.add(choice, mounts, copies, inside, needs_agent(pod, &choice.set).then_some(&mut needs))?;
         }
         if !needs.sets.is_empty() {
             plan.volumes.extend([volumes::in_memory(volumes::STATE), volumes::hub()]);
@@ -67,12 +78,22 @@ impl Plan {
         &mut self,
         choice: &Choice,
         mounts: &'a Mounts<'a>,
+        copies: Copies,
+        mount_points: impl Fn(usize) -> BTreeSet<String>,
         mut agent: Option<&mut Needs<'a>>,
     ) -> Result<(), Error> {
-        let (set, containers) = (&choice.set, mounts.containers());
-        if containers.is_empty() {
+        let (set, mut containers) = (&choice.set, mounts.containers());
+        let is_replaced = set.activation() == Activation::Replacement;
+        if containers.is_empty() && copies.uses.is_empty() && !is_replaced {
             return Ok(());
         }
+        // An agent restarts the containers in this list, and those only for its files.
+        if agent.is_none() {
+            containers.extend(copies.containers.iter().cloned());
+            containers.sort();
+            containers.dedup();
+        }
+        let mut layouts = Vec::new();
         let first: usize = self.injection.sets.iter().map(|set| set.views.len()).sum();
         for (index, directory) in mounts.directories.iter().enumerate() {
             if let Some(file) = directory.view.missing(&choice.manifest) {
@@ -81,6 +102,9 @@ impl Plan {
                     revision: choice.id,
                     file: file.to_owned(),
                 });
+            }
+            if let Some(clash) = directory.view.clash(&choice.manifest) {
+                return Err(Error::SameFile { set: set.name.clone(), clash });
             }
             let name = volumes::files_name(first + index, directory.replaces);
             for attachment in mounts.attachments.iter().filter(|attachment| attachment.directory == index) {
@@ -96,6 +120,17 @@ impl Plan {
                 self.volumes.push(volumes::revision(name, choice, &directory.view, &directory.modes));
                 continue;
             };
+            let mut modes = Modes { mount_points: mount_points(index), ..directory.modes.clone() };
+            if let Some(paths) = takeover::paths(&directory.rest).filter(|paths| !paths.is_empty()) {
+                let (volume, at) = volumes::rest(first + index, directory.modes.mode, directory.rest.clone());
+                modes.links = paths.into_iter().map(|path| (path.into(), format!("{at}/{path}"))).collect();
+                let readers = mounts.attachments.iter().filter(|attachment| attachment.directory == index);
+                self.mounts.extend(
+                    readers.map(|it| (it.container.to_owned(), volumes::mount(&volume.name, &at, true))),
+                );
+                self.volumes.push(volume);
+            }
+            layouts.push(modes);
             let (root, seed) = (Path::new(layout::ROOT), volumes::seed_name(first + index));
             needs.seeds.push(volumes::mount(&seed, text(layout::seed_dir(root, &set.name, index)), true));
             needs.views.push(volumes::mount(&name, text(layout::view_volume(root, &set.name, index)), false));
@@ -106,8 +141,11 @@ impl Plan {
             self.environments.push(Environment::plan(choice, container, files, &mut self.warnings));
         }
         if let Some(needs) = agent {
-            let views = mounts.directories.iter().map(|directory| directory.modes.clone()).collect();
-            needs.sets.push(layout::Set { name: set.name.clone(), revision: choice.id.to_string(), views });
+            needs.sets.push(layout::Set {
+                name: set.name.clone(),
+                revision: choice.id.to_string(),
+                views: layouts,
+            });
             needs.mounts.push(mounts);
         }
         self.injection.sets.push(Injected {
@@ -115,9 +153,16 @@ impl Plan {
             containers,
             views: mounts.directories.iter().map(|directory| directory.view.clone()).collect(),
             // No spec has this shape, so the set lists the pod as one to restart.
-            shape: if mounts.is_incomplete { String::new() } else { set.record.shape.clone() },
+            shape: if mounts.is_incomplete || !copies.live.is_empty() {
+                String::new()
+            } else {
+                set.record.shape.clone()
+            },
+            uses: copies.uses.clone(),
+            exported: !mounts.environments.is_empty(),
             ..set.record.clone()
         });
+        self.copies.push(copies);
         Ok(())
     }
 
@@ -150,6 +195,7 @@ impl Plan {
 
     pub fn apply(self, pod: &mut Pod, patch: &mut Patch, inputs: &Inputs) {
         self.record(pod, patch, inputs.choices);
+        self.copies.iter().for_each(|copies| copies.apply(pod, patch));
         for volume in self.volumes {
             patch.ensure("/spec/volumes", &mut pod.spec.volumes, volume, |a, b| a.name == b.name);
         }
@@ -184,6 +230,11 @@ impl Plan {
             annotations
                 .extend(choice.assignment.iter().map(|it| (names::assignment(&choice.set.name), json(it))));
         }
+        let is_repointed =
+            |it: &Injected| !it.uses.is_empty() || it.views.iter().any(|view| !view.sources.is_empty());
+        if pod.controller_uid().is_none() && self.injection.sets.iter().any(is_repointed) {
+            labels.push((names::REPOINTED.to_owned(), "true".to_owned()));
+        }
         if self.sidecars.is_some() {
             let mut safe: Vec<_> = pod.annotation(SAFE_TO_EVICT).unwrap_or_default().split(',').collect();
             safe.retain(|name| !name.is_empty() && !volumes::is_ours(name));
@@ -200,19 +251,20 @@ impl Plan {
     }
 }
 
-fn inclusion(choice: &Choice, source: &SourceRef) -> Inclusion {
-    if choice.manifest.files.iter().any(|file| file.source.as_ref() == Some(source)) {
-        Inclusion::Included
-    } else if !choice.set.reads(source) {
-        Inclusion::Foreign
-    } else if choice.set.status.update_revision == Some(choice.id)
-        && choice.set.status.sources.iter().any(|seen| (seen.kind, &seen.name) == (source.kind, &source.name))
-    {
-        // The source is empty.
-        Inclusion::Included
-    } else {
-        Inclusion::Upcoming
-    }
+/// The places in one of a set's directories at which the pod, or any of its sets, mounts something else.
+fn mount_points(pod: &Pod, laid: &[Mounts], mounts: &Mounts, directory: usize) -> BTreeSet<String> {
+    let whole = mounts
+        .attachments
+        .iter()
+        .filter(|it| it.directory == directory && it.sub_path.or(it.sub_path_expr).is_none());
+    let inside = whole.flat_map(|outer| {
+        let own = pod.container(outer.container).into_iter().flat_map(|it| it.volume_mounts.iter().flatten());
+        let added = laid.iter().flat_map(|it| &it.attachments).filter(|it| it.container == outer.container);
+        own.map(|it| it.mount_path.as_str())
+            .chain(added.map(|it| it.path))
+            .filter_map(|path| below(path, outer.path))
+    });
+    inside.map(Into::into).collect()
 }
 
 fn attach(pod: &mut Pod, patch: &mut Patch, container: &str, mount: VolumeMount) {

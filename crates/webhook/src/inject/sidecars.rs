@@ -47,9 +47,7 @@ impl Sidecars {
     pub fn plan(pod: &Pod, needs: Needs, inputs: &Inputs, warnings: &mut Vec<String>) -> Result<Self, Error> {
         let Inputs { settings, template, .. } = inputs;
         let sets = || needs.mounts.iter().map(|mounts| mounts.set);
-        if pod.spec.os.as_ref().is_some_and(|os| os.name == "windows") {
-            return Err(Error::Windows);
-        }
+        check_platform(pod, warnings)?;
         let (mut agent, completes) = base(pod, template, warnings);
         let listed =
             || needs.mounts.iter().flat_map(|it| &it.attachments).any(|it| it.container == agent.name);
@@ -60,15 +58,18 @@ impl Sidecars {
             return Err(Error::NameTaken(agent.name));
         }
 
-        let signalled = security::for_signals(pod, sets())?;
-        if signalled == Some(User::Signaller) {
+        let user = security::user(pod, &needs.mounts, &agent, completes)?;
+        warnings.extend(security::lost_owner(&needs.mounts, user));
+        if user == User::Signaller
+            && !needs.mounts.iter().flat_map(|it| &it.directories).any(|it| it.is_read_by_group)
+        {
             warnings.push(
                 "the agent runs as root with the capability KILL, as the pod does not say which user the \
                  signalled process has: set effectPolicy.signal.runAsUser"
                     .into(),
             );
         }
-        let user = signalled.unwrap_or_else(|| security::for_agent(pod, &agent));
+        let signals = sets().any(|set| set.activation() == Activation::Signal);
         let restarts = sets().any(|set| set.activation() == Activation::Restart);
         let ready_port = (restarts && pod.spec.host_network != Some(true)).then(|| free_port(pod, &agent));
         let layout = Layout { hub: settings.hub.clone(), ready_port, sets: needs.sets };
@@ -81,6 +82,7 @@ impl Sidecars {
         let root = Path::new(layout::ROOT);
         let mut shared = needs.views;
         let standard = resources::with_room_for(shared.len(), &settings.resources);
+        let standard = resources::fitted(standard, pod, inputs.limit_ranges);
         shared.push(volumes::mount(volumes::STATE, text(root.join(layout::STATE_DIR)), false));
         let resources = agent.resources.clone().filter(|own| *own != Default::default()).unwrap_or(standard);
 
@@ -121,7 +123,7 @@ impl Sidecars {
         if !pod.spec.containers.iter().any(|main| main.name == agent.name) {
             agent.restart_policy = Some("Always".into());
         }
-        Ok(Self { seed, agent, completes, signals: signalled.is_some() })
+        Ok(Self { seed, agent, completes, signals })
     }
 
     /// Whether the pod has both containers, with this layout.
@@ -136,6 +138,11 @@ impl Sidecars {
         let Self { seed, agent, completes, .. } = self;
         let seeded = pod.container(&seed.name).is_some();
         if seeded {
+            // A webhook that was built before sidecars existed drops the field, and the pod would wait in Init for ever.
+            let own = patch::containers(&mut pod.spec).find(|(_, own)| own.name == agent.name);
+            if let Some(((place, own), policy)) = own.zip(agent.restart_policy) {
+                patch.set(format_args!("{place}/restartPolicy"), &mut own.restart_policy, policy);
+            }
             return;
         }
         patch.insert("/spec/initContainers", &mut pod.spec.init_containers, 0, seed);
@@ -145,6 +152,20 @@ impl Sidecars {
             patch.insert("/spec/initContainers", &mut pod.spec.init_containers, 1, agent);
         }
     }
+}
+
+/// Refuses a pod that cannot run the agent, and warns of one that may not.
+pub fn check_platform(pod: &Pod, warnings: &mut Vec<String>) -> Result<(), Error> {
+    if pod.spec.os.as_ref().is_some_and(|os| os.name == "windows") {
+        return Err(Error::Windows);
+    }
+    if let Some(class) = pod.spec.runtime_class_name.as_ref().filter(|class| class.contains("kata")) {
+        warnings.push(format!(
+            "under the runtime class {class} the application may see an empty directory, as Kata Containers has no \
+             subPath on a volume in memory: use the effect Replace"
+        ));
+    }
+    Ok(())
 }
 
 /// The container that the agent starts from, and whether it is in the pod already.

@@ -2,23 +2,39 @@
 //! injected afresh. Only Sluice's own additions go, and mounts that were taken over get their volumes back.
 
 use k8s_openapi::api::core::v1::{Container, VolumeMount};
-use sluice_api::names;
 use sluice_api::pod::Injection;
 use sluice_api::revision::SourceRef;
+use sluice_api::{copy, names};
 use sluice_proto::layout;
 
 use super::bypass::{environment_sources, source_of_all, source_of_one};
 use super::patch::{self, Patch};
-use super::volumes;
+use super::{Choice, references, volumes};
 use crate::pod::model::Pod;
+use crate::sets::Set;
 
 /// Whether the pod's spec, as opposed to its metadata, shows an injection.
 pub fn is_injected(pod: &Pod) -> bool {
     if pod.spec.volumes.iter().flatten().any(|volume| volumes::is_ours(&volume.name)) {
         return true;
     }
+    if references::all(&pod.spec).iter().any(|reference| copy::is_one(reference.name)) {
+        return true;
+    }
     let started = started(pod);
     !started.is_empty() && pod.containers().flat_map(environment_sources).any(|it| started.contains(&it.name))
+}
+
+/// Whether the spec shows that the pod, or one that it was copied from, had this set.
+pub fn has_traces_of(pod: &Pod, set: &Set) -> bool {
+    let mut layouts = pod.containers().filter(|it| runs_the_agent(it)).filter_map(layout_of);
+    let is_named = |text: &str| {
+        serde_json::from_str(text)
+            .is_ok_and(|layout: layout::Layout| layout.sets.iter().any(|it| it.name == set.name))
+    };
+    let is_copied =
+        |it: &references::Reference| copy::is_one(it.name) && set.sources().any(|source| it.is_to(&source));
+    layouts.next().map_or_else(|| references::all(&pod.spec).iter().any(is_copied), is_named)
 }
 
 /// The names of the revisions that the pod's annotation says it started on.
@@ -32,13 +48,18 @@ pub fn layout_of(container: &Container) -> Option<&str> {
 }
 
 /// The variable alone could be the application's own.
-fn runs_the_agent(container: &Container) -> bool {
+pub fn runs_the_agent(container: &Container) -> bool {
     layout_of(container).is_some()
         && container.volume_mounts.iter().flatten().any(|it| it.name == volumes::STATE)
 }
 
 /// `keep` is a container that runs the agent but was added by someone else.
-pub fn spec(pod: &mut Pod, patch: &mut Patch, keep: Option<&str>) {
+pub fn spec(pod: &mut Pod, patch: &mut Patch, choices: &[Choice], keep: Option<&str>) {
+    references::rename(&mut pod.spec, patch, |reference| {
+        let stored = choices.iter().flat_map(|it| &it.manifest.copies).map(|copy| copy.source.clone());
+        let mut sources = choices.iter().flat_map(|it| it.set.sources()).chain(stored);
+        sources.find(|source| reference.is_to(source)).map(|source| source.name)
+    });
     let started = started(pod);
     let is_revision = |source: Option<SourceRef>| source.is_some_and(|source| started.contains(&source.name));
     let spec = &mut *pod.spec;
@@ -80,10 +101,13 @@ pub fn metadata(pod: &mut Pod, patch: &mut Patch, wanted: impl Fn(&str) -> bool)
     let per_set =
         |key: &str, name: fn(&str) -> String| key.contains(".sluice.dev/") && key.starts_with(&name(""));
     patch.remove_keys("/metadata/labels", &mut pod.metadata.labels, |key| {
-        (key == names::INJECTED || per_set(key, names::revision)) && !wanted(key)
+        ([names::INJECTED, names::DETACHED, names::REPOINTED].contains(&key) || per_set(key, names::revision))
+            && !wanted(key)
     });
     patch.remove_keys("/metadata/annotations", &mut pod.metadata.annotations, |key| {
-        (key == names::INJECTION || per_set(key, names::assignment) || per_set(key, names::restart))
+        ([names::INJECTION, names::DETACHED].contains(&key)
+            || per_set(key, names::assignment)
+            || per_set(key, names::restart))
             && !wanted(key)
     });
 }

@@ -1,6 +1,8 @@
 //! The volumes that Sluice adds, and their names. A name says that the volume is Sluice's and which of the
 //! pod's own it stands in for, so that an injection can be undone from the spec alone.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{
     ConfigMapProjection, EmptyDirVolumeSource, KeyToPath, ProjectedVolumeSource, SecretProjection,
     ServiceAccountTokenProjection, Volume, VolumeMount, VolumeProjection,
@@ -16,6 +18,7 @@ pub const STATE: &str = "sluice-state";
 pub const HUB: &str = "sluice-hub";
 const FILES: &str = "sluice-files-";
 const SEED: &str = "sluice-seed-";
+const REST: &str = "sluice-rest-";
 
 /// The volume that the application mounts for the pod's `number`th view.
 pub fn files_name(number: usize, replaces: Option<&str>) -> String {
@@ -29,8 +32,14 @@ pub fn seed_name(number: usize) -> String {
     format!("{SEED}{number}")
 }
 
+/// The volume with the sources of the `number`th view that are not its set's, and where containers mount it.
+pub fn rest(number: usize, mode: u32, sources: Vec<VolumeProjection>) -> (Volume, String) {
+    (projected(format!("{REST}{number}"), mode, sources), format!("/.sluice/{number}"))
+}
+
 pub fn is_ours(name: &str) -> bool {
-    let numbered = name.strip_prefix(FILES).or_else(|| name.strip_prefix(SEED));
+    let numbered =
+        name.strip_prefix(FILES).or_else(|| name.strip_prefix(SEED)).or_else(|| name.strip_prefix(REST));
     name == STATE
         || name == HUB
         || numbered.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
@@ -94,36 +103,32 @@ pub fn hub() -> Volume {
 
 /// Has the kubelet show a revision through a view.
 pub fn revision(name: String, choice: &Choice, view: &View, modes: &Modes) -> Volume {
-    let object = choice.id.object_name(&choice.set.name);
-    let (secret, plain): (Vec<_>, Vec<_>) =
-        view.project(&choice.manifest).into_iter().partition(|it| it.file.is_secret());
-    let items = |shown: &[Shown]| {
-        let item = |shown: &Shown| KeyToPath {
-            key: shown.file.stored_key().into_owned(),
-            path: shown.path.to_owned(),
-            mode: modes.files.get(shown.path).map(|mode| mode.cast_signed()),
+    let manifest = &*choice.manifest;
+    let mut by_object = BTreeMap::<_, Vec<_>>::new();
+    for Shown { file, path } in view.project(manifest) {
+        let (copy, key) = manifest.place(file);
+        let item = KeyToPath {
+            key: key.into(),
+            path: path.into(),
+            mode: modes.files.get(path).map(|it| it.cast_signed()),
         };
-        Some(shown.iter().map(item).collect())
+        by_object.entry((file.is_secret(), copy)).or_default().push(item);
+    }
+    let source = |((is_secret, copy), items): ((bool, Option<&str>), Vec<KeyToPath>)| {
+        let name = copy.map_or_else(|| choice.id.object_name(&choice.set.name), Into::into);
+        // A source without items shows all of its keys. That is never right for the Secret, which holds the set's
+        // key.
+        if is_secret {
+            let source = SecretProjection { name, items: Some(items), optional: None };
+            return VolumeProjection { secret: Some(source), ..VolumeProjection::default() };
+        }
+        let held = manifest.files.iter().filter(|file| !file.is_secret() && manifest.place(file).0 == copy);
+        let whole =
+            modes.files.is_empty() && items.len() == held.count() && items.iter().all(|it| it.path == it.key);
+        let source = ConfigMapProjection { name, items: (!whole).then_some(items), optional: None };
+        VolumeProjection { config_map: Some(source), ..VolumeProjection::default() }
     };
-    // A source without items shows all of its keys. That is never right for the Secret, which holds the set's
-    // key.
-    let mut sources = Vec::new();
-    if !plain.is_empty() {
-        let whole = modes.files.is_empty()
-            && plain.len() == choice.manifest.files.iter().filter(|file| !file.is_secret()).count()
-            && plain.iter().all(|shown| shown.path == shown.file.stored_key());
-        let source = ConfigMapProjection {
-            name: object.clone(),
-            items: if whole { None } else { items(&plain) },
-            optional: None,
-        };
-        sources.push(VolumeProjection { config_map: Some(source), ..VolumeProjection::default() });
-    }
-    if !secret.is_empty() {
-        let source = SecretProjection { name: object, items: items(&secret), optional: None };
-        sources.push(VolumeProjection { secret: Some(source), ..VolumeProjection::default() });
-    }
-    projected(name, modes.mode, sources)
+    projected(name, modes.mode, by_object.into_iter().map(source).collect())
 }
 
 fn projected(name: String, mode: u32, sources: Vec<VolumeProjection>) -> Volume {

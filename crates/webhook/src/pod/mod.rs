@@ -12,6 +12,7 @@ use futures::future::try_join_all;
 use kube::Api;
 use kube::core::DeserializeGuard;
 use sluice_api::pod::requirements;
+use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, limits, names};
 use sluice_revision::check;
 
@@ -25,8 +26,12 @@ const RESOLVE_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Webhook {
     pub(crate) async fn admit_pod(&self, request: Request<Pod>) -> Ruling {
-        let (Operation::Create, Some(pod)) = (request.operation, request.object) else {
-            return Ok(Allowed::default());
+        let pod = match (request.operation, request.object, &request.old_object) {
+            (Operation::Create, Some(pod), _) => pod,
+            (Operation::Update, Some(new), Some(old)) => {
+                return Ok(Allowed { patch: inject::reapply::keep(new, old), warnings: Vec::new() });
+            }
+            _ => return Ok(Allowed::default()),
         };
         let namespace = &request.namespace;
         let mut warnings = Vec::new();
@@ -49,13 +54,21 @@ impl Webhook {
         let starts = sets.into_iter().map(|set| self.start(namespace, &pod, set, request.dry_run));
         let choices: Vec<Choice> = try_join_all(starts).await?;
 
-        let inputs = Inputs { choices: &choices, template: &template, settings: &self.settings, hub_alias };
+        let limit_ranges = &self.limit_ranges.of(namespace);
+        let inputs = Inputs {
+            choices: &choices,
+            template: &template,
+            settings: &self.settings,
+            limit_ranges,
+            hub_alias,
+        };
         let mut allowed = inject::inject(pod, &inputs).map_err(Refusal::forbidden)?;
         allowed.warnings.append(&mut warnings);
         Ok(allowed)
     }
 
-    /// The sets that select the pod and list one of its containers, by name.
+    /// The sets that select the pod and can give it anything, by name. A pod that `kubectl debug` has copied lacks its
+    /// labels, and has the sets of the original.
     async fn sets_for(
         &self,
         namespace: &str,
@@ -63,9 +76,14 @@ impl Webhook {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Arc<Set>>, Refusal> {
         let labels = pod.metadata.labels.as_ref();
-        let lists_a_container =
-            |set: &Set| set.spec.containers.iter().any(|mount| pod.listed(mount).is_some());
+        let lists_a_container = |set: &Set| {
+            set.activation() == Activation::Replacement
+                || set.spec.containers.iter().any(|mount| pod.listed(mount).is_some())
+        };
         let mut sets = self.sets.selecting(namespace, labels);
+        if sets.is_empty() && inject::is_injected(pod) && pod.controller_uid().is_none() {
+            sets.extend(self.sets.all(namespace).into_iter().filter(|set| inject::has_traces_of(pod, set)));
+        }
         for required in requirements(&pod.metadata).map(|requirement| requirement.set) {
             let unmet = |why| {
                 Refusal::forbidden(format!(

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_api::condition::Kind;
+use sluice_api::copy::SourceCopy;
 use sluice_api::pod::{Assignment, pin};
-use sluice_api::revision::{Id, Manifest};
-use sluice_api::spec::Delivery;
+use sluice_api::revision::{Id, Manifest, SourceKind};
+use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSetStatus, names};
-use sluice_proto::v1::LookupRequest;
+use sluice_proto::v1::{CopyRequest, LookupRequest, Source};
 use tokio::time::{Instant, timeout};
 use tonic::Code;
 
@@ -24,6 +25,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
 /// When the cache's answer could stall the rollout, the hub is worth waiting for. It may itself wait for
 /// another pod's claim to lapse.
 const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(4);
+const COPY_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a pod waits for a set that was applied with it. In a namespace's first moments with a set,
 /// the API server admits the pod unchanged after 2 s.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -54,7 +56,8 @@ impl Webhook {
         loop {
             let question = Question { namespace, pod, set: &set, version: pinned, dry_run };
             if let Some(choice) = self.choose(&question).await? {
-                return self.follow_rename(&question, choice).await;
+                let choice = self.unless_unfit(&question, choice).await?;
+                return Ok(Choice { made: self.make_copies(&question, &choice).await, ..choice });
             }
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
@@ -73,40 +76,85 @@ impl Webhook {
 
     async fn choose(&self, question: &Question<'_>) -> Result<Option<Choice>, Refusal> {
         let &Question { pod, set, version, .. } = question;
-        let choice = |id, manifest, assignment| Choice { set: set.clone(), id, manifest, assignment };
+        let choice = |id, manifest, assignment| Choice {
+            set: set.clone(),
+            id,
+            manifest,
+            assignment,
+            made: Ok(Vec::new()),
+        };
         if let Some((id, assignment)) = named(pod, set)
             && let Some(manifest) = self.manifest(question, id).await?
         {
             return Ok(Some(choice(id, manifest, assignment)));
         }
-        let cached = from_status(&set.status, version, inject::needs_agent(pod, set));
+        let cached = from_status(&set.status, version, inject::moves(pod, set));
         let (id, assignment) = match self.ask_hub(question, cached).await {
             Answer::Start(id, replaces) => (Some(id), replaces),
             Answer::NoSuchVersion => (None, None),
             Answer::Unknown => (cached, None),
+            Answer::NotYet(why) => {
+                return Err(Refusal::forbidden(format!("ConfigMapSet {}: {why}", set.name)));
+            }
         };
         let Some(id) = id else { return Ok(None) };
         Ok(self.manifest(question, id).await?.map(|manifest| choice(id, manifest, assignment)))
     }
 
-    /// After a source is renamed no running pod can try the update, and it alone fits a pod that has the new name.
-    async fn follow_rename(&self, question: &Question<'_>, choice: Choice) -> Result<Choice, Refusal> {
+    /// The update in place of a revision that lacks what the pod needs. After a source is renamed, or a template comes
+    /// to need a new key, no running pod can try the update, and it alone fits this one.
+    async fn unless_unfit(&self, question: &Question<'_>, choice: Choice) -> Result<Choice, Refusal> {
         let &Question { pod, set, .. } = question;
         let ConfigMapSetStatus { update_revision, failed_revision, .. } = set.status;
+        let Some(id) = update_revision.filter(|update| *update != choice.id && failed_revision.is_none())
+        else {
+            return Ok(choice);
+        };
         let mut sources = choice.manifest.files.iter().filter_map(|file| file.source.as_ref());
-        if let Some(id) = update_revision.filter(|update| *update != choice.id && failed_revision.is_none())
-            && sources.any(|source| !set.reads(source))
+        let is_renamed = sources.any(|source| !set.reads(source));
+        let is_stuck = inject::cannot_start(pod, set, &choice.manifest);
+        if (is_renamed || is_stuck)
             && let Some(manifest) = self.manifest(question, id).await?
-            && inject::mounts_new_source(pod, set, &choice.manifest, &manifest)
+            && ((is_renamed && inject::mounts_new_source(pod, set, &choice.manifest, &manifest))
+                || (is_stuck && !inject::cannot_start(pod, set, &manifest)))
         {
             return Ok(Choice { id, manifest, ..choice });
         }
         Ok(choice)
     }
 
+    /// Has a hub make the copies that the pod needs. Without them it still starts (P5), on the sources themselves.
+    async fn make_copies(&self, question: &Question<'_>, choice: &Choice) -> Result<Vec<SourceCopy>, String> {
+        let &Question { namespace, pod, set, dry_run, .. } = question;
+        let sources = inject::lacking_copies(pod, choice);
+        if sources.is_empty() {
+            return Ok(Vec::new());
+        }
+        let request = CopyRequest {
+            namespace: namespace.to_owned(),
+            set: set.name.clone(),
+            revision: choice.id.to_string(),
+            sources: sources
+                .iter()
+                .map(|it| Source { secret: it.kind == SourceKind::Secret, name: it.name.clone() })
+                .collect(),
+            dry_run,
+        };
+        let hub = self.hub.as_ref().ok_or("there is no hub to copy it")?;
+        let made = Box::pin(hub.copy(request, COPY_TIMEOUT)).await.map_err(|status| {
+            self.metrics.hub_was_silent("copy");
+            format!("the hub has made no copy of it: {}", status.message())
+        })?;
+        Ok(sources
+            .into_iter()
+            .zip(made.names)
+            .map(|(source, object)| SourceCopy { source, object, absent: false })
+            .collect())
+    }
+
     async fn ask_hub(&self, question: &Question<'_>, cached: Option<Id>) -> Answer {
         let &Question { namespace, pod, set, version, dry_run } = question;
-        let moves = inject::needs_agent(pod, set);
+        let moves = inject::moves(pod, set);
         // A pod that never moves needs the hub only to find its version in the history.
         let useful = moves || (version.is_some() && cached.is_none());
         let (Some(hub), true) = (&self.hub, useful) else { return Answer::Unknown };
@@ -124,7 +172,10 @@ impl Webhook {
             dry_run,
             pod_name: pod.metadata.name.clone().unwrap_or_default(),
         };
-        let due = set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid);
+        // With `Replace` the record may be newer than the cache, but then a rollout is under way.
+        let due = set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid)
+            || (set.activation() == Activation::Replacement
+                && set.status.update_revision != set.status.current_revision);
         match Box::pin(hub.lookup(lookup, if due { REPLACEMENT_TIMEOUT } else { LOOKUP_TIMEOUT })).await {
             Ok(found) => match found.revision.parse() {
                 Ok(id) => Answer::Start(
@@ -138,6 +189,7 @@ impl Webhook {
                 Err(_) => Answer::Unknown,
             },
             Err(status) if status.code() == Code::FailedPrecondition => Answer::NoSuchVersion,
+            Err(status) if status.code() == Code::Aborted => Answer::NotYet(status.message().into()),
             Err(status) if status.code() == Code::NotFound => Answer::Unknown,
             Err(status) => {
                 tracing::warn!(
@@ -165,6 +217,8 @@ enum Answer {
     /// The revision, and the assignment if an evicted pod was due it.
     Start(Id, Option<Assignment>),
     NoSuchVersion,
+    /// Why the pod may not be created now.
+    NotYet(String),
     Unknown,
 }
 
@@ -174,7 +228,7 @@ fn named(pod: &Pod, set: &Set) -> Option<(Id, Option<Assignment>)> {
     if pod.metadata.annotations.is_none() || pod.runs_to_completion() {
         return None;
     }
-    if set.spec.effect_policy.kind.delivery() == Delivery::Kubelet {
+    if set.activation() == Activation::WorkloadRollout {
         return Some((pod.annotation(&names::revision(&set.name))?.parse().ok()?, None));
     }
     let assignment = Assignment::read(&pod.metadata, &set.name).filter(|it| {

@@ -81,7 +81,9 @@ fn about(workload: &Workload, set: &Set) -> Vec<String> {
     if template.is_exempt() || !set.selects(template.metadata.labels.as_ref()) {
         return Vec::new();
     }
-    if set.spec.containers.iter().all(|mount| template.listed(mount).is_none()) {
+    if set.activation() != Activation::Replacement
+        && set.spec.containers.iter().all(|mount| template.listed(mount).is_none())
+    {
         return vec!["it has none of the containers in spec.containers, so its pods get no files".into()];
     }
     let mut warnings = inject::foresee(template, set)
@@ -92,8 +94,8 @@ fn about(workload: &Workload, set: &Set) -> Vec<String> {
     let pods = workload.spec.replicas.or(workload.status.desired_number_scheduled);
     if set.spec.effect_policy.kind.activation() == Activation::Restart && pods == Some(1) {
         warnings.push(
-            "ReStart restarts its only pod, so each change is a short outage: add a replica or choose \
-             another effect"
+            "ReStart restarts its only pod, so each change is a short outage: add a replica, or use the effect \
+             Replace, which starts the new pod first"
                 .into(),
         );
     }

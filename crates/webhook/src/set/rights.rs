@@ -44,6 +44,10 @@ fn needed<'a>(namespace: &'a str, set: &'a Checked) -> Vec<Right<'a>> {
             let kind = kind.resource();
             Right { group: kind.group, ..right("spec.effectPolicy.type", "patch", &kind.plural, None) }
         })),
+        Activation::Replacement => {
+            rights
+                .extend(["create", "patch", "delete"].map(|verb| right("spec.selector", verb, "pods", None)));
+        }
         // Whoever may create pods may already run any container beside the application, as any user.
         Activation::None | Activation::Calls | Activation::Signal | Activation::Restart => {
             rights.extend(["create", "patch"].map(|verb| right("spec.selector", verb, "pods", None)));

@@ -111,24 +111,32 @@ fn rolling_update_exports_the_revision_that_the_template_names() {
 }
 
 #[test]
-fn overlapping_paths_refuse_the_pod_and_name_both_sides() {
+fn same_path_refuses_the_pod_and_names_both_sides() {
     let fixture = Fixture::with(json!({}));
     let mounting = |path| {
         let main = json!({"name": "main", "volumeMounts": [{"name": "data", "mountPath": path}]});
         pod(json!({"containers": [main], "volumes": [{"name": "data", "emptyDir": {}}]}))
     };
-    for path in ["/etc/web", "/etc/web/", "etc/web", "/etc", "/etc/web/certs"] {
+    for path in ["/etc/web", "/etc/web/", "etc/web"] {
         assert_mentions(
             &fixture.refusal(&mounting(path)),
             &["ConfigMapSet web", "/etc/web", "volume data", path],
         );
     }
-    fixture.admit(&mounting("/etc/website"));
+    for (path, inside) in
+        [("/etc/website", json!(null)), ("/etc", json!(null)), ("/etc/web/a/b", json!(["a/b"]))]
+    {
+        assert_eq!(
+            layout(&fixture.admit(&mounting(path)))["sets"][0]["views"][0]["mount_points"],
+            inside,
+            "{path}"
+        );
+    }
 
-    fixture.add("other", json!({"containers": [{"name": "main", "mountPath": "/etc/web/more"}]}), ID);
+    fixture.add("other", json!({"containers": [{"name": "main", "mountPath": "/etc/web/"}]}), ID);
     assert_mentions(
         &fixture.refusal(&pod(json!({}))),
-        &["ConfigMapSet web", "ConfigMapSet other", "/etc/web/more"],
+        &["ConfigMapSet web", "ConfigMapSet other", "/etc/web/"],
     );
 }
 

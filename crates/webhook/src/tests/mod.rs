@@ -1,8 +1,10 @@
 //! Drives the HTTP service with filled caches and neither a cluster nor a hub. What the API server and the
 //! kubelet make of the answers is tested on a cluster.
 
+mod copies;
 mod fuzz;
 mod injection;
+mod platforms;
 mod protocol;
 mod reinjection;
 mod sidecars;
@@ -71,6 +73,12 @@ fn names(list: &Value) -> Vec<&str> {
     list.as_array().into_iter().flatten().filter_map(|item| item["name"].as_str()).collect()
 }
 
+/// What an admitted pod's agent is told.
+fn layout(pod: &Value) -> Value {
+    let agent = named(&pod["spec"]["initContainers"], "sluice-agent");
+    serde_json::from_str(named(&agent["env"], "SLUICE_LAYOUT")["value"].as_str().unwrap()).unwrap()
+}
+
 fn assert_mentions(text: &str, words: &[&str]) {
     assert!(words.iter().all(|word| text.contains(word)), "{text:?} should mention {words:?}");
 }
@@ -104,10 +112,19 @@ impl Fixture {
         let set: ConfigMapSet = from_value(set).unwrap();
         let (conf, keys) =
             (json!({"kind": "ConfigMap", "name": "conf"}), json!({"kind": "Secret", "name": "keys"}));
-        let manifest = json!({"line": id, "files": [
+        let mut manifest = json!({"line": id, "files": [
             {"path": "app.yaml", "source": conf}, {"path": "inline"}, {"path": "log.yaml", "source": conf},
             {"path": "password", "source": keys},
         ]});
+        if set.spec.effect_policy.kind == sluice_api::spec::Effect::Replace {
+            let copy = |source: &Value| {
+                merged(
+                    source.clone(),
+                    &json!({"object": format!("{}-sluice-{id}", source["name"].as_str().unwrap())}),
+                )
+            };
+            manifest["copies"] = json!([copy(&conf), copy(&keys)]);
+        }
         let manifest = Arc::new(from_value(manifest).unwrap());
         self.webhook.revisions.insert(&set.clone().into(), id.parse().unwrap(), manifest);
         self.webhook.sets.insert(set);

@@ -78,11 +78,18 @@ fn sidecar_set_that_runs_after_the_webhook_takes_the_stand_ins_place() {
     let (set, id) = (webhook.sets.get("shop", "web").unwrap(), ID.parse().unwrap());
     let manifest =
         runtime.block_on(webhook.revisions.get(&webhook.client, "shop", &set, id)).unwrap().unwrap();
-    let (choices, template) =
-        ([Choice { set, id, manifest, assignment: None }], Template::Injected("kruise".into()));
+    let (choices, template) = (
+        [Choice { set, id, manifest, assignment: None, made: Ok(Vec::new()) }],
+        Template::Injected("kruise".into()),
+    );
     let admit = |pod: &Value| {
-        let inputs =
-            Inputs { choices: &choices, template: &template, settings: &webhook.settings, hub_alias: None };
+        let inputs = Inputs {
+            choices: &choices,
+            template: &template,
+            settings: &webhook.settings,
+            limit_ranges: &[],
+            hub_alias: None,
+        };
         let allowed = inject::inject(from_value(pod.clone()).unwrap(), &inputs).unwrap();
         let review: Value = serde_json::from_slice(&crate::review::encode("1", Ok(allowed))).unwrap();
         patched(pod, &review["response"]).unwrap()

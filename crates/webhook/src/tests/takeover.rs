@@ -46,12 +46,12 @@ fn root_without_capabilities_can_still_read_owner_only_files() {
 }
 
 #[test]
-fn only_volumes_made_wholly_of_the_sets_sources_are_taken_over() {
+fn only_volumes_with_one_of_the_sets_sources_are_taken_over() {
     let (conf, keys) = (json!({"configMap": {"name": "conf"}}), json!({"secret": {"name": "keys"}}));
     let cases = [
         (json!({"projected": {"sources": [conf, keys]}}), true),
-        (json!({"projected": {"sources": [conf, {"configMap": {"name": "foreign"}}]}}), false),
-        (json!({"projected": {"sources": [conf, {"downwardAPI": {}}]}}), false),
+        (json!({"projected": {"sources": [conf, {"configMap": {"name": "foreign"}}]}}), true),
+        (json!({"projected": {"sources": [conf, {"downwardAPI": {}}]}}), true),
         (json!({"projected": {"sources": []}}), false),
         (json!({"secret": {"secretName": "conf"}}), false),
     ];
@@ -62,12 +62,28 @@ fn only_volumes_made_wholly_of_the_sets_sources_are_taken_over() {
 }
 
 #[test]
+fn rest_of_a_projection_stays_with_the_kubelet_and_is_linked_to() {
+    let token = json!({"serviceAccountToken": {"path": "auth/token"}});
+    let sent =
+        mounting(json!({"projected": {"sources": [{"configMap": {"name": "conf"}}, token]}}), json!({}));
+    let fixture = Fixture::with(json!({}));
+    let pod = fixture.admit(&sent);
+    assert_eq!(named(&pod["spec"]["volumes"], "sluice-rest-0")["projected"]["sources"], json!([token]));
+    assert_eq!(
+        named(&pod["spec"]["containers"][0]["volumeMounts"], "sluice-rest-0")["mountPath"],
+        "/.sluice/0"
+    );
+    assert_eq!(layout(&pod)["sets"][0]["views"][0]["links"], json!({"auth/token": "/.sluice/0/auth/token"}));
+    assert_eq!(fixture.admit(&pod), pod);
+}
+
+#[test]
 fn sub_path_is_taken_over_only_by_an_effect_that_restarts() {
     for (field, path) in [("subPath", "app.yaml"), ("subPathExpr", "$(FILE)")] {
         let sent = mounting(json!({"configMap": {"name": "conf"}}), json!({field: path}));
         assert_mentions(
             &Fixture::with(json!({})).refusal(&sent),
-            &["subPath", "ReStart", "RollingUpdate", "HotUpdate"],
+            &["subPath", "ReStart", "Replace", "HotUpdate"],
         );
         for (effect, expected) in [("ReStart", format!("files/{path}")), ("RollingUpdate", path.into())] {
             let pod = Fixture::with(json!({"effectPolicy": {"type": effect}})).admit(&sent);
@@ -106,7 +122,7 @@ fn ways_around_the_pacing_are_warned_about() {
     let warnings = Fixture::with(json!({})).warnings(&sent);
     assert_mentions(
         &warnings,
-        &["checksum/config", "variables from Secret keys", "ConfigMap conf at /elsewhere"],
+        &["checksum/config", "reads Secret keys live", "ConfigMap conf at /elsewhere"],
     );
     assert!(!warnings.contains("Reloader") && !warnings.contains("Secret x"), "{warnings}");
 }

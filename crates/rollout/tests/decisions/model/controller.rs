@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use sluice_api::names;
+use serde_json::{Value, from_value, json};
 use sluice_api::pod::{Assignment, Injected};
 use sluice_api::revision::Id;
-use sluice_api::spec::Delivery;
+use sluice_api::spec::Activation;
+use sluice_api::status::{Departure, Replacement};
 use sluice_api::view::View;
 use sluice_api::workload::Kind;
+use sluice_api::{Labels, names};
 use sluice_rollout::mounts::Mount;
 use sluice_rollout::pod::{Life, Membership, Owner, Pod};
 use sluice_rollout::replacement::{self, Claim, Claimant};
-use sluice_rollout::workload::{Ordinals, Template, Workload};
+use sluice_rollout::workload::{Ordinals, Strategy, Template, Workload};
 
 use super::{Bug, ModelPod, Pods, World};
 
@@ -36,6 +38,10 @@ pub struct Controller {
     pub wanted: u32,
     /// A StatefulSet's own. `None` if it has no `rollingUpdate` block.
     pub partition: Option<u32>,
+    /// How it replaces its own pods. A StatefulSet does not surge.
+    pub strategy: Strategy,
+    /// No node has room for more pods than are wanted.
+    pub is_crowded: bool,
     /// The revision of the first set that the template names.
     pub template: Option<Id>,
     /// New pods are refused after Sluice's webhook has seen them, as by a quota.
@@ -46,7 +52,16 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(shape: Shape, wanted: u32) -> Self {
-        Self { shape, wanted, partition: Some(0), template: None, is_refused: false, lost: Vec::new() }
+        Self {
+            shape,
+            wanted,
+            partition: Some(0),
+            strategy: Strategy::NONE,
+            is_crowded: false,
+            template: None,
+            is_refused: false,
+            lost: Vec::new(),
+        }
     }
 
     /// Pods below this ordinal are created from the first template.
@@ -73,6 +88,8 @@ impl Controller {
                 counted: self.wanted,
                 observed: true,
                 ordinals: Ordinals { start: 0, partition, ordered },
+                strategy: if kind == Kind::ReplicaSet { Strategy::NONE } else { self.strategy },
+                min_ready_seconds: 0,
                 template,
             })
         };
@@ -122,9 +139,10 @@ impl World {
             (self.absent() == 0 && self.serving().all(|it| it.pod.ready))
                 || (shape == Shape::Deployment && !pod.pod.ready)
         };
-        let leaving = self
-            .serving()
-            .rfind(is_surplus)
+        // A ReplicaSet deletes unready pods first, and then goes by their cost.
+        let is_surging = self.controller.strategy != Strategy::NONE && shape == Shape::Deployment;
+        let leaving = (self.serving().filter(is_surplus))
+            .max_by_key(|pod| is_surging.then_some((!pod.pod.ready, pod.is_cheapest)))
             .or_else(|| self.serving().filter(is_outdated).rfind(is_replaceable));
         match leaving.map(|pod| pod.pod.name.clone()) {
             _ if shape == Shape::Bare => {}
@@ -135,6 +153,31 @@ impl World {
 
     /// Returns its name, if one was missing and was admitted.
     pub fn create_next_pod(&mut self) -> Option<String> {
+        self.create_pod(None, Labels::new())
+    }
+
+    /// Does as status says, where a pod is not Sluice's to remove.
+    pub fn delete_by_hand(&mut self) {
+        let is_asked_for = |pod: &&ModelPod| {
+            self.sets.iter().any(|set| set.message().contains(&format!("pod {} gets revision", pod.pod.name)))
+        };
+        let Some(name) = self.serving().find(is_asked_for).map(|pod| pod.pod.name.clone()) else { return };
+        // Nothing comes of it while the hub is silent, and a person would give up.
+        match self.controller.shape {
+            _ if self.hub_is_silent => return,
+            Shape::Bare => self.recreate(&name),
+            _ => self.terminate(&name),
+        }
+        self.evictions += 1;
+    }
+
+    /// What a person does for a pod with no owner.
+    pub fn recreate(&mut self, name: &str) {
+        let labels = self.pods.remove(name).unwrap().pod.labels;
+        self.create_pod(Some(name), labels);
+    }
+
+    fn create_pod(&mut self, chosen: Option<&str>, labels: Labels) -> Option<String> {
         let Controller { shape, wanted, .. } = self.controller;
         let partition = self.controller.first_updated(&self.pods);
         let name = |number| format!("pod-{number:03}");
@@ -149,20 +192,21 @@ impl World {
             Shape::Bare | Shape::Custom => (None, None),
         };
         let template = if ordinal.is_some_and(|it| it < partition) { None } else { self.controller.template };
-        let given_name = ordinal.map(name).unwrap_or_default();
+        let given_name = chosen.map(Into::into).or(ordinal.map(name)).unwrap_or_default();
         let admitted: Vec<_> =
-            (0..self.sets.len()).map(|set| self.admit(set, &given_name, template)).collect();
+            (0..self.sets.len()).map(|set| self.admit(set, &given_name, &labels, template)).collect();
         let sets = admitted.into_iter().collect::<Option<_>>()?;
         if self.controller.is_refused && shape != Shape::Bare {
             return None;
         }
         let pod = Pod {
-            name: name(ordinal.unwrap_or(self.created)),
+            name: chosen.map_or_else(|| name(ordinal.unwrap_or(self.created)), Into::into),
             uid: format!("uid-{:03}", self.created),
             owner: (shape != Shape::Bare).then(|| Owner { uid: OWNER.into(), kind, ordinal }),
             created: jiff::Timestamp::from_second(self.now.as_second()).unwrap(),
             ready_changed: self.now,
             sets,
+            labels,
             ..Pod::default()
         };
         self.created += 1;
@@ -176,26 +220,47 @@ impl World {
     }
 
     /// The webhook's and the hub's part. `None` while the pod waits for another's claim to lapse.
-    fn admit(&mut self, index: usize, name: &str, template: Option<Id>) -> Option<Membership> {
+    fn admit(
+        &mut self,
+        index: usize,
+        name: &str,
+        labels: &Labels,
+        template: Option<Id>,
+    ) -> Option<Membership> {
         let (history, now) = (self.sets[index].history(), self.now);
         let set = &mut self.sets[index].object;
-        let (delivery, status) = (set.spec.effect_policy.kind.delivery(), set.status.as_mut().unwrap());
+        let (activation, status) = (set.spec.effect_policy.kind.activation(), set.status.as_mut().unwrap());
         let (mut start, mut assignment) = (status.start_revision?, Assignment::default());
-        let group = vec![String::new(); set.spec.update_strategy.match_label_keys.len()];
-        let claimant = Claimant { owner: OWNER, group: &group, name, version: None };
+        let group = Vec::from_iter(
+            set.spec
+                .update_strategy
+                .match_label_keys
+                .iter()
+                .map(|key| labels.get(key).cloned().unwrap_or_default()),
+        );
+        let owner = if self.controller.shape == Shape::Bare { "" } else { OWNER };
+        let claimant = Claimant { owner, group: &group, name, version: None };
         let is_open = |uid: &String| {
             let replaces = |pod: &ModelPod| pod.pod.sets[index].assignment.replaces.as_ref() == Some(uid);
             !self.pods.values().any(|pod| (pod.pod.uid == *uid && pod.is_serving()) || replaces(pod))
         };
-        if delivery == Delivery::Kubelet {
+        let is_stopping = |record: &Replacement| {
+            record.departure == Some(Departure::Recreate)
+                && self
+                    .pods
+                    .values()
+                    .any(|pod| pod.pod.uid == record.uid && pod.pod.life == Life::Terminating)
+        };
+        if activation == Activation::WorkloadRollout {
             start = template.or(status.current_revision)?;
         } else if !self.hub_is_silent {
             let open = status.replacements.iter().enumerate().filter(|(_, record)| is_open(&record.uid));
             let open = open.filter(|(_, record)| !record.claimed || self.bug != Some(Bug::SpentClaim));
             let claims: Vec<_> =
                 open.map(|(at, it)| (at, replacement::claim(it, &claimant, status, &history, now))).collect();
-            if let Some(&(position, Claim::Open(revision))) =
-                claims.iter().find(|(_, it)| matches!(it, Claim::Open(_)))
+            if let Some(&(position, Claim::Open(revision))) = claims
+                .iter()
+                .find(|(at, it)| matches!(it, Claim::Open(_)) && !is_stopping(&status.replacements[*at]))
             {
                 let record = &mut status.replacements[position];
                 (record.revision, record.claimed, record.claimed_at, start) =
@@ -203,13 +268,25 @@ impl World {
                 assignment = Assignment::replacing(record.uid.clone(), now);
                 assignment.carried_over = record.evicted_by.is_some();
                 assignment.healthy = !record.was_down;
-            } else if claims.iter().any(|(_, claim)| *claim == Claim::Taken) {
+            } else if claims.iter().any(|(_, claim)| *claim != Claim::NotFor) {
                 return None;
             }
         }
         let view = View { files: vec!["config".into(), "password".into()], ..View::default() };
-        let injected = Injected::new(set, start, vec!["main".into()], vec![view]);
-        let mounts = vec![Mount { container: "main".into(), view: 0, sub_path: String::new() }];
+        let mut injected = Injected::new(set, start, vec!["main".into()], vec![view]);
+        let mut mounts = vec![Mount { container: "main".into(), view: 0, sub_path: String::new() }];
+        let uses = |keys: Value| {
+            vec![
+                from_value(json!({"kind": "Secret", "name": "source", "object": "copy", "keys": keys}))
+                    .unwrap(),
+            ]
+        };
+        if activation == Activation::Replacement {
+            (injected.views, mounts, injected.uses) =
+                (Vec::new(), Vec::new(), uses(json!(["config", "password"])));
+        } else if self.sets[index].has_variable {
+            injected.uses = uses(json!(["password"]));
+        }
         Some(Membership { assignment, mounts, templated: template.is_some(), ..Membership::new(injected) })
     }
 }

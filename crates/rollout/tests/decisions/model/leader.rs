@@ -1,5 +1,6 @@
 //! The leader's pass, and the API server's answers to it.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -64,7 +65,8 @@ impl Set {
         if let Some(stored) = self.revisions.get_mut(&id) {
             return Arc::make_mut(stored).fate = fate;
         }
-        let files = ["config", "password", "remark"].map(|path| json!({"path": path}));
+        let files = ["config", "password", "remark"]
+            .map(|path| json!({"path": path, "source": {"kind": "Secret", "name": "source"}}));
         let manifest = json!({"customVersion": content.version, "line": line.0, "files": files});
         let manifest = serde_json::from_value(manifest).unwrap();
         self.revisions
@@ -90,6 +92,17 @@ impl World {
 
     /// The decision at `now`, the notes after it, and when it asks to be made again.
     pub fn ask(&self, index: usize, pods: &Pods, now: Timestamp) -> (Decision, Notes, Option<Timestamp>) {
+        let mut pods = Cow::Borrowed(pods);
+        match self.bug {
+            Some(Bug::HastyHandover) => {
+                let new = pods.to_mut().values_mut().filter(|pod| pod.pod.containers[0].id.is_none());
+                new.for_each(|pod| (pod.pod.ready, pod.pod.ready_changed) = (true, Timestamp::UNIX_EPOCH));
+            }
+            Some(Bug::ForgottenStandIn) if self.ready() >= self.controller.wanted as usize => {
+                pods.to_mut().retain(|_, pod| pod.pod.life != Life::Detached);
+            }
+            _ => {}
+        }
         let (set, mut census) = (&self.sets[index], Census::default());
         pods.values()
             .filter(|pod| pod.is_serving() && pod.pod.owner.is_some())
@@ -103,7 +116,7 @@ impl World {
             }
         };
         let siblings: Vec<_> = pods.values().map(siblings).collect();
-        let mut workloads = self.controller.workloads(pods);
+        let mut workloads = self.controller.workloads(&pods);
         if matches!(self.bug, Some(Bug::AbsenceIgnored | Bug::ForgottenPod)) {
             let evicted = set.object.status.as_ref().map_or(0, |status| status.replacements.len());
             let present = pods.values().filter(|pod| pod.is_serving()).count();
@@ -112,7 +125,7 @@ impl World {
         }
         let mut disruption_budgets = self.disruption_budgets.clone();
         for budget in &mut disruption_budgets {
-            let ready = pods.values().filter(|pod| pod.is_serving() && pod.pod.ready).count() as u32;
+            let ready = pods.values().filter(|pod| pod.is_running() && pod.pod.ready).count() as u32;
             budget.needs_none = budget.slack >= self.controller.wanted;
             budget.allowed =
                 budget.allowed.min((ready + budget.slack).saturating_sub(self.controller.wanted));
@@ -198,14 +211,41 @@ impl World {
     fn act(&mut self, set: usize, was: &ModelPod, view: &Pods, action: &Action) -> Answer {
         let is_protected = self.disruption_budgets.iter().any(|pdb| {
             let needed = self.controller.wanted.saturating_sub(pdb.slack) as usize;
-            self.ready() < needed + usize::from(was.pod.ready) || self.ready() == 0
+            self.answering() < needed + usize::from(was.pod.ready) || self.answering() == 0
         });
         let Some(pod) = self.unchanged(was) else { return Answer::Stale };
         match (action, pod.edits) {
             (Action::Evict { .. }, _) if is_protected => {
                 return rebuffed(Rebuffer::DisruptionBudget, "needs more healthy pods");
             }
-            (Action::Delete { .. }, _) if pod.pod != was.pod => return Answer::Stale,
+            (Action::Delete { .. } | Action::Detach(_) | Action::Reattach { .. } | Action::Retire, _)
+                if pod.pod != was.pod =>
+            {
+                return Answer::Stale;
+            }
+            (Action::Detach(record), _) => {
+                (pod.pod.life, pod.pod.detachment) = (Life::Detached, Some(Box::new(record.clone())));
+                self.evictions += 1;
+                self.check_detachment(was);
+            }
+            (Action::Reattach { revision, assignment }, _) => {
+                (pod.pod.life, pod.pod.detachment, pod.taken[set]) = (Life::Serving, None, false);
+                (pod.pod.sets[set].revision, pod.pod.sets[set].assignment) = (*revision, assignment.clone());
+                for pod in self.pods.values_mut() {
+                    for membership in &mut pod.pod.sets {
+                        pod.is_cheapest |=
+                            membership.assignment.replaces.take_if(|uid| *uid == was.pod.uid).is_some();
+                    }
+                }
+                self.evictions += 1;
+                self.scale(self.controller.wanted);
+            }
+            (Action::Retire | Action::Evict { .. }, _) if was.pod.life == Life::Detached => {
+                pod.pod.life = Life::Terminating;
+                self.evictions += 1;
+                self.check_retirement(was, view, matches!(action, Action::Evict { .. }));
+            }
+            (Action::Retire, _) => unreachable!("only a detached pod is retired"),
             (Action::Evict { .. } | Action::Delete { .. }, _) => {
                 pod.pod.life = Life::Terminating;
                 self.evictions += 1;

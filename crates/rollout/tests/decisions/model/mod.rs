@@ -16,13 +16,14 @@ pub use node::{EditPolicy, Fault, ModelPod};
 use serde_json::{Value, json};
 use sluice_api::command::Commands;
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::revision::{Id, Stored};
+use sluice_api::revision::{File, Id, Stored};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::History;
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::budget::DisruptionBudget;
 use sluice_rollout::mounts::Contents;
 use sluice_rollout::notes::Notes;
+use sluice_rollout::pod::Life;
 
 pub type Pods = BTreeMap<String, ModelPod>;
 
@@ -46,6 +47,8 @@ pub struct World {
     /// The promises that were broken.
     pub violations: Vec<String>,
     created: u32,
+    /// The UIDs of the detached pods that Sluice has removed.
+    retired: Vec<String>,
 }
 
 /// Faults that can be planted between the model and the product, to show that the simulation finds them.
@@ -65,6 +68,10 @@ pub enum Bug {
     AbsenceIgnored,
     /// A decision does not ask to be woken.
     NoTimer,
+    /// A new pod passes for Ready as soon as it exists.
+    HastyHandover,
+    /// A detached pod is not seen once its replacement is Ready.
+    ForgottenStandIn,
 }
 
 #[derive(Clone)]
@@ -76,6 +83,8 @@ pub struct Set {
     /// They describe no revision.
     pub is_invalid: bool,
     pub notes: Notes,
+    /// Its pods take the password as a variable, so that a rotation replaces them whatever the effect.
+    pub has_variable: bool,
     /// Of every revision that was ever stored.
     contents: BTreeMap<Id, Content>,
 }
@@ -84,17 +93,17 @@ pub struct Set {
 pub struct Content {
     /// One that starts with `refused` is refused by every pod, and one that starts with `crash` crashes it.
     pub version: String,
-    /// A Secret tracked `Latest`.
+    /// A Secret tracked `Latest`. Some sets' pods take it as a variable.
     pub password: String,
     /// A file that no container mounts.
     pub remark: String,
 }
 
 impl Contents for Set {
-    fn file(&self, revision: Id, path: &str) -> Option<&[u8]> {
+    fn file(&self, revision: Id, file: &File) -> Option<&[u8]> {
         let Content { version, password, remark } = self.contents.get(&revision)?;
         let files = [("config", version), ("password", password), ("remark", remark)];
-        files.into_iter().find(|(name, _)| *name == path).map(|(_, text)| text.as_bytes())
+        files.into_iter().find(|(name, _)| *name == file.path).map(|(_, text)| text.as_bytes())
     }
 }
 
@@ -106,6 +115,7 @@ impl Set {
             revisions: BTreeMap::new(),
             content: Content { version: "a".into(), password: "first".into(), remark: String::new() },
             is_invalid: false,
+            has_variable: effect["variable"] == true,
             notes: Notes::default(),
             contents: BTreeMap::new(),
         }
@@ -174,6 +184,7 @@ impl World {
             assignments: 0,
             violations: Vec::new(),
             created: 0,
+            retired: Vec::new(),
         };
         world.reconcile();
         for _ in 0..pods {
@@ -208,6 +219,15 @@ impl World {
 
     pub fn ready(&self) -> usize {
         self.pods.values().filter(|pod| pod.is_serving() && pod.pod.ready).count()
+    }
+
+    /// The pods that a Service would send requests to.
+    pub fn answering(&self) -> usize {
+        self.pods.values().filter(|pod| pod.pod.ready && pod.is_running()).count()
+    }
+
+    pub fn detached(&self) -> usize {
+        self.pods.values().filter(|pod| pod.pod.life == Life::Detached).count()
     }
 
     pub fn wait(&mut self, seconds: i64) {
@@ -292,12 +312,12 @@ impl World {
         self.wait(seconds);
     }
 
-    /// Goes round for a time, and returns the fewest pods that were Ready. No promise may be broken meanwhile.
+    /// Goes round for a time, and returns the fewest pods that answered requests. No promise may be broken meanwhile.
     #[track_caller]
     pub fn run(&mut self, seconds: u32) -> usize {
         let ready = (0..seconds).map(|_| {
             self.round(1);
-            self.ready()
+            self.answering()
         });
         let fewest = ready.min().unwrap();
         assert_eq!(self.violations, [""; 0]);

@@ -26,6 +26,8 @@ pub struct ModelPod {
     pub taken: Vec<bool>,
     /// The revision that its template named.
     pub template: Option<Id>,
+    /// Its controller deletes it before any other Ready pod.
+    pub is_cheapest: bool,
 }
 
 /// What is wrong with a pod whatever its files say.
@@ -136,6 +138,7 @@ impl ModelPod {
             taken: vec![false; starts.len()],
             loaded: starts,
             template,
+            is_cheapest: false,
             pod,
         }
     }
@@ -159,9 +162,16 @@ impl ModelPod {
         self.pod.life == Life::Serving
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(self.pod.life, Life::Serving | Life::Detached)
+    }
+
     /// The phase that it has reported for its present assignment.
     pub fn phase(&self, set: usize) -> Option<Phase> {
-        let Membership { revision, assignment, .. } = &self.pod.sets[set];
+        let membership @ Membership { revision, assignment, .. } = &self.pod.sets[set];
+        if membership.activation() == Activation::Replacement {
+            return assignment.keeps.is_none().then_some(Phase::Accepted);
+        }
         let report = self.reports[set].as_ref()?;
         ((report.assignment, report.assigned_revision) == (assignment.number, Some(*revision)))
             .then_some(report.phase)
@@ -196,6 +206,11 @@ impl ModelPod {
         }
         let report = agent.report(self.reports[index].as_ref(), now);
         let seen = Observed { pod: &self.pod, membership, report: Some(&report), connected: true };
+        // The hub sends such a pod nothing at all.
+        if seen.stage() == Stage::Replacing {
+            self.reports[index] = Some(report);
+            return None;
+        }
         let is_sent = seen.stage() != Stage::Reset || bug == Some(Bug::DrainAfterReboot);
         if is_sent && membership.assignment.number > agent.number {
             (agent.number, agent.assigned, agent.phase) =
@@ -288,11 +303,14 @@ impl World {
     /// One step of each of a pod's agents, and one of the kubelet.
     pub fn run_pod(&mut self, name: &str) {
         self.now += jiff::SignedDuration::from_micros(1);
+        let placed = self.pods.values().filter(|pod| pod.pod.containers[0].id.is_some()).count();
+        let is_full = self.controller.is_crowded && placed >= self.controller.wanted as usize;
         let Some(pod) = self.pods.get_mut(name) else { return };
-        if !pod.is_serving() {
+        if !pod.is_running() {
             return drop(self.pods.remove(name));
         }
-        pod.pod.unschedulable = pod.fault == Some(Fault::Unschedulable);
+        pod.pod.unschedulable =
+            pod.fault == Some(Fault::Unschedulable) || (is_full && pod.pod.containers[0].id.is_none());
         if pod.pod.unschedulable {
             return;
         }

@@ -9,7 +9,8 @@ use sluice_api::revision::Id;
 use sluice_api::spec::{Amount, Effect};
 use sluice_api::status::Reservation;
 use sluice_rollout::Decision;
-use sluice_rollout::pod::Pod;
+use sluice_rollout::pod::{Life, Pod};
+use sluice_rollout::workload::Strategy;
 
 use super::{ModelPod, Pods, Set, Shape, World};
 
@@ -53,6 +54,16 @@ impl World {
                 || (after.start_revision == Some(update) && line(set, update) != line(set, current)))
         {
             found.push("P2: a held revision is current, or offered to new pods".into());
+        }
+        let is_stale = |pod: &&ModelPod| {
+            let (start, update) =
+                (set.content_of(pod.pod.sets[index].injected.start), set.content_of(update));
+            let is_replaced = set.object.spec.effect_policy.kind == Effect::Replace;
+            (is_replaced && start.version != update.version)
+                || ((is_replaced || set.has_variable) && start.password != update.password)
+        };
+        if serving().filter(is_confirmed).any(|pod| is_stale(&pod)) {
+            found.push("P3: a pod passes for updated, and keeps other content for life".into());
         }
         if after.updated_replicas as usize > confirmed {
             found.push("P3: more pods count as updated than have confirmed".into());
@@ -106,7 +117,19 @@ impl World {
             && !is_recent(moved.pod.ready_changed)
             && !moved.reports[index].as_ref().and_then(|report| report.since).is_some_and(is_recent);
         let (from, to) = (set.content_of(from), set.content_of(new.revision));
-        let is_strict = set.object.spec.effect_policy.kind == Effect::ReStart
+        let effect = set.object.spec.effect_policy.kind;
+        // A surge takes nothing out, and is checked when the pod is detached.
+        let surges = matches!(self.controller.strategy, Strategy::Rolling { surge: 1.., .. });
+        let is_surged = |pod: &ModelPod, to: Id| {
+            let (held, to) = (set.content_of(pod.pod.sets[index].injected.start), set.content_of(to));
+            let has_changed = (effect == Effect::Replace && held.version != to.version)
+                || ((effect == Effect::Replace || set.has_variable) && held.password != to.password);
+            surges && has_changed && pod.pod.ready
+        };
+        if is_surged(moved, new.revision) {
+            return None;
+        }
+        let is_strict = matches!(effect, Effect::ReStart | Effect::Replace)
             && from.version != to.version
             && status.current_revision != Some(new.revision);
         let group = self.group(index, view, status, moved);
@@ -117,6 +140,9 @@ impl World {
         let is_out = |(seen, real, reserved): &&(&ModelPod, &ModelPod, Option<&Reservation>)| {
             let is_moving =
                 |set| real.taken[set] && !matches!(real.phase(set), Some(Phase::Accepted | Phase::Refused));
+            if is_surged(seen, reserved.map_or(real.pod.sets[index].revision, |it| it.revision)) {
+                return false;
+            }
             let has_stopped = real.pod.sets[index].assignment.suspended || real.pod.seeded.is_some();
             (reserved.is_some_and(|it| !comes_after(it)) && is_settled(seen))
                 || (is_moving(index) && !has_stopped)
@@ -165,6 +191,15 @@ impl World {
     /// After Sluice has taken `pod` away.
     pub(super) fn check_eviction(&mut self, index: usize, pod: &ModelPod, view: &Pods) {
         self.require(pod.pod.owner.is_some(), || "P12: a pod with no owner was removed".into());
+        let is_protected = match self.controller.strategy {
+            Strategy::Rolling { surge, .. } => surge > 0,
+            Strategy::OnDelete | Strategy::Paused => true,
+            Strategy::Recreate => false,
+        };
+        let is_replaced = pod.pod.sets[index].assignment.keeps.is_some();
+        self.require(!(is_replaced && is_protected && pod.pod.ready), || {
+            format!("P10: {} was evicted against its workload's strategy", pod.pod.name)
+        });
         let (lost, size) = (self.controller.lost.len(), self.pods.len() + self.absent() as usize);
         let budget = share(&self.sets[index].object.spec.update_strategy.max_unavailable, size);
         if self.controller.shape == (Shape::StatefulSet { ordered: true }) {
@@ -180,6 +215,47 @@ impl World {
         }
     }
 
+    /// After Sluice has detached `pod`.
+    pub(super) fn check_detachment(&mut self, pod: &ModelPod) {
+        let surge = if let Strategy::Rolling { surge, .. } = self.controller.strategy { surge } else { 0 };
+        let detached = self.detached();
+        self.require(detached <= surge as usize, || {
+            format!("P2: {detached} pods are detached, with a maxSurge of {surge}")
+        });
+        self.require(pod.pod.ready, || format!("{} was detached although it served nobody", pod.pod.name));
+    }
+
+    /// After Sluice has removed a detached pod: its successor is Ready, or no place is left for it to fill. One
+    /// that is evicted to make room must be the only pod that is out.
+    pub(super) fn check_retirement(&mut self, pod: &ModelPod, view: &Pods, makes_room: bool) {
+        self.retired.push(pod.pod.uid.clone());
+        let (wanted, since) =
+            (self.controller.wanted as usize, pod.pod.detachment.as_ref().unwrap().at.as_second());
+        let ready = || view.values().filter(|it| it.is_running() && it.pod.ready);
+        let newer = || view.values().filter(|it| it.is_serving() && it.pod.created.as_second() >= since);
+        let absent = wanted.saturating_sub(view.values().filter(|it| it.is_serving()).count());
+        let is_successor = |it: &ModelPod| {
+            it.pod.sets.iter().any(|it| it.assignment.replaces.as_ref() == Some(&pod.pod.uid))
+        };
+        let is_standing_in =
+            |it: &&ModelPod| it.pod.life == Life::Detached && !self.retired.contains(&it.pod.uid);
+        let holds = match self.controller.strategy {
+            Strategy::Rolling { unavailable, .. } if makes_room => {
+                unavailable > 0 && ready().count() >= wanted
+            }
+            _ => {
+                !pod.pod.ready
+                    || ready().filter(|it| !self.retired.contains(&it.pod.uid)).count() >= wanted
+                    || newer().any(|it| it.pod.ready && is_successor(it))
+                    || absent + newer().filter(|it| !it.pod.ready).count()
+                        <= view.values().filter(is_standing_in).count()
+            }
+        };
+        self.require(holds, || {
+            format!("P10: {} was removed before another served in its place", pod.pod.name)
+        });
+    }
+
     /// While the hub answers, a place that an eviction has left goes to one pod, and to the next one.
     pub(super) fn check_admission(&mut self, new: &Pod) {
         for (index, membership) in new.sets.iter().enumerate() {
@@ -189,11 +265,10 @@ impl World {
             };
             let is_due = membership.injected.effect != Effect::RollingUpdate
                 && !self.hub_is_silent
-                && self.sets[index]
-                    .status()
-                    .replacements
-                    .iter()
-                    .any(|it| is_open(&it.uid) && (new.ordinal().is_none() || it.pod == new.name));
+                && self.sets[index].status().replacements.iter().any(|it| {
+                    is_open(&it.uid)
+                        && ((new.owner.is_some() && new.ordinal().is_none()) || it.pod == new.name)
+                });
             let holds = membership.assignment.replaces.as_ref().map_or(!is_due, is_open);
             self.require(holds, || format!("P12: {} has not been given the place that it is due", new.name));
         }
@@ -203,7 +278,13 @@ impl World {
         let (set, status) = (&self.sets[index], self.sets[index].status());
         let by_pods = self.pods.values().flat_map(|pod| {
             let (membership, agent) = (&pod.pod.sets[index], &pod.agents[index]);
-            [membership.revision, membership.injected.start, agent.delivered, agent.accepted]
+            [
+                membership.revision,
+                membership.held(),
+                membership.injected.start,
+                agent.delivered,
+                agent.accepted,
+            ]
         });
         let mut needed = by_pods
             .chain(

@@ -1,0 +1,55 @@
+//! Whether a set's effect can serve the pods that it selects. Admission knows the whole pod, and has the last word.
+
+use std::path::Path;
+
+use sluice_api::spec::{Activation, Delivery};
+
+use crate::Input;
+use crate::member::Member;
+use crate::workload::Template;
+
+/// Why it cannot, and which effect could.
+pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
+    let refused = input.workloads.iter().find_map(|workload| {
+        let template =
+            workload.template.as_ref().filter(|it| workload.wanted > 0 && it.is_selected_by(input.set))?;
+        Some(format!("new pods of {workload} are refused, as {}", refusal(input, template)?))
+    });
+    let gets_nothing = |member: &Member| {
+        let injected = &member.seen.membership.injected;
+        member.activation() == Activation::Replacement
+            && injected.containers.is_empty()
+            && !injected.shape.is_empty()
+    };
+    refused.or_else(|| {
+        (!members.is_empty() && members.iter().all(gets_nothing)).then(|| {
+            "no pod refers to any of the set's sources, so Replace changes nothing: correct the names in dataFrom, or \
+             give containers to mount the files"
+                .into()
+        })
+    })
+}
+
+fn refusal(input: &Input, template: &Template) -> Option<String> {
+    let (effect, mounts) = (input.set.spec.effect_policy.kind, &input.set.spec.containers);
+    if effect.delivery() == Delivery::Kubelet || !mounts.iter().any(|mount| template.has(mount)) {
+        return None;
+    }
+    if template.windows {
+        return Some("the agent runs only on Linux: use the effect Replace".into());
+    }
+    if template.host_pid && effect.activation() == Activation::Signal {
+        return Some(
+            "Signal cannot serve a pod with hostPID: use the effect Replace, PostHook or ReStart".into(),
+        );
+    }
+    let (container, path) = template.sub_paths.iter().find(|(container, path)| {
+        let is_there = |listed: &str| Path::new(listed) == Path::new(path);
+        mounts
+            .iter()
+            .any(|it| it.name.as_ref() == Some(container) && it.mount_path.as_deref().is_some_and(is_there))
+    })?;
+    (!effect.activation().restarts()).then(|| {
+        format!("container {container} mounts {path:?} by subPath, which {effect} cannot change: use the effect Replace or ReStart")
+    })
+}
