@@ -18,6 +18,27 @@ pub fn reads_at_start(name: &str, replicas: usize) -> App {
     App::new(name, replicas).serving("/tmp").container(json!({"command": ["sh", "-c", script]}))
 }
 
+/// [`reads_at_start`] as a chart would have it: its file is the key `config` of the ConfigMap of its own name.
+pub fn mounts_its_source(name: &str, replicas: usize) -> App {
+    reads_at_start(name, replicas)
+        .spec(json!({"volumes": [{"name": "config", "configMap": {"name": name}}]}))
+        .container(json!({"volumeMounts": [{"name": "config", "mountPath": "/etc/app"}]}))
+}
+
+/// A spec for `Replace` of the ConfigMap `source`, with `more` merged over it.
+pub fn replacing(source: &str, more: Value) -> Value {
+    let mut spec = json!({
+        "effectPolicy": {"type": "Replace"},
+        "dataFrom": [{"configMapRef": {"name": source}}],
+        "settleSeconds": 0,
+    });
+    api::merge(&mut spec, more);
+    for unused in ["data", "containers"] {
+        spec.as_object_mut().unwrap().entry(unused).or_insert(Value::Null);
+    }
+    spec
+}
+
 pub fn loaded(pod: &Pod) -> String {
     pod.get(8080, "/loaded").map_or_else(|error| error.to_string(), |answer| answer.body)
 }

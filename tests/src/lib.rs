@@ -20,6 +20,7 @@ mod replica;
 mod report;
 mod server;
 mod set;
+pub mod traffic;
 pub mod wait;
 
 use std::path::PathBuf;

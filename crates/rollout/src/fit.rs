@@ -6,6 +6,7 @@ use sluice_api::spec::{Activation, Delivery};
 
 use crate::Input;
 use crate::member::Member;
+use crate::stage::Stage;
 use crate::workload::Template;
 
 /// Why it cannot, and which effect could.
@@ -18,6 +19,7 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
     let gets_nothing = |member: &Member| {
         let injected = &member.seen.membership.injected;
         member.activation() == Activation::Replacement
+            && (member.stage, Ok(member.revision)) == (Stage::Confirmed, input.update)
             && injected.containers.is_empty()
             && !injected.shape.is_empty()
     };

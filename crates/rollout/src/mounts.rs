@@ -187,7 +187,9 @@ impl<'a> Comparer<'a> {
         let Some((from, to)) = history.get(injected.start).zip(history.get(to)) else { return true };
         let takes_all = !injected.views.is_empty() || injected.exported || injected.shape.is_empty();
         let is_renamed = from.manifest.custom_version != to.manifest.custom_version;
-        (pod.delivery() == Delivery::Kubelet && (takes_all || is_renamed))
+        // The pod may be reading a source live that the set did not have then.
+        let has_more = || to.manifest.copies.iter().any(|it| from.manifest.copy_of(&it.source).is_none());
+        (pod.delivery() == Delivery::Kubelet && (takes_all || is_renamed || has_more()))
             || injected.uses.iter().any(|used| self.differs(used, from, to))
     }
 

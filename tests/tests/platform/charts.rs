@@ -69,6 +69,18 @@ fn global_registry_and_tag_reach_every_image() {
 }
 
 #[test]
+fn on_openshift_no_user_is_forced_and_its_dns_port_is_allowed() {
+    let render = |more: &[&str]| {
+        template("sluice-webhook", "networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=443")
+            .args(more)
+            .succeeds()
+    };
+    let (plain, openshift) = (render(&[]), render(&["--api-versions=security.openshift.io/v1"]));
+    assert!(plain.contains("runAsUser: 65532") && plain.contains("port: 5353"), "{plain}");
+    assert!(!openshift.contains("65532") && openshift.contains("runAsNonRoot: true"), "{openshift}");
+}
+
+#[test]
 fn values_in_the_manual_are_ones_that_the_charts_take() {
     for page in ["docs/install.md", "docs/telemetry.md"] {
         let text = std::fs::read_to_string(checkout(page)).unwrap();

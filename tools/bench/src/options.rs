@@ -39,6 +39,8 @@ pub enum Row {
     Rollout,
     /// From a real pod's creation to Ready
     Start,
+    /// The effect Replace on real pods: a start, ten pods, and requests to one replica
+    Replace,
     /// A rollout to a simulated fleet
     Fleet,
     /// Time and memory with ten times the pods, and ten times the sets

@@ -50,7 +50,11 @@ struct Status {
 
 impl Webhook {
     pub(super) async fn advise(&self, namespace: &str, set: ConfigMapSet) -> Vec<String> {
-        let set = Set::from(set);
+        let mut set = Set::from(set);
+        // They are those of the spec before this one, and matter only as what a selector has chosen.
+        if set.spec.data_from.iter().all(|source| source.config_map_selector.is_none()) {
+            set.status.sources.clear();
+        }
         let advice = async {
             let lists = join_all(Kind::ROLLING.map(|kind| self.about_kind(kind, namespace, &set))).await;
             let mut warnings: Vec<_> = lists.into_iter().flatten().flatten().collect();

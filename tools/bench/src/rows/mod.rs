@@ -7,6 +7,7 @@ mod growth;
 mod node;
 mod pods;
 mod repair;
+mod replace;
 mod rest;
 mod review;
 mod sets;
@@ -24,6 +25,9 @@ pub fn measure(options: &Options) {
     let mut charts = Vec::new();
     if options.wants_any(&[Row::Edit, Row::Rollout, Row::Start, Row::Memory]) {
         node::measure(options);
+    }
+    if options.wants(Row::Replace) {
+        replace::measure(options.repeats);
     }
     if options.wants_any(&[Row::Fleet, Row::Growth, Row::Memory, Row::Failover]) {
         charts.extend(pods::measure(options));

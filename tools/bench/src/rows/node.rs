@@ -68,7 +68,7 @@ fn mounting(namespace: &Namespace, name: &str) -> Pod {
     run(namespace, &app, name)
 }
 
-fn run(namespace: &Namespace, app: &App, name: &str) -> Pod {
+pub fn run(namespace: &Namespace, app: &App, name: &str) -> Pod {
     namespace.apply(app.pod(name));
     poll(Duration::from_millis(25), || Some(namespace.pod(name)).filter(Pod::is_ready))
 }
