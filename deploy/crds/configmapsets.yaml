@@ -1041,6 +1041,26 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              partialSources:
+                description: >-
+                  The sources of which the current revision has only some `items`, so that no
+                  copy from it can stand for them.
+                items:
+                  properties:
+                    kind:
+                      description: The source's kind.
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: The source's name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
               promotion:
                 description: When the current revision became current.
                 nullable: true

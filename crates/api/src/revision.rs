@@ -193,9 +193,11 @@ impl File {
     }
 }
 
-#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SourceRef {
+    /// The source's kind.
     pub kind: SourceKind,
+    /// The source's name.
     pub name: String,
 }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::condition::{Kind, Reason};
-use crate::revision::{Id, SourceKind};
+use crate::revision::{Id, SourceKind, SourceRef};
 
 /// Where the rollout stands.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -65,6 +65,9 @@ pub struct ConfigMapSetStatus {
     /// The versions of the sources whose content was last seen.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SeenSource>,
+    /// The sources of which the current revision has only some `items`, so that no copy from it can stand for them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub partial_sources: Vec<SourceRef>,
     /// The rollout of the update revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,

@@ -27,6 +27,8 @@ use tonic::Status;
 use crate::service::Shared;
 
 const RECHECK: Duration = Duration::from_millis(50);
+/// How long past the end of its grace period a pod may take to stop.
+const STUCK: Duration = Duration::from_secs(30);
 
 pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<LookupResponse> {
     let LookupRequest { namespace, set: name, version, .. } = request;
@@ -134,13 +136,15 @@ async fn catch_up(hub: &Shared, request: &LookupRequest) -> kube::Result<()> {
     Ok(())
 }
 
-/// What has really become of a record's pod. The index may learn of that after the pod's controller.
+/// What has really become of a record's pod. The index may learn of that after the pod's controller. One that is
+/// stuck terminating, as on a lost node, counts as finished.
 async fn life(hub: &Shared, namespace: &str, record: &Replacement) -> kube::Result<Life> {
     let pod = Api::<Pod>::namespaced(hub.client.clone(), namespace).get_opt(&record.pod).await?;
-    Ok(pod
-        .filter(|pod| pod.metadata.uid.as_ref() == Some(&record.uid))
-        .as_ref()
-        .map_or(Life::Finished, Life::of))
+    let is_stuck = |pod: &Pod| {
+        pod.metadata.deletion_timestamp.as_ref().is_some_and(|due| Timestamp::now() > due.0 + STUCK)
+    };
+    let pod = pod.filter(|pod| pod.metadata.uid.as_ref() == Some(&record.uid) && !is_stuck(pod));
+    Ok(pod.as_ref().map_or(Life::Finished, Life::of))
 }
 
 /// The UIDs of the pods that really have the update revision and are serving.

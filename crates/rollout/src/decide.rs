@@ -10,7 +10,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sluice_api::command::{self, Commands};
 use sluice_api::pod::Assignment;
-use sluice_api::revision::{Fate, Id, Stored};
+use sluice_api::revision::{Fate, Id, SourceRef, Stored};
 use sluice_api::spec::Activation;
 use sluice_api::status::{Replacement, Reservation, SeenSource};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
@@ -21,7 +21,7 @@ use crate::budget::{self, DisruptionBudget};
 use crate::disruption::{self, Action, Disruptor, Order};
 use crate::history::Line;
 use crate::member::Member;
-use crate::mounts::{self, Comparer, Contents};
+use crate::mounts::{Comparer, Contents};
 use crate::notes::{Goal, Notes};
 use crate::plan::{Course, Plan, Planner};
 use crate::pod::Life;
@@ -262,13 +262,7 @@ fn members<'a>(
     let members = input.serving().map(|(seen, siblings)| {
         let reservation = reserved.get(seen.pod.uid.as_str()).copied();
         let proven = input.history.line(seen.membership.revision) == current;
-        let mut member =
-            Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock);
-        // It would start by itself once its source had what it needs, but a copy never gets that.
-        let cannot_start = |start: &Stored| mounts::missing_key(seen.membership, &start.manifest).is_some();
-        member.broken |=
-            !seen.pod.ready && input.history.get(seen.membership.injected.start).is_some_and(cannot_start);
-        member
+        Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock)
     });
     members.collect()
 }
@@ -300,11 +294,21 @@ fn status(
         analysis: attempt.measurements.clone(),
         failure: attempt.failure.clone(),
         sources: input.sources.to_vec(),
+        partial_sources: partial_sources(input, current),
         rollout: Some(attempt.rollout.clone()),
         promotion: Some(attempt.promotion),
         reservations,
         ..ConfigMapSetStatus::default()
     }
+}
+
+/// The spec tells them only while it describes the `current` revision.
+fn partial_sources(input: &Input, current: Id) -> Vec<SourceRef> {
+    if input.update != Ok(current) {
+        return input.set.status.iter().flat_map(|status| status.partial_sources.clone()).collect();
+    }
+    let partial = input.sources.iter().filter(|seen| !input.set.spec.takes_whole(seen.kind, &seen.name));
+    partial.map(|seen| SourceRef { kind: seen.kind, name: seen.name.clone() }).collect()
 }
 
 /// Every record of a replacement, each with the revision that it is due now.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use sluice_api::spec::{Activation, Delivery};
+use sluice_api::words;
 
 use crate::Input;
 use crate::member::Member;
@@ -14,7 +15,12 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
     let refused = input.workloads.iter().find_map(|workload| {
         let template =
             workload.template.as_ref().filter(|it| workload.wanted > 0 && it.is_selected_by(input.set))?;
-        Some(format!("new pods of {workload} are refused, as {}", refusal(input, template)?))
+        let reported = workload
+            .refusal
+            .as_ref()
+            .filter(|_| input.set.spec.effect_policy.kind.activation() != Activation::Replacement);
+        let why = refusal(input, template).or_else(|| Some(words::excerpt(reported?, 600)))?;
+        Some(format!("new pods of {workload} are refused, as {why}"))
     });
     let gets_nothing = |member: &Member| {
         let injected = &member.seen.membership.injected;

@@ -9,8 +9,8 @@ use sluice_api::condition::Reason;
 use sluice_api::copy::Use;
 use sluice_api::revision::{File, Id, Manifest, SourceKind, SourceRef, Stored};
 use sluice_api::spec::{Activation, Delivery, Origin};
-use sluice_api::view::{Shown, is_within};
-use sluice_api::{Stall, names};
+use sluice_api::view::{Shown, View, is_within};
+use sluice_api::{ConfigMapSetSpec, Stall, names};
 
 use crate::Input;
 use crate::clock::after;
@@ -69,9 +69,7 @@ pub fn check<'a>(set: &str, pods: impl Iterator<Item = &'a Pod>, manifest: &Mani
         if membership.activation() == Activation::WorkloadRollout {
             continue;
         }
-        if pod.ready
-            && let Some(what) = missing_key(membership, manifest)
-        {
+        if let Some(what) = missing_key(membership, manifest) {
             let message = format!(
                 "pod {} cannot start without {what}, which the revision lacks; keep that until no pod refers to it",
                 pod.name
@@ -89,11 +87,20 @@ pub fn check<'a>(set: &str, pods: impl Iterator<Item = &'a Pod>, manifest: &Mani
     Ok(())
 }
 
+/// With no pod to say how the sources are mounted, refuses a revision in which two of them come to share a path.
+/// It would be current at once, and the next pod might be refused.
+pub fn check_untried(spec: &ConfigMapSetSpec, current: &Manifest, manifest: &Manifest) -> Result<(), Stall> {
+    let mounted = spec.containers.iter().filter(|mount| mount.mount_path.is_some());
+    let mut views = mounted.map(|mount| View { files: mount.files.clone(), ..View::default() });
+    let clash = views.find_map(|view| view.clash(manifest).filter(|_| view.clash(current).is_none()));
+    clash.map_or(Ok(()), |clash| Err(Stall::new(Reason::DuplicateFile, clash)))
+}
+
 fn missing_file<'a>(membership: &'a Membership, manifest: &Manifest) -> Option<&'a str> {
     membership.injected.views.iter().find_map(|view| view.missing(manifest))
 }
 
-pub(crate) fn missing_key(membership: &Membership, manifest: &Manifest) -> Option<String> {
+fn missing_key(membership: &Membership, manifest: &Manifest) -> Option<String> {
     membership.injected.uses.iter().find_map(|used| used.missing(manifest))
 }
 

@@ -410,11 +410,21 @@ impl<'a> Planner<'a> {
             _ => 4,
         };
         let is_anothers_canary = member.siblings.trial_ends.is_some() || member.siblings.moving.is_some();
+        // A pod that reads nothing of what has changed would be a canary that proves nothing.
+        let is_untouched = self.way(member, self.update.id).is_none();
         // Lost revisions come first, as `None`, then abandoned ones by age, then the current one.
         let head = self.input.history.head(member.revision);
         let revision =
             head.map(|head| (self.current.is_some_and(|it| it.id == head.id), head.fate.targeted_at));
-        (class, revision, is_anothers_canary, Reverse(pod.ordinal()), pod.created, pod.name.as_str())
+        (
+            class,
+            is_untouched,
+            revision,
+            is_anothers_canary,
+            Reverse(pod.ordinal()),
+            pod.created,
+            pod.name.as_str(),
+        )
     }
 }
 

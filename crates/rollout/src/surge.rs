@@ -172,7 +172,8 @@ impl<'a> Handover<'a, '_> {
                 _ if stand_in.claimant().is_none() && self.is_due_back(stand_in) => give_back(),
                 (_, Some(new)) if self.is_watched(stand_in, new) => None,
                 (Some(workload), Some(new)) if stand_in.claimant().is_some() => {
-                    self.is_available(new, workload).then_some(Action::Retire)
+                    let is_spare = || self.is_spare(stand_in, workload, stand_ins, &orders);
+                    (self.is_available(new, workload) && is_spare()).then_some(Action::Retire)
                 }
                 (Some(workload), _) => {
                     unpaired.entry((&workload.uid, &stand_in.seen.pod.node)).or_default().push(stand_in);
@@ -199,6 +200,33 @@ impl<'a> Handover<'a, '_> {
             && self.on_trial == Some(self.input.history.line(new.revision))
     }
 
+    /// Whether the workload stays within its `maxUnavailable` without the stand-in and those that `orders` retire.
+    /// Others may have gone down on the strength of its being there. Those that were down before are not waited for.
+    fn is_spare(&self, stand_in: &StandIn, workload: &Workload, all: &[StandIn], orders: &[Order]) -> bool {
+        let (pod, since) = (stand_in.seen.pod, stand_in.record.at.as_second());
+        let stays = |it: &&StandIn| {
+            let other = it.seen.pod;
+            it.record.workload == workload.uid
+                && other.uid != pod.uid
+                && other.ready
+                && orders.iter().all(|order| order.uid != other.uid)
+        };
+        let is_down = |it: &&Member| {
+            !it.seen.pod.ready && it.seen.pod.ready_changed.as_second() >= since && !it.inherits_an_outage()
+        };
+        let down = self.owners.absent(workload) + count(self.members_of(workload).filter(is_down));
+        let spare = self.owners.surplus(workload) + count(all.iter().filter(stays));
+        // A DaemonSet's pod stands in for no other node's.
+        !pod.ready || pod.node.is_some() || down.saturating_sub(spare) <= workload.strategy.unavailable()
+    }
+
+    fn members_of(&self, workload: &Workload) -> impl Iterator<Item = &'a Member<'a>> {
+        let is_own = move |it: &&Member| {
+            it.owner().and_then(|uid| self.owners.topmost(uid)).is_some_and(|top| top.uid == workload.uid)
+        };
+        self.members.iter().filter(is_own)
+    }
+
     fn is_available(&self, member: &Member, workload: &Workload) -> bool {
         let overlap = if workload.wanted == 1 { OVERLAP_SECONDS } else { 0 };
         let seconds = self.input.set.spec.update_strategy.min_ready_seconds.max(workload.min_ready_seconds);
@@ -221,10 +249,7 @@ impl<'a> Handover<'a, '_> {
         let Some(workload) = alike.first().and_then(|it| self.owners.get(&it.record.workload)) else {
             return 0;
         };
-        let own = || {
-            let is_own = |it: &&Member| it.owner().and_then(|uid| self.owners.topmost(uid)) == Some(workload);
-            self.members.iter().filter(is_own)
-        };
+        let own = || self.members_of(workload);
         let is_paired =
             |member: &Member| all.iter().any(|it| it.claimant().is_some_and(|new| new.uid() == member.uid()));
         let starting = own().filter(|it| {

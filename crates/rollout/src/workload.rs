@@ -22,6 +22,8 @@ pub struct Workload {
     pub ordinals: Ordinals,
     pub strategy: Strategy,
     pub min_ready_seconds: u32,
+    /// Why a Deployment's new pods are refused, if Sluice's webhook has found that their effect cannot serve them.
+    pub refusal: Option<Box<str>>,
     /// Absent for a ReplicaSet.
     pub template: Option<Box<Template>>,
 }

@@ -72,18 +72,7 @@ impl Set {
 
     /// Whether revisions have every key of `source`, so that a copy can stand for it.
     pub(crate) fn takes_whole(&self, source: &SourceRef) -> bool {
-        let whole = self.spec.data_from.iter().filter(|from| from.take().items.is_empty());
-        let is_named = |origin: Origin| match (origin, source.kind) {
-            (Origin::ConfigMap(by), SourceKind::ConfigMap) => by.name == source.name,
-            (Origin::Secret(by), SourceKind::Secret) => by.name == source.name,
-            _ => false,
-        };
-        let is_selected = source.kind == SourceKind::ConfigMap
-            && self.reads(source)
-            && !self.spec.data_from.iter().filter_map(|from| from.origin()).any(is_named);
-        whole
-            .filter_map(|from| from.origin())
-            .any(|it| is_named(it) || (is_selected && matches!(it, Origin::Selector(_))))
+        self.reads(source) && self.spec.takes_whole(source.kind, &source.name)
     }
 
     /// Whether the spec names `source`, or a selector was seen to choose it.

@@ -102,7 +102,7 @@ fn sets_that_collide_are_refused_at_the_set_or_else_at_the_pod() {
     };
     ns.create_set("web", json!({}));
     let same_pods = json!({"other": null, "app": "web"});
-    ns.refused(Set::manifest("other", other(same_pods.clone(), "/etc/app/more")))
+    ns.refused(Set::manifest("other", other(same_pods.clone(), "/etc/app/")))
         .assert_mentions(&["web", "/etc/app"]);
     ns.create_set("beside", other(same_pods, "/etc/beside"));
 
@@ -123,7 +123,7 @@ fn set_is_warned_about_how_it_fits_existing_workloads() {
     let spec = json!({"dataFrom": [{"configMapRef": {"name": "conf"}}], "effectPolicy": {"type": "ReStart"}});
 
     let warnings = ns.apply(Set::manifest("web", spec)).warnings;
-    for phrase in ["only pod", "checksum/config", "Reloader", "variables from ConfigMap conf"] {
+    for phrase in ["only pod", "checksum/config", "Reloader", "its variables", "replaces its pods"] {
         assert_warned(&warnings, &["Deployment web", phrase]);
     }
     assert_eq!(ns.apply(Set::manifest("unrelated", json!({}))).warnings, [""; 0]);

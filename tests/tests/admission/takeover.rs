@@ -71,7 +71,7 @@ fn sub_path_mount_is_refused_under_hot_update_and_follows_edits_under_restart() 
     let mount = json!({"name": "conf", "mountPath": "/mnt/app.conf", "subPath": "app.yaml"});
     let app = App::new("web", 1).container(json!({"volumeMounts": [mount]}));
     let pod = app.spec(json!({"volumes": [{"name": "conf", "configMap": {"name": "conf"}}]})).pod("web");
-    ns.dry_run(&pod).unwrap_err().assert_mentions(&["subPath", "ReStart or RollingUpdate"]);
+    ns.dry_run(&pod).unwrap_err().assert_mentions(&["subPath", "Replace or ReStart"]);
 
     set.patch(json!({"effectPolicy": {"type": "ReStart", "restart": {"drainSeconds": 0}}}));
     until("the pod is admitted", || ns.dry_run(&pod).is_ok());

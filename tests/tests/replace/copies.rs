@@ -41,7 +41,10 @@ fn rotation_replaces_the_pod_that_reads_it_outlasts_a_rollback_and_shows_nowhere
     until("the old pod has gone", || !uids(&ns.pods("")).contains(original[0].uid()));
     assert_eq!(password(&wait_running(&ns, &["v1"])[0]), "hunter-two");
 
-    ns.patch::<Secret>("keys", json!({"data": {"password": null}, "stringData": {"renamed": "hunter-three"}}));
+    ns.patch::<Secret>(
+        "keys",
+        json!({"data": {"password": null}, "stringData": {"renamed": "hunter-three"}}),
+    );
     assert!(message(&set.wait_reason(Reason::FileMissing)).contains("the key \"password\" of Secret keys"));
     let mut visible =
         ns.kubectl(&["get", "configmaps,pods,events,configmapsets", "--output=json"]).succeeds();
@@ -108,12 +111,44 @@ fn backup_without_status_keeps_the_good_revision() {
 }
 
 #[test]
-fn pod_that_needs_a_key_which_is_not_there_yet_starts_once_it_is() {
-    let ns = Namespace::new("late-key");
-    ns.apply(secret("keys", json!({})));
-    let set = web_set(&ns, with_keys(json!({})));
-    ns.apply(reading_keys());
-    set.wait("the pod is counted", |status| status.replicas == 1);
+fn key_that_is_renamed_together_with_the_template_reaches_the_pods_which_are_then_covered() {
+    let ns = Namespace::new("renamed-key");
     ns.apply(secret("keys", json!({"password": "one"})));
-    assert_eq!(password(&wait_running(&ns, &["v1"])[0]), "one");
+    let set = web_set(&ns, with_keys(json!({})));
+    start(&set, &reading_keys(), "Deployment", json!({}));
+    ns.patch::<Secret>("keys", json!({"data": {"password": null}, "stringData": {"renamed": "two"}}));
+    set.wait_reason(Reason::FileMissing);
+    ns.apply(reading_keys().to_string().replace("\"password\"", "\"renamed\""));
+    set.wait("the new pod is covered", |status| status.is(Kind::Ready) && status.is(Kind::PodsInjected));
+    assert_eq!(password(&wait_running(&ns, &["v1"])[0]), "two");
+}
+
+#[test]
+fn source_that_is_added_to_a_stalled_set_is_not_taken_for_an_empty_one() {
+    let ns = Namespace::new("added-source");
+    ns.apply(config_map("env", json!({"LEVEL": "info"})));
+    let set = ns.create_set("web", json!({}));
+    set.patch(json!({"dataFrom": [{"configMapRef": {"name": "env"}}, {"configMapRef": {"name": "absent"}}]}));
+    set.wait_reason(Reason::SourceMissing);
+    let from = json!([{"configMapRef": {"name": "env"}}]);
+    let pod = App::new("web", 1).container(json!({"envFrom": from})).pod("web");
+    let admitted = eventually("the webhook knows the source", || {
+        ns.dry_run(&pod).ok().filter(|it| !it.warnings.is_empty())
+    });
+    assert_eq!(admitted.body["spec"]["containers"][0]["envFrom"], from);
+}
+
+#[test]
+fn revision_with_only_some_items_of_a_source_never_stands_for_it() {
+    let ns = Namespace::new("partial-source");
+    ns.apply(config_map("env", json!({"A": "1", "B": "2"})));
+    let from = json!([{"configMapRef": {"name": "env"}}]);
+    let partial = json!([{"configMapRef": {"name": "env"}, "items": [{"key": "A", "path": "A"}]}]);
+    let set = ns.create_set("web", json!({"dataFrom": partial, "updateStrategy": {"paused": true}}));
+    set.patch(json!({"dataFrom": from}));
+    set.wait("the edit is held", |status| status.update_revision != status.current_revision);
+    let pod = App::new("web", 1).container(json!({"envFrom": from})).pod("web");
+    let is_about_it = |reply: &api::Reply| reply.warnings.concat().contains("reads ConfigMap env live");
+    let admitted = eventually("the webhook has seen the edit", || ns.dry_run(&pod).ok().filter(is_about_it));
+    assert_eq!(admitted.body["spec"]["containers"][0]["envFrom"], from);
 }

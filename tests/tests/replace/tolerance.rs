@@ -49,7 +49,9 @@ fn bad_new_variable_is_gone_after_the_rollback_and_a_file_alone_replaces_no_pod(
     ns.apply(config_map("web", json!({"config": "v1"})));
     ns.apply(config_map("env", json!({"LEVEL": "info"})));
     let sources = json!([{"configMapRef": {"name": "web"}}, {"configMapRef": {"name": "env"}}]);
-    let set = ns.create_set("web", restarting(from(sources, &["/etc/app"])));
+    let mut spec = from(sources, &["/etc/app"]);
+    api::merge(&mut spec, restarting(json!({})));
+    let set = ns.create_set("web", spec);
     let app = mounts_its_source("web", 1);
     let script = format!(
         "[ -z \"$BAD\" ] || exit 1\n{}",
@@ -155,4 +157,30 @@ fn warning_about_an_only_pod_names_replace() {
     ns.apply(App::new("web", 1).spec(json!({"nodeSelector": {"no": "node"}})));
     let warnings = ns.apply(Set::manifest("web", restarting(json!({})))).warnings.concat();
     assert!(warnings.contains("only pod") && warnings.contains("Replace"), "{warnings}");
+}
+
+#[test]
+fn key_that_two_sources_come_to_share_stalls_a_set_that_has_no_pod_to_tell() {
+    let ns = Namespace::new("untried-clash");
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    ns.apply(config_map("more", json!({})));
+    let set = ns.create_set(
+        "web",
+        from(json!([{"configMapRef": {"name": "web"}}, {"configMapRef": {"name": "more"}}]), &["/etc/app"]),
+    );
+    ns.apply(config_map("more", json!({"config": "other"})));
+    set.wait_reason(Reason::DuplicateFile);
+    ns.dry_run(&App::new("web", 1).pod("web")).unwrap();
+}
+
+#[test]
+fn status_quotes_a_refusal_that_another_effect_would_mend() {
+    let ns = Namespace::new("refused-mount");
+    let set = ns.create_set("web", json!({}));
+    ns.apply(mounts_its_source("web", 1));
+    let status = set.wait_reason(Reason::EffectUnsuited);
+    assert!(
+        ["Deployment web", "volume config", "Replace"].iter().all(|it| message(&status).contains(it)),
+        "{status:?}"
+    );
 }

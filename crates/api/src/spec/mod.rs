@@ -23,6 +23,7 @@ pub use sidecar::*;
 pub use strategy::*;
 
 use crate::ConfigMapSetStatus;
+use crate::revision::SourceKind;
 
 /// The files, the pods that get them, and how a change is rolled out.
 #[derive(CustomResource, JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -108,6 +109,21 @@ impl ConfigMapSetSpec {
     /// Whether any file may come from a Secret.
     pub fn has_secrets(&self) -> bool {
         self.data_from.iter().any(|source| matches!(source.origin(), Some(Origin::Secret(_))))
+    }
+
+    /// Whether every key is taken of one of the set's sources. A ConfigMap that no entry names was selected.
+    pub fn takes_whole(&self, kind: SourceKind, name: &str) -> bool {
+        let names_it = |source: &&Source| match (source.origin(), kind) {
+            (Some(Origin::ConfigMap(by)), SourceKind::ConfigMap) => by.name == name,
+            (Some(Origin::Secret(by)), SourceKind::Secret) => by.name == name,
+            _ => false,
+        };
+        let is_selected = kind == SourceKind::ConfigMap && !self.data_from.iter().any(|it| names_it(&it));
+        let mut entries = self
+            .data_from
+            .iter()
+            .filter(|it| names_it(it) || (is_selected && it.config_map_selector.is_some()));
+        entries.any(|source| source.take().items.is_empty())
     }
 
     /// `reloadSidecarConfig`, unless it is empty.

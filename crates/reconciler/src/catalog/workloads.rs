@@ -110,6 +110,14 @@ pub struct Status {
     current_replicas: u32,
     current_revision: String,
     update_revision: String,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Deserialize, Clone, Debug, Default)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    message: String,
 }
 
 pub struct Workloads {
@@ -214,6 +222,7 @@ impl Feed<Object> for Cache {
             ordinals: ordinals(spec, &status),
             strategy: strategy(spec, wanted),
             min_ready_seconds: spec.min_ready_seconds,
+            refusal: refusal(&status).map(Into::into),
             template: Some(Box::new(template(object.spec))),
         }))
     }
@@ -249,6 +258,13 @@ impl Feed<Object> for Cache {
                 || workload.template.as_ref().is_some_and(|template| template.is_selected_by(set))
         });
     }
+}
+
+/// Each of the webhook's refusals that another effect would mend names `Replace`. The others may pass by themselves.
+fn refusal(status: &Status) -> Option<&str> {
+    let failure = status.conditions.iter().find(|condition| condition.r#type == "ReplicaFailure")?;
+    let (_, why) = failure.message.split_once(".sluice.dev\" denied the request: ")?;
+    why.contains("the effect Replace").then_some(why)
 }
 
 /// The API server fills in a Deployment's and a DaemonSet's amounts. A ReplicaSet has no strategy at all.

@@ -13,6 +13,7 @@ use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, words};
 use sluice_revision::Key;
 use sluice_rollout::history::{self, Line};
+use sluice_rollout::pod::Life;
 use sluice_rollout::{History, mounts};
 use sluice_runtime::client::is_namespace_terminating;
 
@@ -86,14 +87,20 @@ impl Revisions {
         if is_new {
             self.rotated.clear();
         }
+        // If the pods cannot take this revision, they could not take it as a rotation of its own line either.
+        let line = revision.as_ref().ok().map(|revision| Line(revision.manifest.line));
         let revision = revision.and_then(|revision| {
             if status.update_revision != Some(revision.id) {
                 let pods = scope.term.index.snapshot(scope.key).pods;
                 mounts::check(&scope.key.name, pods.iter().map(|seen| &*seen.pod), &revision.manifest)?;
+                if let Some(current) = status.current_revision.and_then(|id| history.get(id))
+                    && pods.iter().all(|seen| seen.pod.life != Life::Serving)
+                {
+                    mounts::check_untried(&set.spec, &current.manifest, &revision.manifest)?;
+                }
             }
             Ok(revision)
         });
-        let line = revision.as_ref().ok().map(|revision| Line(revision.manifest.line));
         for head in history.heads().filter(|head| Some(Line::from(*head)) != line) {
             self.rotate(scope, set, head, &key).await?;
         }

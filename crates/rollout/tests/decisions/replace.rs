@@ -221,3 +221,26 @@ fn standby_is_replaced_without_failing_or_holding_up_the_revision() {
     assert!(world.pods.values().all(|pod| world.sets[0].content_of(pod.loaded[0]).password == "second"));
     assert_eq!(world.status().failure, None);
 }
+
+#[test]
+fn pod_that_reads_the_change_is_the_canary_before_one_that_does_not() {
+    let mut world = deployment(3, json!({"steps": [{"pods": 1, "manual": true}]}));
+    world.pod(2).pod.sets[0].injected.uses[0].keys.clear();
+    let reader = world.pod(2).pod.uid.clone();
+    world.sets[0].content.remark = "read by one".into();
+    world.run(20);
+    assert_eq!(world.reason(), Reason::AwaitingPromotion);
+    assert!(!uids(&world).contains(&reader));
+}
+
+#[test]
+fn old_pod_stays_for_one_that_was_drained_on_the_strength_of_it() {
+    let mut world = deployment(3, json!({"steps": [{"pods": 1, "bakeSeconds": 20, "manual": true}]}));
+    world.edit("b");
+    world.run(10);
+    world.controller.is_refused = true;
+    world.terminate("pod-002");
+    assert_eq!((world.run(60), world.detached()), (3, 1));
+    world.controller.is_refused = false;
+    assert_eq!((world.run(20), world.detached()), (3, 0));
+}

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Container, VolumeMount};
+use sluice_api::condition::Kind;
 use sluice_api::copy::{Needs, Use};
 use sluice_api::revision::{Manifest, SourceRef};
 use sluice_api::spec::Activation;
@@ -22,7 +23,7 @@ pub struct Copies {
     pub uses: Vec<Use>,
     /// The containers that read them.
     pub containers: Vec<String>,
-    /// The sources of the set that the pod goes on reading live, as its revision has no copy of them.
+    /// The sources of the set that the pod goes on reading live, as its revision has no copy that would do.
     pub live: Vec<SourceRef>,
     volumes: Vec<String>,
 }
@@ -56,14 +57,19 @@ fn candidates<'a>(pod: &'a Pod, mounts: &Mounts, laid: &[Mounts]) -> BTreeMap<So
 /// The sources of which a hub has to make copies, as the revision is stored without.
 pub fn lacking(pod: &Pod, choice: &Choice, mounts: &Mounts) -> Vec<SourceRef> {
     let status = &choice.set.status;
-    // A source of which the revision has no file may have been added to the set since.
-    let is_of_the_revision = |source: &SourceRef| {
+    let is_fresh = status.observed_generation == choice.set.generation;
+    // A source of which the revision has no file may also have been added to the set since.
+    let is_known = |source: &SourceRef, references: &[Reference]| {
+        let exists = status.sources.iter().any(|seen| (seen.kind, &seen.name) == (source.kind, &source.name));
+        let is_empty = status.update_revision == Some(choice.id) && !status.is(Kind::Stalled);
+        let can_do_without = |it: &Reference| it.optional || (exists && it.keys.is_empty());
         choice.manifest.files_of(source).next().is_some()
-            || status.update_revision == Some(choice.id)
-            || status.sources.iter().all(|seen| (seen.kind, &seen.name) != (source.kind, &source.name))
+            || (is_fresh && (!exists || is_empty) && references.iter().all(can_do_without))
     };
-    let sources = candidates(pod, mounts, std::slice::from_ref(mounts)).into_keys();
-    sources.filter(|source| choice.set.takes_whole(source) && is_of_the_revision(source)).collect()
+    let sources = candidates(pod, mounts, std::slice::from_ref(mounts)).into_iter();
+    let copied =
+        sources.filter(|(source, references)| choice.has_whole(source) && is_known(source, references));
+    copied.map(|(source, _)| source).collect()
 }
 
 /// Whether the pod could not start on copies from this revision.
@@ -86,7 +92,11 @@ impl Copies {
             if earlier.iter().flat_map(|it| &it.uses).any(|used| used.source == source) {
                 continue;
             }
-            let Some(copy) = choice.copy_of(&source) else {
+            let used = choice
+                .copy_of(&source)
+                .map(|copy| summary(pod, source.clone(), copy.into(), &references, laid));
+            // A copy never gains a key, and the source may have it by now.
+            let Some(used) = used.filter(|used| used.missing(&choice.manifest).is_none()) else {
                 copies.live.extend(choice.set.takes_whole(&source).then_some(source));
                 continue;
             };
@@ -103,7 +113,7 @@ impl Copies {
                 };
                 copies.containers.extend(readers.into_iter().map(|container| container.name.clone()));
             }
-            copies.uses.push(summary(pod, source, copy.into(), &references, laid));
+            copies.uses.push(used);
         }
         copies
     }

@@ -62,9 +62,19 @@ pub struct Choice {
 impl Choice {
     /// The name of the copy that can stand for `source`.
     fn copy_of(&self, source: &SourceRef) -> Option<&str> {
-        let is_whole = self.set.takes_whole(source) || !self.set.reads(source);
+        let is_whole = self.has_whole(source) || !(self.set.reads(source) || self.is_partial(source));
         let mut copies = self.manifest.copies.iter().filter(|_| is_whole).chain(self.made.iter().flatten());
         copies.find(|copy| copy.source == *source).map(|copy| copy.object.as_str())
+    }
+
+    /// Whether the revision has every key that the source had.
+    fn has_whole(&self, source: &SourceRef) -> bool {
+        self.set.takes_whole(source) && !self.is_partial(source)
+    }
+
+    fn is_partial(&self, source: &SourceRef) -> bool {
+        let status = &self.set.status;
+        status.current_revision == Some(self.id) && status.partial_sources.contains(source)
     }
 
     fn inclusion(&self, source: &SourceRef) -> Inclusion {
@@ -111,7 +121,7 @@ pub enum Error {
     #[error(
         "in container {container}, ConfigMapSet {set} mounts {path} and {other} mounts {other_path}: \
          move one of them (only a mount of the set's own sources at the same path is taken over, and a \
-         mount by subPath can neither hold another nor be inside one that Sluice adds)"
+         mount by subPath can neither hold another nor be inside one that Sluice adds), or use the effect Replace with no containers"
     )]
     Clash { set: String, container: String, path: String, other: String, other_path: String },
     #[error(
@@ -131,22 +141,22 @@ pub enum Error {
     SameFile { set: String, clash: String },
     #[error(
         "the name {0} is that of one of the application's containers, which Sluice never replaces: rename \
-         it, or name the agent otherwise in reloadSidecarConfig"
+         it, or name the agent otherwise in reloadSidecarConfig, or use the effect Replace"
     )]
     NameTaken(String),
     #[error(
-        "ConfigMapSet {set} has the effect Signal, which cannot serve a pod with hostPID: use Replace, \
+        "ConfigMapSet {set} has the effect Signal, which cannot serve a pod with hostPID: use the effect Replace, \
          PostHook, HotUpdate or ReStart"
     )]
     HostPid { set: String },
     #[error(
         "the agent must run as the user of container {container} to signal it, and the pod does not say who \
-         that is: set effectPolicy.signal.runAsUser in ConfigMapSet {set}"
+         that is: set effectPolicy.signal.runAsUser in ConfigMapSet {set}, or use the effect Replace"
     )]
     UnknownUser { set: String, container: String },
     #[error(
         "ConfigMapSets {first} and {second} signal processes of different users, and the pod's one agent \
-         runs as one: give either another effect"
+         runs as one: give either another effect, or use the effect Replace"
     )]
     TwoUsers { first: String, second: String },
     #[error("the agent runs only on Linux: use the effect Replace for Windows pods")]

@@ -51,7 +51,11 @@ impl Plan {
             plan.warnings
                 .extend(bypasses.map(|warning| format!("ConfigMapSet {}: {warning}", choice.set.name)));
             let copies = Copies::plan(pod, choice, mounts, &laid, &plan.copies);
-            let why = choice.made.as_ref().err().map_or("its revision has no copy of it", String::as_str);
+            let why = choice
+                .made
+                .as_ref()
+                .err()
+                .map_or("the revision that it starts on lacks some of it", String::as_str);
             let live = copies.live.iter();
             plan.warnings.extend(live.map(|source| {
                 format!("ConfigMapSet {}: the pod reads {source} live: {why}", choice.set.name)

@@ -95,3 +95,14 @@ fn listed_path_that_the_pod_has_not_mounted_gets_the_files_from_their_copies() {
     let names: Vec<_> = volume["projected"]["sources"].as_array().unwrap().iter().map(name).collect();
     assert_eq!(names, [format!("web-{ID}"), format!("conf-sluice-{ID}"), format!("keys-sluice-{ID}")]);
 }
+
+#[test]
+fn source_is_left_live_for_a_pod_that_needs_a_key_which_its_copy_lacks() {
+    let variable =
+        json!({"name": "A", "valueFrom": {"configMapKeyRef": {"name": "conf", "key": "just-added"}}});
+    let (fixture, sent) =
+        (Fixture::with(replacing()), pod(json!({"containers": [{"name": "main", "env": [variable]}]})));
+    let admitted = fixture.admit(&sent);
+    assert_eq!((&admitted["spec"], &record(&admitted)["sets"][0]["shape"]), (&sent["spec"], &json!("")));
+    assert_mentions(&fixture.warnings(&sent), &["reads ConfigMap conf live"]);
+}

@@ -90,6 +90,7 @@ impl Controller {
                 ordinals: Ordinals { start: 0, partition, ordered },
                 strategy: if kind == Kind::ReplicaSet { Strategy::NONE } else { self.strategy },
                 min_ready_seconds: 0,
+                refusal: None,
                 template,
             })
         };
