@@ -19,6 +19,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Taking a replaced pod out of its Services before it is deleted.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

@@ -144,6 +144,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let halted = is_halted || cannot_pull;
     let failed = attempt.failure.as_ref().map(|_| line);
     let stand_ins = StandIn::all(input, &members, &owners, failed);
+    notes.keep_withdrawals(|uid| stand_ins.iter().any(|it| it.seen.pod.uid == uid));
     let planner = Planner {
         input,
         notes,

@@ -64,6 +64,8 @@ pub enum Action {
         revision: Id,
         assignment: Assignment,
     },
+    /// Mark a detached pod that is no longer needed as unready, which takes it out of its Services.
+    Withdraw,
     /// Delete a detached pod that is no longer needed.
     Retire,
 }

@@ -19,6 +19,8 @@ pub struct Notes {
     rebuffs: BTreeMap<String, Noted>,
     /// Why a controller could not create a pod, in the words of its Event.
     create_failures: BTreeMap<String, String>,
+    /// How often a detached pod's withdrawal has been asked for, granted or not.
+    withdrawals: BTreeMap<String, u32>,
     pub(crate) unready: Sightings,
     pub(crate) absent: Sightings,
 }
@@ -91,6 +93,10 @@ impl Notes {
                 self.rebuffs.remove(uid);
                 self.rule_out_in_place(uid, why)
             }
+            (Action::Withdraw, Answer::Done | Answer::Rebuffed(_) | Answer::Impossible(_)) => {
+                *self.withdrawals.entry(uid.into()).or_default() += 1;
+                true
+            }
             // It has changed nothing about the budget that refuses the eviction.
             (
                 Action::Delete { .. },
@@ -141,6 +147,15 @@ impl Notes {
     pub(crate) fn lasting_rebuff(&self, uid: &str, clock: &Clock) -> Option<&Rebuff> {
         const SECONDS: u32 = 10;
         self.rebuffs.get(uid).filter(|noted| clock.elapsed(noted.since, SECONDS)).map(|noted| &noted.rebuff)
+    }
+
+    pub(crate) fn withdrawals(&self, uid: &str) -> u32 {
+        self.withdrawals.get(uid).copied().unwrap_or(0)
+    }
+
+    /// Forgets the withdrawals of pods that have gone, or have been given back.
+    pub(crate) fn keep_withdrawals(&mut self, is_detached: impl Fn(&str) -> bool) {
+        self.withdrawals.retain(|uid, _| is_detached(uid));
     }
 
     pub(crate) fn create_failure(&self, owner: &str) -> Option<&str> {

@@ -23,7 +23,7 @@ use crate::{Clock, History, Input, count};
 /// How long a controller is given to create the new pod, once it has reason to.
 pub(crate) const PATIENCE_SECONDS: u32 = 10;
 /// How long a person is given to create again a pod that has no controller.
-const BY_HAND_SECONDS: u32 = 300;
+const BY_HAND_SECONDS: u32 = 60;
 /// How long the rest of a pod's admission may take. After that the pod is taken to have been refused.
 pub const CLAIM_SECONDS: u32 = 2;
 

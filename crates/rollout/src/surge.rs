@@ -22,8 +22,10 @@ use crate::stage::Observed;
 use crate::workload::{Owners, Strategy, Workload};
 use crate::{Clock, Input, count};
 
-/// How long a workload's only pod stays once the new one is Ready, so that every node's proxy has heard of that.
+/// How long a workload's only pod stays Ready beside the new one, and then unready, so that every node's proxy hears of each.
 const OVERLAP_SECONDS: u32 = 2;
+/// The kubelet undoes a withdrawal at its next check, every 10 s, so the second one lasts.
+const WITHDRAWALS: u32 = 2;
 
 pub(crate) struct StandIn<'a> {
     pub seen: Observed<'a>,
@@ -107,11 +109,11 @@ fn detached_by<'a>(pod: &'a Pod, set: &str) -> Option<&'a Detachment> {
     pod.detachment.as_deref().filter(|record| pod.life == Life::Detached && record.set == set)
 }
 
-fn reattach(seen: &Observed, clock: &Clock) -> Action {
+fn reattach(seen: &Observed, record: &Detachment) -> Action {
     let restarted = seen.pod.containers.iter().filter(|container| container.restarts > 0);
     let assignment = Assignment {
         number: seen.membership.assignment.number.saturating_add(1),
-        at: clock.now,
+        at: record.at,
         healthy: seen.pod.ready,
         restarts: restarted.map(|container| (container.name.clone(), container.restarts)).collect(),
         ..Assignment::default()
@@ -120,9 +122,9 @@ fn reattach(seen: &Observed, clock: &Clock) -> Action {
 }
 
 /// Gives a pod back if its controller wants any, and leaves it to that which ones stay.
-fn release(seen: &Observed, record: &Detachment, workloads: &[Arc<Workload>], clock: &Clock) -> Action {
+fn release(seen: &Observed, record: &Detachment, workloads: &[Arc<Workload>]) -> Action {
     let is_wanted = workloads.iter().any(|it| it.uid == record.owner && it.wanted > 0);
-    if is_wanted { reattach(seen, clock) } else { Action::Retire }
+    if is_wanted { reattach(seen, record) } else { Action::Retire }
 }
 
 /// The orders for the pods that a set has left detached, when it is gone or has no revision.
@@ -133,7 +135,7 @@ pub fn abandon<'a>(
     clock: &Clock,
 ) -> Vec<Order> {
     let order = |seen: Observed| {
-        let action = release(&seen, detached_by(seen.pod, set)?, workloads, clock);
+        let action = release(&seen, detached_by(seen.pod, set)?, workloads);
         Some(Order { uid: seen.pod.uid.clone(), action })
     };
     let orders: Vec<_> = pods.filter_map(order).collect();
@@ -165,9 +167,9 @@ impl<'a> Handover<'a, '_> {
         let (mut orders, mut unpaired) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for stand_in in stand_ins {
             let workload = self.owners.get(&stand_in.record.workload);
-            let give_back = || Some(reattach(&stand_in.seen, self.clock));
+            let give_back = || Some(reattach(&stand_in.seen, stand_in.record));
             let action = match (workload.filter(|it| it.strategy != Strategy::Recreate), stand_in.successor) {
-                (None, _) => Some(release(&stand_in.seen, stand_in.record, self.input.workloads, self.clock)),
+                (None, _) => Some(release(&stand_in.seen, stand_in.record, self.input.workloads)),
                 (_, Some(new)) if self.dropped.contains(&new.uid()) => give_back(),
                 _ if stand_in.claimant().is_none() && self.is_due_back(stand_in) => give_back(),
                 (_, Some(new)) if self.is_watched(stand_in, new) => None,
@@ -190,7 +192,28 @@ impl<'a> Handover<'a, '_> {
         if orders.is_empty() {
             orders.extend(self.make_room(stand_ins));
         }
-        orders
+        let gently = |order: Order| match stand_ins.iter().find(|it| it.seen.pod.uid == order.uid) {
+            Some(stand_in) if order.action == Action::Retire => Some(stand_in.order(self.retire(stand_in)?)),
+            _ => Some(order),
+        };
+        orders.into_iter().filter_map(gently).collect()
+    }
+
+    /// A deleted pod gets SIGTERM before proxies stop sending it requests, so a workload's only pod leaves its Services
+    /// first. Any other would hold up the pod that waits for its room.
+    fn retire(&self, stand_in: &StandIn) -> Option<Action> {
+        let pod = stand_in.seen.pod;
+        if self.owners.get(&stand_in.record.workload).is_none_or(|it| it.wanted != 1) {
+            Some(Action::Retire)
+        } else if pod.ready {
+            Some(if self.notes.withdrawals(&pod.uid) < WITHDRAWALS {
+                Action::Withdraw
+            } else {
+                Action::Retire
+            })
+        } else {
+            self.clock.elapsed(pod.ready_changed, OVERLAP_SECONDS).then_some(Action::Retire)
+        }
     }
 
     /// Two pods share a persistent volume no longer than in the workload's own rollout.

@@ -9,10 +9,8 @@ use super::*;
 fn one_replica_answers_every_request_through_a_bad_and_a_good_change() {
     let ns = Namespace::new("one-replica");
     let set = web_set(&ns, json!({}));
-    // Like any pod that is deleted, it has to answer until the node's proxy has heard of that.
-    let app = mounts_its_source("web", 1)
-        .container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": 4}}}}))
-        .spec(json!({"terminationGracePeriodSeconds": 6}));
+    // It stops answering as soon as it is deleted.
+    let app = mounts_its_source("web", 1);
     let original = start(&set, &app, "Deployment", json!({}));
     ns.apply(app.service(8080));
     let (traffic, recorder) = (Traffic::start(ns.service_address("web", 8080), "/loaded"), ns.record());

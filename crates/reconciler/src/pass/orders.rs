@@ -92,6 +92,7 @@ async fn act(
                 Some((Reason::Reattached, message)),
             )
         }
+        Action::Withdraw => return surge::withdraw(scope, seen).await,
         Action::Retire => (remove(scope, seen, Removal::Deletion).await?, Some("Surge"), None),
     };
     if answer == Answer::Done {

@@ -1,12 +1,12 @@
-//! Detaching a pod from its controller, and giving it back.
+//! Detaching a pod from its controller, and then giving it back or taking it out of its Services.
 //!
 //! Only its owner references change, so Services, NetworkPolicies and spread constraints see it as before. Its
 //! controller stays an owner, which lets the pod be collected with it. Another object is made the controller, as a
 //! pod without one would be adopted again, and would stop `kubectl drain`. That is the Deployment, which leaves
 //! pods alone, or for a DaemonSet's pod the set.
 
-use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::api::core::v1::{Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::Resource;
 use kube::api::Patch;
 use serde_json::{Map, Value, json};
@@ -84,6 +84,23 @@ pub async fn reattach(
     patch(scope, seen, metadata).await
 }
 
+/// Sets the pod's `Ready` condition to false, as Kubernetes does for a lost node's pods. Its containers notice nothing.
+pub async fn withdraw(scope: &Scope<'_>, seen: &SeenPod) -> anyhow::Result<Answer> {
+    let ready = PodCondition {
+        type_: "Ready".into(),
+        status: "False".into(),
+        reason: Some("Replaced".into()),
+        message: Some(format!("ConfigMapSet {} is about to delete it", scope.key.name)),
+        last_transition_time: Some(Time(scope.clock.now)),
+        ..PodCondition::default()
+    };
+    let patch = Patch::Strategic(json!({
+        "metadata": {"resourceVersion": seen.version.to_string()},
+        "status": {"conditions": [ready]},
+    }));
+    answer(scope, scope.writer::<Pod>()?.patch_status(&seen.pod.name, &Default::default(), &patch).await)
+}
+
 /// The annotations by which a pod gives up the place of the one with this UID, if it has it, and is the one that
 /// their controller deletes. The place can then be claimed again while it is still terminating.
 fn disclaimer(newcomer: &SeenPod, uid: &str) -> Map<String, Value> {
@@ -106,7 +123,11 @@ fn disclaimer(newcomer: &SeenPod, uid: &str) -> Map<String, Value> {
 async fn patch(scope: &Scope<'_>, seen: &SeenPod, mut metadata: Value) -> anyhow::Result<Answer> {
     metadata["resourceVersion"] = seen.version.to_string().into();
     let patch = Patch::Strategic(json!({"metadata": metadata}));
-    Ok(match scope.writer::<Pod>()?.patch(&seen.pod.name, &Default::default(), &patch).await {
+    answer(scope, scope.writer::<Pod>()?.patch(&seen.pod.name, &Default::default(), &patch).await)
+}
+
+fn answer(scope: &Scope<'_>, patched: kube::Result<Pod>) -> anyhow::Result<Answer> {
+    Ok(match patched {
         Ok(pod) => {
             scope.term.index.wrote(pod);
             Answer::Done

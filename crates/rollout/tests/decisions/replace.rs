@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use sluice_api::command::Commands;
 use sluice_api::condition::Reason;
 use sluice_rollout::budget::DisruptionBudget;
+use sluice_rollout::pod::Life;
 use sluice_rollout::workload::Strategy;
 
 use crate::model::{Fault, Shape, World};
@@ -243,4 +244,34 @@ fn old_pod_stays_for_one_that_was_drained_on_the_strength_of_it() {
     assert_eq!((world.run(60), world.detached()), (3, 1));
     world.controller.is_refused = false;
     assert_eq!((world.run(20), world.detached()), (3, 0));
+}
+
+#[test]
+fn only_pod_leaves_its_services_before_it_is_deleted() {
+    let cases = [
+        // pods, whether the kubelet undoes it at once, the old pod's readiness in each second beside a Ready successor
+        (1, false, "ready ready unready unready"),
+        (1, true, "ready ready ready ready"),
+        (2, false, ""),
+    ];
+    for case @ (pods, is_undone, expected) in cases {
+        let mut world = deployment(pods, json!({}));
+        world.edit("b");
+        while world.answering() <= pods as usize {
+            world.wait(1);
+            world.round(0);
+        }
+        let mut seen = Vec::new();
+        for _ in 0..10 {
+            world.reconcile();
+            if is_undone {
+                world.run_pods();
+            }
+            let old =
+                world.pods.values().find(|it| it.pod.life == Life::Detached && it.pod.name == "pod-000");
+            seen.extend(old.map(|it| if it.pod.ready { "ready" } else { "unready" }));
+            world.wait(1);
+        }
+        assert_eq!((seen.join(" ").as_str(), world.violations), (expected, vec![]), "{case:?}");
+    }
 }

@@ -123,6 +123,9 @@ fn one_replica(set: &Set, repeats: usize, drains: bool) {
         wait_for_only(namespace, 2);
     }
     let [ours, theirs] = [ours, theirs].map(Traffic::finish);
+    for (name, answers) in SIDES.into_iter().zip([&ours, &theirs]) {
+        answers.failures.iter().take(3).for_each(|failure| report::progress(format!("{name}: {failure}")));
+    }
     let kind = if drains { "with a preStop pause" } else { "that stops at once" };
     report::heading(format!(
         "replace: requests to one replica {kind}, through {repeats} changes of each kind"

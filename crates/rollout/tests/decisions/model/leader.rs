@@ -164,7 +164,7 @@ impl World {
             let answer = if self.api_fails {
                 rebuffed(Rebuffer::Fault, "etcd")
             } else if let Some(pod) = self.pods.get_mut(&was.pod.name).filter(|it| it.pod == was.pod) {
-                if was.phase(set) == Some(Phase::Accepted) {
+                if was.is_at_rest(set) {
                     pod.taken[set] = was.pod.ready;
                 }
                 (pod.pod.sets[set].revision, pod.pod.sets[set].assignment) =
@@ -213,16 +213,20 @@ impl World {
             let needed = self.controller.wanted.saturating_sub(pdb.slack) as usize;
             self.answering() < needed + usize::from(was.pod.ready) || self.answering() == 0
         });
+        let now = self.now;
         let Some(pod) = self.unchanged(was) else { return Answer::Stale };
         match (action, pod.edits) {
             (Action::Evict { .. }, _) if is_protected => {
                 return rebuffed(Rebuffer::DisruptionBudget, "needs more healthy pods");
             }
-            (Action::Delete { .. } | Action::Detach(_) | Action::Reattach { .. } | Action::Retire, _)
-                if pod.pod != was.pod =>
-            {
-                return Answer::Stale;
-            }
+            (
+                Action::Delete { .. }
+                | Action::Detach(_)
+                | Action::Reattach { .. }
+                | Action::Withdraw
+                | Action::Retire,
+                _,
+            ) if pod.pod != was.pod => return Answer::Stale,
             (Action::Detach(record), _) => {
                 (pod.pod.life, pod.pod.detachment) = (Life::Detached, Some(Box::new(record.clone())));
                 self.evictions += 1;
@@ -244,8 +248,15 @@ impl World {
                 pod.pod.life = Life::Terminating;
                 self.evictions += 1;
                 self.check_retirement(was, view, matches!(action, Action::Evict { .. }));
+                self.retired.push(was.pod.uid.clone());
             }
-            (Action::Retire, _) => unreachable!("only a detached pod is retired"),
+            // The kubelet undoes it at its next step.
+            (Action::Withdraw, _) if was.pod.life == Life::Detached => {
+                (pod.pod.ready, pod.pod.ready_changed) = (false, now);
+                self.evictions += 1;
+                self.check_retirement(was, view, false);
+            }
+            (Action::Withdraw | Action::Retire, _) => unreachable!("only a detached pod is retired"),
             (Action::Evict { .. } | Action::Delete { .. }, _) => {
                 pod.pod.life = Life::Terminating;
                 self.evictions += 1;

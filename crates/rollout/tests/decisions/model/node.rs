@@ -177,6 +177,11 @@ impl ModelPod {
             .then_some(report.phase)
     }
 
+    /// Whether it has accepted its assignment, or has been told to give it up.
+    pub fn is_at_rest(&self, set: usize) -> bool {
+        self.phase(set) == Some(Phase::Accepted) || self.pod.sets[set].assignment.suspended
+    }
+
     pub fn set_health(&mut self, state: State, ready: bool, now: Timestamp) {
         let container = &mut self.pod.containers[0];
         container.restarts += u32::from(state == State::Crashed);
@@ -321,7 +326,7 @@ impl World {
         }
         pod.run_kubelet(&self.sets, self.now);
         for index in 0..self.sets.len() {
-            pod.taken[index] &= !(pod.pod.ready && pod.phase(index) == Some(Phase::Accepted));
+            pod.taken[index] &= !(pod.pod.ready && pod.is_at_rest(index));
         }
     }
 }

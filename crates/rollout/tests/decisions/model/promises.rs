@@ -225,10 +225,9 @@ impl World {
         self.require(pod.pod.ready, || format!("{} was detached although it served nobody", pod.pod.name));
     }
 
-    /// After Sluice has removed a detached pod: its successor is Ready, or no place is left for it to fill. One
+    /// After Sluice has withdrawn or removed a detached pod: its successor is Ready, or no place is left for it to fill. One
     /// that is evicted to make room must be the only pod that is out.
     pub(super) fn check_retirement(&mut self, pod: &ModelPod, view: &Pods, makes_room: bool) {
-        self.retired.push(pod.pod.uid.clone());
         let (wanted, since) =
             (self.controller.wanted as usize, pod.pod.detachment.as_ref().unwrap().at.as_second());
         let ready = || view.values().filter(|it| it.is_running() && it.pod.ready);
@@ -237,15 +236,15 @@ impl World {
         let is_successor = |it: &ModelPod| {
             it.pod.sets.iter().any(|it| it.assignment.replaces.as_ref() == Some(&pod.pod.uid))
         };
-        let is_standing_in =
-            |it: &&ModelPod| it.pod.life == Life::Detached && !self.retired.contains(&it.pod.uid);
+        let stays = |it: &&ModelPod| it.pod.uid != pod.pod.uid && !self.retired.contains(&it.pod.uid);
+        let is_standing_in = |it: &&ModelPod| it.pod.life == Life::Detached && stays(it);
         let holds = match self.controller.strategy {
             Strategy::Rolling { unavailable, .. } if makes_room => {
                 unavailable > 0 && ready().count() >= wanted
             }
             _ => {
                 !pod.pod.ready
-                    || ready().filter(|it| !self.retired.contains(&it.pod.uid)).count() >= wanted
+                    || ready().filter(stays).count() >= wanted
                     || newer().any(|it| it.pod.ready && is_successor(it))
                     || absent + newer().filter(|it| !it.pod.ready).count()
                         <= view.values().filter(is_standing_in).count()
