@@ -17,10 +17,8 @@ use sluice_rollout::notes::{Answer, Notes};
 use sluice_runtime::trace;
 use tracing::Instrument;
 
-use super::scope::{Scope, refusal, unless_stale};
+use super::scope::{PODS_AT_ONCE, Scope, refusal, unless_stale};
 use crate::context::Deposed;
-
-const PATCHES_AT_ONCE: usize = 16;
 
 pub async fn write(
     scope: &Scope<'_>,
@@ -40,7 +38,7 @@ pub async fn write(
         let answer = relabel(scope, reservation, assignment, pods.get(reservation.uid.as_str())?);
         Some(answer.instrument(span).map(|answer| (&reservation.uid, answer)))
     });
-    let patches = stream::iter(patches.collect::<Vec<_>>()).buffer_unordered(PATCHES_AT_ONCE);
+    let patches = stream::iter(patches.collect::<Vec<_>>()).buffer_unordered(PODS_AT_ONCE);
     let mut result = Ok(());
     for (uid, answer) in patches.collect::<Vec<_>>().await {
         match answer.map(|answer| notes.note(uid, answer, scope.clock.now)) {

@@ -1,6 +1,8 @@
 //! Carrying out the orders to restart, evict, detach or delete a pod. Nothing is decided here: each answer is noted for
 //! the next decision.
 
+use futures::FutureExt;
+use futures::stream::{self, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, Preconditions};
@@ -15,7 +17,7 @@ use sluice_rollout::image::{self, Edit};
 use sluice_rollout::notes::{Answer, Notes};
 use sluice_runtime::cache::table;
 
-use super::scope::{Scope, refusal};
+use super::scope::{PODS_AT_ONCE, Scope, refusal};
 use super::{assignments, events, surge};
 
 pub async fn carry_out(
@@ -25,10 +27,14 @@ pub async fn carry_out(
     pods: &[SeenPod],
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
+    let requests = orders.iter().filter_map(|order| {
+        let seen = pods.iter().find(|seen| seen.pod.uid == order.uid)?;
+        Some(Box::pin(act(scope, set, seen, pods, &order.action)).map(move |answer| (order, answer)))
+    });
+    let answers = stream::iter(requests.collect::<Vec<_>>()).buffer_unordered(PODS_AT_ONCE);
     let mut result = Ok(());
-    for Order { uid, action } in orders {
-        let Some(seen) = pods.iter().find(|seen| seen.pod.uid == *uid) else { continue };
-        match Box::pin(act(scope, set, seen, pods, action)).await {
+    for (Order { uid, action }, answer) in answers.collect::<Vec<_>>().await {
+        match answer {
             Ok(answer) => {
                 if notes.answered(uid, action, answer, scope.clock.now) {
                     scope.again();

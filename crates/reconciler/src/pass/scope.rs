@@ -10,6 +10,9 @@ use sluice_runtime::client::is_status;
 
 use crate::context::{Deposed, Term};
 
+/// How many pods a pass makes requests about at a time.
+pub const PODS_AT_ONCE: usize = 16;
+
 /// It holds nothing about the set. What a step reads or changes of that is in its own signature.
 pub struct Scope<'a> {
     pub term: &'a Arc<Term>,
