@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::{http, until};
+use crate::{Program, http, until};
 
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -24,6 +24,10 @@ impl Traffic {
     /// Begins once the Service answers.
     #[track_caller]
     pub fn start(address: String, path: &'static str) -> Self {
+        // For two minutes the kernel would remember an earlier connection as one to nowhere, and fail the next from its port.
+        let rule = format!("-d {}/32", address.split(':').next().unwrap());
+        let rules = || Program::new("iptables").args(&["--wait", "--table=nat", "--list-rules"]).succeeds();
+        until("the proxy knows the Service", || rules().contains(&rule));
         until("the Service answers", || http::get(&address, path).is_ok());
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
@@ -32,7 +36,8 @@ impl Traffic {
             while !stopped.load(Ordering::Relaxed) {
                 match http::get(&address, path) {
                     Ok(answer) if answer.status == 200 => answers.bodies.push(answer.body),
-                    other => answers.failures.push(format!("{other:?}")),
+                    Ok(answer) => answers.failures.push(format!("status {}", answer.status)),
+                    Err(error) => answers.failures.push(error.to_string()),
                 }
                 thread::sleep(PAUSE);
             }
