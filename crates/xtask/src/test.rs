@@ -21,8 +21,8 @@ const BARE_SUITE: &str = "packages";
 
 /// The suite whose tests have control planes of their own.
 const PRIVATE_SUITE: &str = "platform";
-/// A suite that does little but wait.
-const QUIET_SUITE: &str = "hub";
+/// Suites that do little but wait.
+const QUIET_SUITES: [&str; 4] = ["hub", "rollout", "sources", "tooling"];
 /// What the names of tests that need the cluster to themselves have in them.
 const ALONE: &str = "::alone_";
 
@@ -32,8 +32,11 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     step("Checking licences and duplicate dependencies");
     let mut deny = Tools::provide(workspace, &[catalog::CARGO_DENY])?.command("cargo-deny");
     deny.current_dir(&workspace.root).args(["check", "licenses", "bans", "sources"]).run()?;
-    Tools::provide(workspace, &[catalog::OLDEST_API_SERVER])?;
-    workspace.build_all()?;
+    let download = |_: &File| {
+        Tools::provide(workspace, &[catalog::OLDEST_API_SERVER])?;
+        Tools::provide(workspace, catalog::CLUSTER).map(drop)
+    };
+    beside(download, || workspace.build_all())?;
     step("Checking generated files");
     generate::run(workspace, true)?;
 
@@ -89,12 +92,13 @@ pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[Stri
 /// A test that needs the cluster to itself would have all others wait, so those come last, beside the suite
 /// that does not use the cluster.
 fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
-    let named = |name: &'static str| suites.iter().filter(move |suite| suite.name == name);
-    let others = suites.iter().filter(|suite| ![PRIVATE_SUITE, QUIET_SUITE].contains(&suite.name.as_str()));
+    let (private, others): (Vec<_>, Vec<_>) = suites.iter().partition(|suite| suite.name == PRIVATE_SUITE);
+    let (quiet, busy): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|suite| QUIET_SUITES.contains(&suite.name.as_str()));
     let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
     let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
-    let first = beside(logged(named(QUIET_SUITE), shared), || run_each(others, shared));
-    let second = beside(logged(named(PRIVATE_SUITE), shared), || run_each(suites, alone));
+    let first = beside(logged(quiet, shared), || run_each(busy, shared));
+    let second = beside(logged(private, shared), || run_each(suites, alone));
     first.and(second)
 }
 

@@ -9,7 +9,6 @@ use serde_json::json;
 use sluice_api::Stall;
 use sluice_api::condition::Reason;
 use sluice_api::pod::Restart;
-use sluice_api::pod_status::Phase;
 use sluice_api::revision::{Id, Stored};
 use sluice_rollout::disruption::Action;
 use sluice_rollout::history::{self, Line};
