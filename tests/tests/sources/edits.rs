@@ -110,7 +110,8 @@ fn labels_and_annotations_of_a_source_change_nothing_and_it_outlives_the_set() {
 }
 
 #[test]
-fn flapping_source_of_a_hundred_sets_is_named_and_costs_bounded_work() {
+fn alone_flapping_source_of_a_hundred_sets_is_named_and_costs_bounded_work() {
+    let _disruption = Disruption::begin();
     let ns = Namespace::new("flapping");
     ns.apply(config_map("restless", json!({"config": "0"})));
     for index in 0..100 {
