@@ -31,13 +31,22 @@ fn watcher_of_the_directory_sees_the_last_of_three_quick_changes() {
 #[test]
 fn pod_that_stays_unready_fails_the_revision_and_goes_back() {
     let ns = Namespace::new("unhealthy");
-    let set = ns.create_set("web", json!({"updateStrategy": {"unhealthySeconds": 2, "minReadySeconds": 8}}));
+    let patient = json!({"unhealthySeconds": 3600, "steps": [{"pods": 1, "bakeSeconds": 3600}]});
+    let set = ns.create_set("web", json!({"updateStrategy": patient}));
     let probe =
         json!({"tcpSocket": null, "httpGet": {"port": 8080, "path": "/config"}, "failureThreshold": 1});
     deploy(&set, &App::new("web", 2).serving("/etc/app").container(json!({"readinessProbe": probe})));
     let recorder = ns.record();
 
     set.patch(json!({"data": {"config": null, "renamed": "v2"}}));
+    set.wait("the canary is unready", |status| status.ready_replicas == 1);
+
+    // From here on only the budget keeps the revision from the other pod.
+    set.patch(json!({"updateStrategy": {"steps": null}}));
+    let status = set.wait("the revision is due on both pods", |status| status.expected_updated_replicas == 2);
+    assert_eq!(status.failure, None);
+
+    set.patch(json!({"updateStrategy": {"unhealthySeconds": 2}}));
     let status = set.wait_reason(Reason::Unhealthy);
     assert!(wait_undone(&set, 2).iter().all(|pod| pod.restarts() == 0));
     assert_eq!(reached(&recorder, "web", status.failed_revision).len(), 1);

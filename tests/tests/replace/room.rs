@@ -11,7 +11,7 @@ fn may_lose_one() -> Value {
 #[test]
 fn host_port_stalls_the_surge_with_the_old_pod_serving_until_the_strategy_lets_that_go_first() {
     let ns = Namespace::new("host-port");
-    let set = web_set(&ns, json!({"updateStrategy": {"unhealthySeconds": 10}}));
+    let set = web_set(&ns, json!({"updateStrategy": {"unhealthySeconds": 2}}));
     let port = json!({"ports": [{"containerPort": 8080, "hostPort": fastrand::u16(20000..30000)}]});
     let original = start(&set, &mounts_its_source("web", 1).container(port), "Deployment", json!({}));
     change(&set, "v2");
@@ -22,6 +22,8 @@ fn host_port_stalls_the_surge_with_the_old_pod_serving_until_the_strategy_lets_t
     );
     assert_eq!((status.failure, loaded(&ns.pod(original[0].name())).as_str()), (None, "v1"));
 
+    set.patch(json!({"updateStrategy": {"unhealthySeconds": null}}));
+    set.wait("the new pod has the usual time to turn Ready", |_| true);
     ns.patch::<Deployment>("web", json!({"spec": may_lose_one()}));
     wait_running(&ns, &["v2"]);
     set.wait_ready(1);
