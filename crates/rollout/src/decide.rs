@@ -377,7 +377,7 @@ fn queries(
     let analyses = &input.set.spec.update_strategy.analysis;
     let (Some(rollout), [_, ..]) = (&status.rollout, &analyses[..]) else { return Vec::new() };
     let line = Line(rollout.line);
-    let confirmed = members.iter().filter(|member| member.stage == Stage::Confirmed);
+    let confirmed = members.iter().filter(|it| it.stage == Stage::Confirmed && !it.is_in_its_first_start());
     let names = |updated: bool| -> Vec<_> {
         confirmed
             .clone()

@@ -87,6 +87,18 @@ impl<'a> Member<'a> {
         self.revision == revision && self.stage == Stage::Confirmed && self.seen.pod.ready
     }
 
+    /// Whether it was created on its revision, and has neither been Ready nor crashed yet. A pod that has been
+    /// Ready turned unready after its containers started.
+    pub fn is_in_its_first_start(&self) -> bool {
+        let Observed { pod, membership, .. } = self.seen;
+        let is_coming_up =
+            |it: &Container| !it.runs_once && it.started().is_none_or(|at| at >= pod.ready_changed);
+        membership.injected.start == self.revision
+            && !pod.ready
+            && pod.containers.iter().all(|it| it.restarts == 0 && it.state != State::Crashed)
+            && pod.containers.iter().any(is_coming_up)
+    }
+
     /// When the pod was given its revision.
     pub fn assigned_at(&self) -> Timestamp {
         if self.number == 0 { self.seen.pod.created } else { self.seen.membership.assignment.at }

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use sluice_api::condition::Reason;
 use sluice_api::status::Verdict;
+use sluice_tests::fixture::{deploy, loaded, mounts_its_source, replacing};
 use sluice_tests::*;
 
 use crate::{assert_has, configs, version};
@@ -84,4 +85,32 @@ fn analysis_without_an_answer_holds_the_step_and_says_why() {
 
     ask("1");
     assert_eq!(set.wait_ready(2).current_custom_version, "v2");
+}
+
+#[test]
+fn under_replace_the_old_pod_serves_until_the_verdict_and_is_not_judged() {
+    let ns = Namespace::new("analysis-replace");
+    let change = |config: &str| ns.apply(config_map("web", json!({"config": config})));
+    change("v1");
+    let set = ns.create_set("web", replacing("web", json!({})));
+    let old = deploy(&set, &mounts_its_source("web", 1)).remove(0);
+    let prometheus = Prometheus::start(scraping(&[(old.name(), &old)]));
+    until("the old pod is scraped", || prometheus.query("up").len() == 1);
+    let ask =
+        |query| set.patch(json!({"updateStrategy": {"analysis": [analysis("errors", query, 0.0, 1.0)]}}));
+
+    ask("no_such_metric");
+    change("v2");
+    set.wait("there is no answer", |status| status.analysis.iter().any(|it| it.message.contains("no data")));
+    assert_eq!(configs(&ns.pods("")), ["v1", "v2"]);
+
+    ask("7");
+    set.wait_reason(Reason::AnalysisFailed);
+    until("only the old pod is left", || ns.pods("").iter().map(Pod::uid).eq([old.uid()]));
+
+    // This has no answer if the old pod, the only one scraped, is among those that are judged.
+    ask(r#"absent(up{pod=~"{{pods}}"})"#);
+    change("v3");
+    set.wait_ready(1);
+    until("the new pod has taken over", || ns.pods("").iter().map(loaded).eq(["v3"]));
 }

@@ -273,6 +273,43 @@ fn analysis_holds_without_data_and_fails_past_its_limit() {
 }
 
 #[test]
+fn new_pod_is_analysed_once_it_has_been_ready_or_has_crashed() {
+    let analysis = json!([{"name": "errors", "prometheus": {"query": "{{pods}}"}, "max": 1}]);
+    let strategy = json!({"steps": [{"pods": 1}], "analysis": analysis});
+    for (effect, is_new) in [
+        (json!({"type": "Replace"}), true),
+        (json!({"type": "ReStart", "restart": {"method": "Evict"}}), true),
+        (json!({"type": "HotUpdate"}), false),
+    ] {
+        let mut world = World::with(Shape::Deployment, 2, &[(effect.clone(), strategy.clone())]);
+        world.edit("b");
+        world.run(30);
+        let second = |ago| world.now - jiff::SignedDuration::from_secs(ago);
+        let cases = [
+            // its container, restarts, whether it is Ready and since when, whether a new pod is analysed
+            (State::Idle, 0, false, second(3), false),
+            (State::Running(second(2)), 0, false, second(3), false),
+            (State::Running(second(3)), 0, false, second(3), false),
+            (State::Running(second(2)), 0, true, second(2), true),
+            (State::Running(second(2)), 0, false, second(1), true),
+            (State::Crashed, 0, false, second(3), true),
+            (State::Running(second(1)), 1, false, second(3), true),
+        ];
+        for (row, (state, restarts, ready, since, is_analysed)) in cases.into_iter().enumerate() {
+            let mut pods = world.pods.clone();
+            let canary = &mut pods.values_mut().find(|it| world.version(it.loaded[0]) == "b").unwrap().pod;
+            (canary.ready, canary.ready_changed) = (ready, since);
+            let container = &mut canary.containers[0];
+            (container.state, container.restarts, container.ready) = (state, restarts, ready);
+            let expected = Vec::from_iter((is_analysed || !is_new).then(|| canary.name.clone()));
+            let queries = world.ask(0, &pods, world.now).0.queries;
+            let asked: Vec<_> = queries.into_iter().map(|query| query.promql).collect();
+            assert_eq!(asked, expected, "{effect}, row {row}");
+        }
+    }
+}
+
+#[test]
 fn abort_retry_and_rollback_hold_for_their_revision_only() {
     let mut world = edited(2, json!({"partition": 1, "autoRollback": false}));
     world.settle();
