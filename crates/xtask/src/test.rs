@@ -21,8 +21,8 @@ const BARE_SUITE: &str = "packages";
 
 /// The suite whose tests have control planes of their own.
 const PRIVATE_SUITE: &str = "platform";
-/// Suites that do little but wait.
-const QUIET_SUITES: [&str; 4] = ["hub", "rollout", "sources", "tooling"];
+/// Suites that run beside the others, one test at a time. With more, the kubelet falls far behind with pods' statuses.
+const SIDE_SUITES: [&str; 4] = ["hub", "rollout", "sources", "tooling"];
 /// What the names of tests that need the cluster to themselves have in them.
 const ALONE: &str = "::alone_";
 
@@ -93,11 +93,14 @@ pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[Stri
 /// that does not use the cluster.
 fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
     let (private, others): (Vec<_>, Vec<_>) = suites.iter().partition(|suite| suite.name == PRIVATE_SUITE);
-    let (quiet, busy): (Vec<_>, Vec<_>) =
-        others.into_iter().partition(|suite| QUIET_SUITES.contains(&suite.name.as_str()));
+    let (side, main): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|suite| SIDE_SUITES.contains(&suite.name.as_str()));
     let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
     let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
-    let first = beside(logged(quiet, shared), || run_each(busy, shared));
+    let in_turn = |suite: &TestProgram| {
+        inside(cluster, suite, &["--skip".into(), ALONE.into(), "--test-threads=1".into()])
+    };
+    let first = beside(logged(side, in_turn), || run_each(main, shared));
     let second = beside(logged(private, shared), || run_each(suites, alone));
     first.and(second)
 }
