@@ -1,10 +1,9 @@
 //! The manifests in `deploy/examples`, as they are.
 
 use std::collections::BTreeSet;
-use std::thread;
-use std::time::Duration;
 
 use sluice_api::condition::Reason;
+use sluice_tests::traffic::Traffic;
 
 use super::*;
 
@@ -70,27 +69,15 @@ fn prometheus_reloads_by_its_hook_and_a_bad_file_is_refused_and_undone() {
 fn nginx_restarts_behind_a_service_and_no_request_fails() {
     let ns = Namespace::new("site");
     let (set, pods) = start(&ns, "nginx-restart", "site", 4);
-    let address = ns.service_address("site", 80);
-    until("the Service answers", || http::get(&address, "/").is_ok());
-    let recorder = ns.record();
+    let (traffic, recorder) = (Traffic::start(ns.service_address("site", 80), "/"), ns.record());
 
     let v2 = set.get().spec.data["nginx.conf"].replace("v1", "v2");
-    let answers = thread::scope(|scope| {
-        let rollout = scope.spawn(|| {
-            set.patch(json!({"data": {"nginx.conf": v2}}));
-            set.wait_ready(4);
-        });
-        let mut answers = BTreeSet::new();
-        while !rollout.is_finished() {
-            answers.insert(http::get(&address, "/").map_or_else(
-                |error| format!("{:.0}: {error:#}", jiff::Timestamp::now()),
-                |answer| answer.body,
-            ));
-            thread::sleep(Duration::from_millis(20));
-        }
-        answers
-    });
-    assert_eq!(answers, ["Hello from v1\n".to_owned(), "Hello from v2\n".to_owned()].into());
+    set.patch(json!({"data": {"nginx.conf": v2}}));
+    set.wait_ready(4);
+    let answers = traffic.finish();
+    assert_eq!(answers.failures, [""; 0]);
+    let bodies = BTreeSet::from_iter(answers.bodies);
+    assert_eq!(bodies, ["Hello from v1\n".to_owned(), "Hello from v2\n".to_owned()].into());
 
     let after = ns.pods("");
     assert_eq!(identities(&after), identities(&pods));
