@@ -106,7 +106,8 @@ fn each_group_has_its_own_partition() {
 }
 
 #[test]
-fn scaling_up_during_a_canary_keeps_its_share_at_every_moment() {
+fn alone_scaling_up_during_a_canary_keeps_its_share_at_every_moment() {
+    let _disruption = Disruption::begin();
     let ns = Namespace::new("burst");
     let set = ns.create_set("web", json!({"updateStrategy": {"partition": "66%"}}));
     ns.deploy(&App::new("web", 3));
