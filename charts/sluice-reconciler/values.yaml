@@ -2,6 +2,8 @@
 watchConfigMaps: true
 # Let sets take files from Secrets. When off, the chart grants no right to any Secret but the hub's certificate.
 watchSecrets: true
+# Adopt the workloads that have Reloader's annotations, with the sources that Reloader would watch.
+honorReloaderAnnotations: false
 # The Prometheus that answers the queries of updateStrategy.analysis, such as http://prometheus.monitoring:9090.
 prometheusUrl: ""
 # How long an unused revision outlives the history limit, for pods that are being admitted with it.

@@ -12,6 +12,8 @@ certificates:
 
 # Namespaces whose pods are never sent to the webhook, besides kube-system and Sluice's own.
 excludedNamespaces: []
+# Send the pods of kube-system after all, so that its workloads can be adopted. They never wait for the webhook.
+adoptKubeSystem: false
 
 # Where the API server finds the webhook when it cannot use the Service, such as https://sluice.example.com:8443.
 # The webhook then stays registered until this is unset or this chart is uninstalled.

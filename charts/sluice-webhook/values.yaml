@@ -1,3 +1,6 @@
+# Once no reconciler has led for this long, adopted workloads' new pods read their sources live, and so get no stale copy.
+leaderlessSeconds: 300
+
 # The containers that are injected into applications' pods. A change reaches new pods only.
 agent:
   image:

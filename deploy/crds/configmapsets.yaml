@@ -897,6 +897,8 @@ spec:
             - selector
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: Where the rollout stands.
             nullable: true
             properties:
@@ -991,7 +993,9 @@ spec:
                 description: The `customVersion` of the current revision.
                 type: string
               currentRevision:
-                description: The last revision that every pod ran.
+                description: >-
+                  The last revision that every pod ran, or that was released with the pods'
+                  template.
                 nullable: true
                 pattern: ^[0-9a-f]{16}$
                 type: string
@@ -1255,6 +1259,12 @@ spec:
                   - resourceVersion
                   type: object
                 type: array
+              sourcesWantedAt:
+                description: >-
+                  When a new Job asked for the sources to be read without waiting for them to
+                  settle. It goes once they have been.
+                nullable: true
+                type: string
               startRevision:
                 description: The revision that a new pod starts on.
                 nullable: true
@@ -1278,9 +1288,79 @@ spec:
                 required:
                 - number
                 type: object
+              templates:
+                description: The pod templates of the workloads that the set selects, if it has `dataFrom`.
+                items:
+                  properties:
+                    earlier:
+                      description: Its older templates, newest first, while they may have pods.
+                      items:
+                        properties:
+                          revision:
+                            description: What its pods keep.
+                            pattern: ^[0-9a-f]{16}$
+                            type: string
+                          template:
+                            description: A digest of the template.
+                            pattern: ^[0-9a-f]{8}-[0-9a-f]{8}$
+                            type: string
+                        required:
+                        - revision
+                        - template
+                        type: object
+                      type: array
+                    release:
+                      description: >-
+                        The revision that came together with this template, until it is current and the
+                        workload has rolled it out.
+                      nullable: true
+                      properties:
+                        failed:
+                          description: Whether one of them has been broken on it.
+                          type: boolean
+                        revision:
+                          description: What the template's pods start on.
+                          pattern: ^[0-9a-f]{16}$
+                          type: string
+                      required:
+                      - revision
+                      type: object
+                    template:
+                      description: >-
+                        A digest of its pod template. The sources were read after this template was
+                        seen.
+                      pattern: ^[0-9a-f]{8}-[0-9a-f]{8}$
+                      type: string
+                    trial:
+                      description: Present until this template has a pod, if the first is to be the canary.
+                      nullable: true
+                      properties:
+                        claimedAt:
+                          description: >-
+                            When a new pod was given the update revision. The claim lapses soon, as the pod
+                            may have been refused afterwards.
+                          nullable: true
+                          type: string
+                        line:
+                          description: The rollout that it belongs to.
+                          pattern: ^[0-9a-f]{16}$
+                          type: string
+                      required:
+                      - line
+                      type: object
+                    workload:
+                      description: The workload's UID.
+                      type: string
+                  required:
+                  - template
+                  - workload
+                  type: object
+                type: array
               uninjectedReplicas:
                 default: 0
-                description: Pods that match the selector but were created without this set.
+                description: >-
+                  Pods that match the selector but were created without this set. Of an adopted
+                  workload, its pods that are not covered.
                 format: int32
                 minimum: 0.0
                 type: integer

@@ -58,7 +58,19 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
-    verbs: [list]
+    verbs: [get, list]
+  # Which template or Job a new pod is of.
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  # Whether a new set's namespace is kept from the webhook.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [00-sluice]
+    verbs: [get]
   - apiGroups: [apps.kruise.io]
     resources: [sidecarsets]
     verbs: [get]
@@ -101,6 +113,11 @@ rules:
     resources: [configmaps]
     resourceNames: [sluice-ca-bundle]
     verbs: [get, list, watch]
+  # Whether a reconciler leads.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [sluice-reconciler]
+    verbs: [list, watch]
 ---
 # Source: sluice-webhook/templates/shared/serviceaccount.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -197,6 +214,7 @@ spec:
             - "--agent-image=localhost/sluice-agent:0.1.0"
             - "--agent-pull-policy=IfNotPresent"
             - "--agent-resources={\"limits\":{\"cpu\":\"500m\",\"memory\":\"64Mi\"},\"requests\":{\"cpu\":\"5m\",\"memory\":\"8Mi\"}}"
+            - "--leaderless-seconds=300"
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}

@@ -3,6 +3,9 @@
   (print "--watch-secrets=" .Values.watchSecrets)
   (print "--revision-grace-seconds=" (int64 .Values.revisionGraceSeconds))
   "--tls-secret=sluice-hub-tls" }}
+{{- if .Values.honorReloaderAnnotations }}
+{{- $args = append $args "--honor-reloader-annotations" }}
+{{- end }}
 {{- with .Values.prometheusUrl }}
 {{- $args = append $args (print "--prometheus-url=" .) }}
 {{- end }}

@@ -5,7 +5,15 @@ metadata:
 rules:
   - apiGroups: [sluice.dev]
     resources: [configmapsets]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  # Which namespaces are adopted, and which are kept from the webhook.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [00-sluice]
+    verbs: [list, watch]
   - apiGroups: [sluice.dev]
     resources: [configmapsetpodstatuses]
     verbs: [get, list, watch, create]
@@ -30,10 +38,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps{{ if .Values.watchSecrets }}, secrets{{ end }}]
     verbs: [get, list, watch, create, patch, delete]
-  # How many pods are wanted, the RollingUpdate effect, and the revisions that retained templates name.
+  # Adoption, how many pods are wanted, the RollingUpdate effect, and the revisions that retained templates name.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [list, watch]

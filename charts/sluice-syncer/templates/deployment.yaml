@@ -12,6 +12,9 @@
 {{- with .Values.webhookUrl }}
 {{- $args = append $args (print "--webhook-url=" .) }}
 {{- end }}
+{{- if .Values.adoptKubeSystem }}
+{{- $args = append $args "--adopt-kube-system" }}
+{{- end }}
 {{- range .Values.excludedNamespaces }}
 {{- $args = append $args (print "--exclude-namespace=" .) }}
 {{- end }}

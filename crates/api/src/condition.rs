@@ -58,6 +58,8 @@ named! {
 
         /// Reconciling: pods are moving.
         Progressing,
+        /// Reconciling: a workload is replacing its pods with those of a new template.
+        Releasing,
         /// Reconciling: unready, starting or disconnected pods hold the rollout up.
         WaitingForPods,
         /// Reconciling: a PodDisruptionBudget allows no restart, or an eviction is refused for now.
@@ -96,6 +98,8 @@ named! {
         EffectUnsuited,
         /// Stalled: a pod has refused a revision that is already current.
         PodsFailing,
+        /// Stalled: pods of a new template are broken on the revision that came with it, which is not taken back.
+        ReleaseFailed,
         /// Stalled: the spec is invalid, and was stored while the webhook was not asked.
         InvalidSpec,
         /// Stalled: a source, or one of its `items`, does not exist.
@@ -123,6 +127,8 @@ named! {
         PodsNotInjected,
         /// PodsInjected is false: pods were created with other mounts or another effect.
         PodsOutdated,
+        /// PodsInjected is false: pods of an adopted workload read a source live.
+        PodsNotCovered,
         /// SourcesSettled is false.
         SourceFlapping,
 
@@ -134,5 +140,13 @@ named! {
         Reattached,
         /// An Event only: the ConfigMap named as the exclude list is not Sluice's.
         ExcludeListTaken,
+        /// An Event only: a workload has been given a set.
+        Adopted,
+        /// An Event only: a workload's set has been removed.
+        Unadopted,
+        /// An Event only: a workload's set cannot be created.
+        AdoptionFailed,
+        /// An Event only: a `sluice.dev/` annotation or label is misspelt, misplaced or has a bad value.
+        InvalidAnnotation,
     }
 }

@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions, derived from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::CustomResourceExt;
 
@@ -9,11 +9,20 @@ use crate::{ConfigMapSet, ConfigMapSetPodStatus};
 
 /// Both definitions, ready to apply.
 pub fn crds() -> [CustomResourceDefinition; 2] {
-    [ConfigMapSet::crd(), ConfigMapSetPodStatus::crd()].map(|mut crd| {
+    [with_default_status(ConfigMapSet::crd()), ConfigMapSetPodStatus::crd()].map(|mut crd| {
         let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
         schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(use_openapi_formats);
         crd
     })
+}
+
+/// A new set then shows `observedGeneration: 0`. Helm and Flux take an object with no status for ready.
+fn with_default_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let roots = crd.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
+    for status in roots.filter_map(|root| root.properties.as_mut()?.get_mut("status")) {
+        status.default = Some(JSON(serde_json::json!({"observedGeneration": 0})));
+    }
+    crd
 }
 
 /// OpenAPI has no unsigned formats, and the API server warns about those it does not know.

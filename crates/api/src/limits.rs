@@ -18,5 +18,11 @@ pub const LISTED_FILES: usize = 16_000;
 pub const LISTED_BYTES: usize = 240 << 10;
 /// Sets on one pod.
 pub const SETS_PER_POD: usize = 8;
+/// Entries in a set's `dataFrom`.
+pub const SOURCES: usize = 64;
+/// Entries in a set's `containers`.
+pub const MOUNTS: usize = 32;
+/// Workloads of one set whose templates are followed.
+pub const TEMPLATES: usize = 500;
 /// Characters in a set's name, which has to fit a label.
 pub const SET_NAME: usize = 63;

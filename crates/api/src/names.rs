@@ -16,6 +16,23 @@ pub const DETACHED: &str = "sluice.dev/detached";
 /// Label, `"true"`, on a pod with no owner whose own references were changed, so that applying its manifest again
 /// has to keep them.
 pub const REPOINTED: &str = "sluice.dev/repointed";
+/// Label, `"true"`, on a set that Sluice keeps for the workload that owns it.
+pub const ADOPTED: &str = "sluice.dev/adopted";
+
+/// Label on a namespace, or annotation on a workload or its pod template: `"true"` adopts, and `"false"` opts out.
+pub const AUTO: &str = "sluice.dev/auto";
+/// Annotation on a workload or its template: the sources that stay live. On a source it is `"true"`.
+pub const IGNORE: &str = "sluice.dev/ignore";
+/// Annotation on a workload or its template: the effect of its set.
+pub const EFFECT: &str = "sluice.dev/effect";
+/// Annotation on a workload or its template: the bake of its set's first step.
+pub const BAKE_SECONDS: &str = "sluice.dev/bake-seconds";
+/// Annotation on a workload or its template: `hold` keeps a changed checksum out of the template.
+pub const CHECKSUMS: &str = "sluice.dev/checksums";
+/// Annotation that the webhook writes on a workload: the checksums that were asked for and kept out.
+pub const HELD: &str = "sluice.dev/held-checksums";
+/// Annotation on the webhook configurations: the namespaces whose pods are never sent, separated by commas.
+pub const EXCLUDED: &str = "sluice.dev/excluded-namespaces";
 /// Annotation by which a pod insists on sets: `web`, `web@2.0`, or several separated by commas.
 pub const REQUIRE: &str = "sluice.dev/require";
 /// Pod annotation holding a [`crate::pod::Injection`].
@@ -52,6 +69,8 @@ pub const HUB_AUDIENCE: &str = "sluice.dev/hub";
 pub mod hook {
     pub const MUTATE_POD: &str = "/mutate-pod";
     pub const MUTATE_SET: &str = "/mutate-set";
+    pub const MUTATE_WORKLOAD: &str = "/mutate-workload";
+    pub const VALIDATE_NAMESPACE: &str = "/validate-namespace";
     pub const VALIDATE_SET: &str = "/validate-set";
     pub const GUARD_DELETE: &str = "/guard-delete";
     pub const GUARD_EVICT: &str = "/guard-evict";

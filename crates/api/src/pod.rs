@@ -11,9 +11,10 @@ use crate::copy::Use;
 use crate::names;
 use crate::revision::{Id, annotation};
 use crate::spec::{ConfigMapSet, Effect, PostHook, Signal};
+use crate::template::Fingerprint;
 use crate::view::View;
 
-/// What the webhook put into a pod. It never changes afterwards.
+/// What the webhook put into a pod. Afterwards it can only gain a [live](Injected::live) set.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 pub struct Injection {
     /// The name of the agent's container, if the pod has one.
@@ -40,6 +41,13 @@ pub struct Injected {
     /// Whether a container has the revision's files as variables, by `containers[].envFrom`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exported: bool,
+    /// The template that the pod was made from, if the set follows its workload's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<Fingerprint>,
+    /// The pod was created without the set, and reads its sources live. The leader has added this record so that
+    /// it can be replaced, and `start` is the revision that was current then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub live: bool,
     /// The effect's settings at the time. They serve only once the set has changed to another effect.
     #[serde(default, rename = "postHook", skip_serializing_if = "Option::is_none")]
     pub post_hook: Option<PostHook>,
@@ -67,9 +75,17 @@ impl Injected {
             views,
             uses: Vec::new(),
             exported: false,
+            template: None,
+            live: false,
             post_hook: policy.post_hook.clone(),
             signal: policy.signal.clone(),
         }
+    }
+
+    /// The record of a pod that an adopted workload has created without its set.
+    pub fn live(set: &ConfigMapSet, start: Id) -> Self {
+        let record = Self::new(set, start, Vec::new(), Vec::new());
+        Self { effect: Effect::Replace, shape: String::new(), live: true, ..record }
     }
 }
 

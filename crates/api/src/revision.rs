@@ -108,6 +108,10 @@ impl JsonSchema for Id {
 pub struct Manifest {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub custom_version: String,
+    /// A digest of the checksums that were [held](names::CHECKSUMS) out of pod templates. Like `custom_version`, a
+    /// change of it alone restarts the pods.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub checksum: String,
     /// Shared by revisions that differ only in Secrets tracked `Latest`. Without those it is the id.
     pub line: Id,
     /// The Secrets tracked `Latest`, from which the line's next revision is derived.
@@ -121,6 +125,11 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Whether pods have to load `other` even if none of their files differ.
+    pub fn is_renamed_in(&self, other: &Self) -> bool {
+        (&self.custom_version, &self.checksum) != (&other.custom_version, &other.checksum)
+    }
+
     pub fn has_secrets(&self) -> bool {
         self.files.iter().any(File::is_secret)
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::condition::{Kind, Reason};
 use crate::revision::{Id, SourceKind, SourceRef};
+use crate::template::SeenTemplate;
 
 /// Where the rollout stands.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -25,11 +26,11 @@ pub struct ConfigMapSetStatus {
     pub updated_ready_replicas: u32,
     /// How many pods the partition and the present step want updated.
     pub expected_updated_replicas: u32,
-    /// Pods that match the selector but were created without this set.
+    /// Pods that match the selector but were created without this set. Of an adopted workload, its pods that are not covered.
     pub uninjected_replicas: u32,
     /// Pods that have refused their revision or are broken.
     pub failed_replicas: u32,
-    /// The last revision that every pod ran.
+    /// The last revision that every pod ran, or that was released with the pods' template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_revision: Option<Id>,
     /// The revision that the spec and its sources describe.
@@ -80,6 +81,13 @@ pub struct ConfigMapSetStatus {
     /// Pods whose replacements are due a revision.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replacements: Vec<Replacement>,
+    /// The pod templates of the workloads that the set selects, if it has `dataFrom`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<SeenTemplate>,
+    /// When a new Job asked for the sources to be read without waiting for them to settle. It goes once they have been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub sources_wanted_at: Option<Timestamp>,
     /// `Ready`, `Reconciling` and `Stalled` as kstatus reads them, `AgentsConnected`, `PodsInjected` and `SourcesSettled`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -87,6 +95,11 @@ pub struct ConfigMapSetStatus {
 }
 
 impl ConfigMapSetStatus {
+    /// What is recorded about the workload with this UID.
+    pub fn template_of(&self, workload: &str) -> Option<&SeenTemplate> {
+        self.templates.iter().find(|seen| seen.workload == workload)
+    }
+
     pub fn condition(&self, kind: Kind) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind.as_str())
     }

@@ -1,6 +1,7 @@
 //! The `RevisionHub` gRPC service. Every reconciler replica serves it from its own index, and writes the status
 //! objects of its own agents.
 
+mod adoption;
 mod assignment;
 mod auth;
 mod copies;
@@ -8,6 +9,7 @@ mod lookup;
 mod metrics;
 mod outbound;
 mod register;
+mod release;
 mod reports;
 mod service;
 mod session;

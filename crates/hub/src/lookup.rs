@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{ListParams, Patch};
 use kube::core::DeserializeGuard;
+use serde::Serialize;
 use serde_json::json;
 use sluice_api::revision::Id;
 use sluice_api::spec::Activation;
@@ -24,9 +25,10 @@ use sluice_runtime::client::is_status;
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
+use crate::release;
 use crate::service::Shared;
 
-const RECHECK: Duration = Duration::from_millis(50);
+pub(crate) const RECHECK: Duration = Duration::from_millis(50);
 /// How long past the end of its grace period a pod may take to stop.
 const STUCK: Duration = Duration::from_secs(30);
 
@@ -35,7 +37,12 @@ pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<Looku
     let deadline = Instant::now() + Duration::from_secs(u64::from(CLAIM_SECONDS) + 1);
     let is_replaced =
         |set: &ConfigMapSet| set.spec.effect_policy.kind.activation() == Activation::Replacement;
-    if !request.dry_run && hub.index.set(namespace, name).is_some_and(|set| is_replaced(&set)) {
+    if !request.dry_run
+        && hub
+            .index
+            .set(namespace, name)
+            .is_some_and(|set| is_replaced(&set) || !request.canary_place.is_empty())
+    {
         Box::pin(catch_up(hub, request)).await.map_err(unavailable)?;
     }
     loop {
@@ -44,7 +51,20 @@ pub async fn start(hub: &Shared, request: &LookupRequest) -> tonic::Result<Looku
         let Some((status, start)) = status.and_then(|status| Some((status, status.start_revision?))) else {
             return Err(Status::not_found("the set does not exist, or has no revision yet"));
         };
-        let mut must_wait = false;
+        let trial = if request.dry_run {
+            Claim::NotFor
+        } else {
+            Box::pin(release::claim(hub, request, status)).await.map_err(unavailable)?
+        };
+        if let Claim::Open(revision) = trial {
+            let replaces = request.canary_place.clone();
+            return Ok(LookupResponse {
+                revision: revision.to_string(),
+                replaces,
+                ..LookupResponse::default()
+            });
+        }
+        let mut must_wait = trial == Claim::Taken;
         if !request.dry_run && !status.replacements.is_empty() {
             let history = hub.index.history(namespace, name);
             let claimant = Claimant {
@@ -173,8 +193,19 @@ async fn take(
 ) -> kube::Result<bool> {
     let claimed =
         Replacement { revision, claimed: true, claimed_at: Some(Timestamp::now()), ..record.clone() };
-    let path = format!("/status/replacements/{position}");
-    let patch = json!([{"op": "test", "path": path, "value": record}, {"op": "replace", "path": path, "value": claimed}]);
+    swap(hub, request, &format!("/status/replacements/{position}"), record, &claimed).await
+}
+
+/// Replaces a part of the set's status, and returns whether that was still as it was `seen`.
+pub(crate) async fn swap<T: Serialize>(
+    hub: &Shared,
+    request: &LookupRequest,
+    path: &str,
+    seen: &T,
+    new: &T,
+) -> kube::Result<bool> {
+    let patch =
+        json!([{"op": "test", "path": path, "value": seen}, {"op": "replace", "path": path, "value": new}]);
     let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(kube::Error::SerdeError)?);
     let sets = Api::<ConfigMapSet>::namespaced(hub.client.clone(), &request.namespace);
     match sets.patch_status(&request.set, &Default::default(), &patch).await {

@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub client: Client,
     pub index: Arc<Index>,
     pub contents: Contents,
+    pub adoption: sluice_adoption::Settings,
     pub metrics: Metrics,
     writers: Semaphore,
     auth: Authenticator,
@@ -52,13 +53,19 @@ pub(crate) struct Shared {
 }
 
 impl Hub {
-    pub fn new(runtime: &Runtime, index: Arc<Index>, contents: Contents) -> kube::Result<Self> {
+    pub fn new(
+        runtime: &Runtime,
+        index: Arc<Index>,
+        contents: Contents,
+        adoption: sluice_adoption::Settings,
+    ) -> kube::Result<Self> {
         use sluice_runtime::client::Options;
         Ok(Self(Arc::new(Shared {
             name: runtime.pod_name.clone(),
             client: runtime.client(Options::PATIENT)?,
             index,
             contents,
+            adoption,
             metrics: Metrics::new(&runtime.metrics),
             writers: Semaphore::new(Options::PATIENT.concurrency),
             auth: Authenticator::new(runtime.client(Options::PROMPT)?, &runtime.namespace),
@@ -173,6 +180,22 @@ impl RevisionHub for Hub {
     async fn copy(&self, request: Request<v1::CopyRequest>) -> tonic::Result<Response<v1::CopyResponse>> {
         self.0.auth.webhook(request.metadata(), &self.0.metrics).await?;
         crate::copies::make(&self.0, request.get_ref()).await.map(Response::new)
+    }
+
+    async fn adopts(
+        &self,
+        request: Request<v1::AdoptsRequest>,
+    ) -> tonic::Result<Response<v1::AdoptsResponse>> {
+        self.0.auth.webhook(request.metadata(), &self.0.metrics).await?;
+        crate::adoption::adopts(&self.0, request.get_ref()).await.map(Response::new)
+    }
+
+    async fn read_sources(
+        &self,
+        request: Request<v1::ReadSourcesRequest>,
+    ) -> tonic::Result<Response<v1::ReadSourcesResponse>> {
+        self.0.auth.webhook(request.metadata(), &self.0.metrics).await?;
+        crate::release::read_sources(&self.0, request.get_ref()).await.map(Response::new)
     }
 
     async fn probe(&self, request: Request<v1::ProbeRequest>) -> tonic::Result<Response<v1::ProbeResponse>> {

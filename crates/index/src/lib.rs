@@ -33,6 +33,8 @@ use tokio::sync::watch;
 pub struct Index {
     state: RwLock<State>,
     pub changes: Arc<Changes>,
+    /// The namespaces in which a set has come, gone or been edited.
+    pub edited: Arc<Changes<String>>,
     /// The number of the list that is wanted, and of the one that is complete.
     wanted: watch::Sender<u64>,
     listed: watch::Sender<u64>,
@@ -44,6 +46,7 @@ impl Index {
         let state = State { home: namespace.into(), me: pod_name.into(), ..State::default() };
         Self {
             changes: state.changes.clone(),
+            edited: state.edited.clone(),
             state: state.into(),
             wanted: watch::Sender::new(1),
             listed: watch::Sender::new(0),
@@ -132,6 +135,26 @@ impl Index {
 
     pub fn set(&self, namespace: &str, name: &str) -> Option<Arc<ConfigMapSet>> {
         self.state.read().sets.get(namespace, name)?.clone().ok()
+    }
+
+    /// The sets of a namespace, each with its metadata alone if it does not decode.
+    pub fn sets(&self, namespace: &str) -> Vec<SetEntry> {
+        self.state.read().sets.rows(namespace, "").map(|(_, row)| row.value.clone()).collect()
+    }
+
+    pub fn namespaces_with_sets(&self) -> HashSet<String> {
+        self.state.read().sets.all().map(|(namespace, ..)| namespace.into()).collect()
+    }
+
+    pub fn deleted_set(&self, namespace: &str, name: &str) {
+        Feed::<DeserializeGuard<ConfigMapSet>>::put(
+            &mut *self.state.write(),
+            namespace,
+            name,
+            0,
+            None,
+            Via::Write,
+        );
     }
 
     /// Marks those sets of a namespace that pass a test.

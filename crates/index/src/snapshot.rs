@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sluice_api::ConfigMapSetPodStatus;
 use sluice_api::pod_status::PodReport;
 use sluice_rollout::History;
-use sluice_rollout::pod::Pod;
+use sluice_rollout::pod::{Pod, Uninjected};
 use sluice_rollout::siblings::Siblings;
 use sluice_rollout::stage::Observed;
 use sluice_rollout::workload::Census;
@@ -18,8 +18,8 @@ pub struct Snapshot {
     pub history: History,
     /// Every pod that was injected with the set, whatever has become of it.
     pub pods: Vec<SeenPod>,
-    /// Names of matching pods that were not.
-    pub uninjected: Vec<String>,
+    /// Matching pods that were not.
+    pub uninjected: Vec<Uninjected>,
     pub census: Arc<Census>,
 }
 
@@ -66,7 +66,11 @@ impl Snapshot {
                     });
                 }
                 entry if selector.is_some_and(|selector| entry.matches(selector)) => {
-                    uninjected.push(pod_name.into())
+                    uninjected.push(Uninjected {
+                        name: pod_name.into(),
+                        created: entry.created(),
+                        owner: entry.owner(),
+                    })
                 }
                 _ => {}
             }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Resource;
@@ -36,6 +37,7 @@ pub struct State {
     /// Wakes the session of each agent that is connected here, by pod UID.
     pub(crate) sessions: HashMap<String, watch::Sender<()>>,
     pub(crate) changes: Arc<Changes>,
+    pub(crate) edited: Arc<Changes<String>>,
 }
 
 /// A set, or why it does not decode.
@@ -43,8 +45,8 @@ pub type SetEntry = Result<Arc<ConfigMapSet>, Arc<kube::core::error_boundary::In
 
 pub enum PodEntry {
     Injected(Arc<Pod>),
-    /// A pod that a set could have been injected into: its labels, as `key=value,` over and over.
-    Bystander(Box<str>, Option<OwnerKey>),
+    /// A pod that a set could have been injected into: its labels, as `key=value,` over and over, its controller and its age.
+    Bystander(Box<str>, Option<OwnerKey>, Timestamp),
     /// A pod that has opted out. It still counts among its controller's pods.
     Exempt(OwnerKey),
     /// A ready reconciler, and its address.
@@ -56,18 +58,26 @@ impl PodEntry {
     pub(crate) fn matches(&self, wanted: &LabelSelector) -> bool {
         match self {
             Self::Injected(pod) => pod.life == Life::Serving && selector::matches(wanted, &pod.labels),
-            Self::Bystander(labels, _) => selector::matches_by(wanted, |key| {
+            Self::Bystander(labels, ..) => selector::matches_by(wanted, |key| {
                 labels.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
             }),
             Self::Exempt(_) | Self::Replica(_) => false,
         }
     }
 
+    pub(crate) fn created(&self) -> Timestamp {
+        match self {
+            Self::Injected(pod) => pod.created,
+            Self::Bystander(.., created) => *created,
+            Self::Exempt(_) | Self::Replica(_) => Timestamp::default(),
+        }
+    }
+
     /// The controller among whose serving pods it counts.
-    fn owner(&self) -> Option<OwnerKey> {
+    pub(crate) fn owner(&self) -> Option<OwnerKey> {
         match self {
             Self::Injected(pod) if pod.life == Life::Serving => Some(OwnerKey::of(&pod.owner.as_ref()?.uid)),
-            Self::Bystander(_, owner) => *owner,
+            Self::Bystander(_, owner, _) => *owner,
             Self::Exempt(owner) => Some(*owner),
             Self::Injected(_) | Self::Replica(_) => None,
         }
@@ -164,6 +174,7 @@ impl Feed<DeserializeGuard<ConfigMapSet>> for State {
         let (before, after) = (before.as_ref(), self.sets.get(namespace, name));
         let is_edited = edition(before) != edition(after);
         if is_edited {
+            self.edited.add(namespace.into());
             members().for_each(|pod| self.wake(&pod.uid));
         }
         if is_edited || seen_by_siblings(before) != seen_by_siblings(after) {
@@ -199,7 +210,8 @@ impl Feed<core::Pod> for State {
             owner.map(PodEntry::Exempt)
         } else {
             let labels = pod.metadata.labels.iter().flatten().flat_map(|(key, value)| [key, "=", value, ","]);
-            Some(PodEntry::Bystander(labels.collect::<String>().into(), owner))
+            let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
+            Some(PodEntry::Bystander(labels.collect::<String>().into(), owner, created))
         }
     }
 
@@ -208,7 +220,7 @@ impl Feed<core::Pod> for State {
         self.recount(namespace, before.as_ref().and_then(PodEntry::owner), owner);
         let after = self.pods.get(namespace, name);
         match (&before, after) {
-            (Some(PodEntry::Bystander(a, _)), Some(PodEntry::Bystander(b, _)))
+            (Some(PodEntry::Bystander(a, ..)), Some(PodEntry::Bystander(b, ..)))
             | (Some(PodEntry::Replica(a)), Some(PodEntry::Replica(b)))
                 if a == b =>
             {

@@ -138,6 +138,7 @@ fn hubs_messages_are_pinned() {
 fn webhooks_calls_are_pinned() {
     use probe_response::Answer;
     let lookup = LookupRequest {
+        canary_place: String::new(),
         namespace: "ns".into(),
         set: "web".into(),
         version: Some(String::new()),
@@ -147,6 +148,11 @@ fn webhooks_calls_are_pinned() {
         pod_name: "po".into(),
     };
     pin("lookup", lookup);
+    pin("lookup-canary", LookupRequest { canary_place: "pl".into(), ..LookupRequest::default() });
+    pin("adopts", AdoptsRequest { namespace: "ns".into(), kind: "ki".into(), name: "na".into() });
+    pin("adopts-response", AdoptsResponse { adopted: true });
+    pin("read-sources", ReadSourcesRequest { namespace: "ns".into(), set: "web".into() });
+    pin("read-sources-response", ReadSourcesResponse { resource_version: 7 });
     pin(
         "lookup-response",
         LookupResponse { revision: "re".into(), replaces: "ui".into(), carried_over: false, was_down: false },

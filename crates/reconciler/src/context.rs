@@ -12,7 +12,7 @@ use sluice_runtime::lease::Leader;
 use crate::catalog::Catalog;
 use crate::metrics::Metrics;
 use crate::turns::Turns;
-use crate::{Flags, prometheus, queue};
+use crate::{Flags, adopter, prometheus, queue};
 
 pub struct Context {
     pub flags: Flags,
@@ -47,7 +47,7 @@ impl Term {
         let reconcile = async {
             tokio::join!(term.catalog.listed(), term.index.refresh());
             tracing::info!("reconciling");
-            queue::run(&term).await;
+            tokio::join!(queue::run(&term), adopter::run(&term));
         };
         tokio::join!(term.catalog.follow(), reconcile);
     }

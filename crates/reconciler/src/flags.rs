@@ -22,10 +22,23 @@ pub struct Flags {
     /// Watch Secrets, so that sets can take files from them.
     #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub watch_secrets: bool,
+    /// Adopt the workloads that have Reloader's annotations, with the sources that Reloader would watch.
+    #[arg(long, default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub honor_reloader_annotations: bool,
     /// The Prometheus that answers the queries of `analysis`, such as http://prometheus.monitoring:9090.
     #[arg(long)]
     pub prometheus_url: Option<http::Uri>,
     /// How long a revision outlives its last use, for the sake of pods that are being admitted.
     #[arg(long, default_value_t = 60)]
     pub revision_grace_seconds: u32,
+}
+
+impl Flags {
+    pub(crate) fn adoption(&self) -> sluice_adoption::Settings {
+        sluice_adoption::Settings {
+            honors_reloader: self.honor_reloader_annotations,
+            watches_config_maps: self.watch_configmap,
+            watches_secrets: self.watch_secrets,
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! Carries out the decisions of `sluice_rollout`, and serves `sluice_hub`. Every replica keeps the
 //! index and serves agents; the one that holds the lease also reconciles.
 
+mod adopter;
 mod catalog;
 mod context;
+mod events;
 mod flags;
 mod metrics;
 mod pass;
@@ -38,7 +40,7 @@ pub async fn run(runtime: Runtime, flags: Flags) -> anyhow::Result<()> {
     let client = runtime.client(Options::PATIENT)?;
     let index = Arc::new(Index::new(&runtime.namespace, &runtime.pod_name));
     let contents = Contents::new(client.clone());
-    let hub = Hub::new(&runtime, index.clone(), contents.clone())?;
+    let hub = Hub::new(&runtime, index.clone(), contents.clone(), flags.adoption())?;
     let prometheus = flags.prometheus_url.as_ref().map(prometheus::Client::new).transpose()?;
     runtime.spawn("index", {
         let (index, client) = (index.clone(), client.clone());

@@ -14,6 +14,7 @@ use crate::decide::Input;
 use crate::history::Line;
 use crate::member::Member;
 use crate::plan::Course;
+use crate::release::Tie;
 use crate::steps::{self, StepState, Steps};
 use crate::{Clock, analysis, blame};
 
@@ -33,6 +34,8 @@ pub struct Attempt<'a> {
     pub step_state: StepState,
     /// The update revision is meant for every pod and one has proved it, so new pods may start on it.
     pub open_to_new_pods: bool,
+    /// It began while the set was being restored.
+    pub is_restoring: bool,
 }
 
 impl<'a> Attempt<'a> {
@@ -61,19 +64,28 @@ impl<'a> Attempt<'a> {
         let recorded = update.fate.failure.clone().filter(|failure| failure.attempt >= rollout.attempt);
         let (current, promotion) =
             input.history.current(before).unwrap_or((update.id, Promotion { count: 0, at: now }));
-        rollout.needs_pods |= is_restoring(input, current, promotion, rollout.started_at);
+        let is_restoring = is_restoring(input, current, promotion, rollout.started_at);
+        rollout.needs_pods |= is_restoring;
         Self {
             step: same.and(before.step.clone()),
             measurements: same.map(|_| before.analysis.clone()).unwrap_or_default(),
             failure: same.and(before.failure.clone()).or(recorded),
             step_state: StepState::NeedsPods,
             open_to_new_pods: false,
+            is_restoring,
             input,
             update,
             commands,
             rollout,
             current,
             promotion,
+        }
+    }
+
+    /// Makes the update revision current, as it came with the template of every pod that could try it.
+    pub fn release(&mut self, now: Timestamp) {
+        if self.input.history.line(self.current) != Line(self.rollout.line) {
+            self.promote(self.update.id, now);
         }
     }
 
@@ -143,7 +155,9 @@ impl<'a> Attempt<'a> {
             return self.conclude();
         }
         self.open_to_new_pods = for_every_pod
-            && members.iter().any(|member| member.available && member.is_updated_to(update))
+            && members
+                .iter()
+                .any(|member| member.available && member.is_updated_to(update) && !member.tie.is_apart())
             && analysis::pending(&strategy.analysis, &self.measurements, self.rollout.started_at).is_none();
         self.step = (!strategy.steps.is_empty() || !strategy.analysis.is_empty()).then_some(step);
         self.step_state = state;
@@ -173,8 +187,11 @@ impl<'a> Attempt<'a> {
             0 => member.assigned_at().as_second() >= started_at.as_second(),
             _ => member.assigned_at() >= started_at,
         };
-        let mut trying =
-            members.iter().filter(|m| self.input.history.line(m.revision) == Line(line) && in_attempt(m));
+        let mut trying = members.iter().filter(|m| {
+            self.input.history.line(m.revision) == Line(line)
+                && in_attempt(m)
+                && !matches!(m.tie, Tie::Released(_))
+        });
         trying.find_map(|member| blame::failure(member, strategy, clock)).or_else(|| {
             analysis::failure(&strategy.analysis, &self.measurements)
                 .map(|message| (Reason::AnalysisFailed, message))

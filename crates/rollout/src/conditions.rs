@@ -8,7 +8,7 @@ use sluice_api::{ConfigMapSetStatus, words};
 
 use crate::decide::Input;
 use crate::summary::Summary;
-use crate::{Clock, count};
+use crate::{Clock, coverage};
 
 /// How long a new agent may take to connect before it is named.
 const CONNECT_SECONDS: u32 = 5;
@@ -27,7 +27,8 @@ pub(crate) fn without_revision(
     };
     ConfigMapSetStatus {
         observed_generation: input.set.metadata.generation.unwrap_or(0),
-        uninjected_replicas: count(input.uninjected.iter()),
+        uninjected_replicas: coverage::count(input),
+        sources_wanted_at: None,
         conditions: conditions(input, summary, before, clock),
         sources: input.sources.to_vec(),
         ..before.clone()
@@ -70,12 +71,7 @@ pub(crate) fn conditions(
     let shape = input.set.spec.shape();
     let outdated = input.serving().filter(|(seen, _)| seen.membership.injected.shape != shape);
     let outdated = outdated.map(|(seen, _)| seen.pod.name.as_str()).collect();
-    let injected = naming(
-        Reason::PodsNotInjected,
-        input.uninjected.to_vec(),
-        "must be restarted to get the set's files",
-    )
-    .or_else(|| {
+    let injected = coverage::fault(input).or_else(|| {
         naming(Reason::PodsOutdated, outdated, "must be restarted to get the new mounts, effect or agent")
     });
     let flapping = input.flapping.map(|sources| {

@@ -12,7 +12,8 @@ use sluice_api::command::{self, Commands};
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Fate, Id, SourceRef, Stored};
 use sluice_api::spec::Activation;
-use sluice_api::status::{Replacement, Reservation, SeenSource};
+use sluice_api::status::{Failure, Replacement, Reservation, SeenSource};
+use sluice_api::template::SeenTemplate;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
 use crate::analysis::{self, Query, Sample};
@@ -24,14 +25,15 @@ use crate::member::Member;
 use crate::mounts::{Comparer, Contents};
 use crate::notes::{Goal, Notes};
 use crate::plan::{Course, Plan, Planner};
-use crate::pod::Life;
+use crate::pod::{Life, Uninjected};
+use crate::release::Templates;
 use crate::replacement::{self, Search, State, Vacancy};
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Restart, Stage};
 use crate::summary::Situation;
 use crate::surge::{self, Handover, StandIn};
 use crate::workload::{Census, Owners, Workload};
-use crate::{Clock, History, conditions, count, template};
+use crate::{Clock, History, conditions, count, coverage, template};
 
 /// The most reservations in a status. They leave it as soon as their pods show them.
 const MAX_RESERVATIONS: usize = 1000;
@@ -46,8 +48,8 @@ pub struct Input<'a> {
     pub contents: &'a dyn Contents,
     /// Every pod that was injected with the set, whatever has become of it.
     pub pods: &'a [(Observed<'a>, &'a Siblings)],
-    /// Names of matching pods that were created without the set.
-    pub uninjected: &'a [&'a str],
+    /// The pods that should have the set and were created without it.
+    pub uninjected: &'a [Uninjected],
     /// The pods' owners, those owners' Deployments and their other ReplicaSets, and the workloads that the set selects.
     pub workloads: &'a [Arc<Workload>],
     pub census: &'a Census,
@@ -77,10 +79,12 @@ pub struct Decision {
 impl<'a> Input<'a> {
     /// The pods that count and move.
     pub(crate) fn serving(&self) -> impl Iterator<Item = &'a (Observed<'a>, &'a Siblings)> + use<'a> {
-        let wanted = &self.set.spec.selector;
-        self.pods
-            .iter()
-            .filter(|(seen, _)| seen.pod.life == Life::Serving && selector::matches(wanted, &seen.pod.labels))
+        let (set, workloads) = (self.set, self.workloads);
+        self.pods.iter().filter(move |(seen, _)| {
+            seen.pod.life == Life::Serving
+                && selector::matches(&set.spec.selector, &seen.pod.labels)
+                && !coverage::is_anothers(seen.pod, set, workloads)
+        })
     }
 }
 
@@ -105,14 +109,27 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let mut attempt = Attempt::resume(input, before, update, commands, clock.now);
 
     // Who is there, and who is missing.
-    let members = members(input, before, history.line(attempt.current), clock);
+    let owners = Owners::new(input.workloads, input.census);
+    let mut members = members(input, before, history.line(attempt.current), clock);
+    let seen_templates =
+        Templates { input, before, owners: &owners, attempt: &attempt, update, commands, now: clock.now }
+            .follow(&mut members);
+    let is_released = |it: &SeenTemplate| it.release.is_some_and(|it| history.line(it.revision) == line);
+    if seen_templates.iter().any(is_released) && members.iter().all(|it| it.tie.is_apart()) {
+        attempt.release(clock.now);
+    }
     let goal = Goal { generation: set.metadata.generation, line, attempt: attempt.rollout.attempt };
     notes.begin(goal, members.iter().map(Member::uid));
     disruption::observe(&members, notes, clock);
-    let owners = Owners::new(input.workloads, input.census);
     let is_canary =
         !by_workload && attempt.failure.is_none() && !commands.abort && history.line(attempt.current) != line;
-    let search = Search { input, members: &members, owners: &owners, canary: is_canary.then_some(update.id) };
+    let search = Search {
+        input,
+        members: &members,
+        owners: &owners,
+        canary: is_canary.then_some(update.id),
+        started_at: attempt.rollout.started_at,
+    };
     let mut vacancies = search.vacancies(&before.replacements, clock);
     if before.rollout.as_ref().is_some_and(|it| Line(it.line) == line && it.attempt < commands.attempt) {
         vacancies.retain(|vacancy| !vacancy.halts());
@@ -186,6 +203,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     }));
 
     let mut status = status(input, &attempt, update, plan.expected, reservations);
+    status.templates = seen_templates;
     status.replacements = redirected(&vacancies, disruptions.records, &status, history, clock);
     // A stand-in is not kept for a bake while other pods wait for its room.
     let is_watched = matches!(course, Course::Forward { .. }) && attempt.is_watching() && plan.waiting == 0;
@@ -282,7 +300,7 @@ fn status(
     ConfigMapSetStatus {
         observed_generation: input.set.metadata.generation.unwrap_or(0),
         expected_updated_replicas: expected,
-        uninjected_replicas: count(input.uninjected.iter()),
+        uninjected_replicas: coverage::count(input),
         current_revision: Some(current),
         update_revision: Some(update.id),
         start_revision: Some(if attempt.open_to_new_pods { update.id } else { proven }),
@@ -408,8 +426,14 @@ fn fates(current: Option<&Stored>, update: &Stored, status: &ConfigMapSetStatus)
                 fate.promotion = status.promotion;
             }
             if stored.id == update.id {
-                fate.failure =
-                    status.failure.clone().or(fate.failure.filter(|failure| failure.attempt >= attempt));
+                // A release makes a revision current that may have failed on the old template.
+                let is_released = status.current_revision == Some(stored.id)
+                    && status
+                        .templates
+                        .iter()
+                        .any(|seen| seen.release.is_some_and(|it| it.revision == stored.id));
+                let stands = |failure: &Failure| failure.attempt >= attempt && !is_released;
+                fate.failure = status.failure.clone().or(fate.failure.filter(stands));
             }
             (fate != stored.fate).then_some((stored.id, fate))
         });

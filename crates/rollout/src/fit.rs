@@ -13,8 +13,7 @@ use crate::workload::Template;
 /// Why it cannot, and which effect could.
 pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
     let refused = input.workloads.iter().find_map(|workload| {
-        let template =
-            workload.template.as_ref().filter(|it| workload.wanted > 0 && it.is_selected_by(input.set))?;
+        let template = workload.template_for(input.set).filter(|_| workload.wanted > 0)?;
         let reported = workload
             .refusal
             .as_ref()

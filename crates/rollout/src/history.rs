@@ -151,6 +151,7 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
     (targets.into_iter().flatten())
         .chain(status.reservations.iter().map(|reservation| reservation.revision))
         .chain(status.replacements.iter().map(|replacement| replacement.revision))
+        .chain(status.templates.iter().flat_map(|seen| seen.revisions()))
 }
 
 /// The revisions of `set` that a pod is assigned, holds, or has the kubelet mount.

@@ -8,6 +8,7 @@ use sluice_api::status::Reservation;
 
 use crate::clock::after;
 use crate::pod::{Container, State};
+use crate::release::Tie;
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Stage};
 use crate::{Clock, restart};
@@ -24,6 +25,7 @@ pub struct Member<'a> {
     pub available: bool,
     /// It has refused its revision, crashes, or has been unready for too long.
     pub broken: bool,
+    pub tie: Tie,
     /// Why it is unavailable, leaving aside a reservation and other sets' moves.
     outage: Option<Outage>,
     /// Its assigned revision has been on every pod.
@@ -49,8 +51,18 @@ impl<'a> Member<'a> {
             && clock.elapsed(ready_since, strategy.min_ready_seconds)
             && !restart::may_restart_again(pod, clock);
         let revision = membership.revision;
-        let mut member =
-            Self { seen, siblings, revision, number, stage, available, broken: false, outage: None, proven };
+        let mut member = Self {
+            seen,
+            siblings,
+            revision,
+            number,
+            stage,
+            available,
+            broken: false,
+            tie: Tie::None,
+            outage: None,
+            proven,
+        };
         member.outage = (!available).then(|| member.cause(accepted, strategy));
         if let Some(reserved) = reserved.filter(|reserved| reserved.number > number) {
             (member.revision, member.number) = (reserved.revision, reserved.number);
@@ -75,6 +87,11 @@ impl<'a> Member<'a> {
 
     pub fn activation(&self) -> Activation {
         self.seen.membership.activation()
+    }
+
+    /// Whether it reads its sources live, and so has every edit of them whatever it is assigned.
+    pub fn is_live(&self) -> bool {
+        self.seen.membership.injected.live
     }
 
     /// Whether an assignment would take effect: its agent is connected, or it needs none.

@@ -188,12 +188,15 @@ impl<'a> Comparer<'a> {
     /// Whether `to` differs in anything that the pod keeps for life.
     pub fn needs_new_pod(&self, pod: &'a Membership, to: Id) -> bool {
         let (injected, history) = (&pod.injected, self.input.history);
+        if injected.live {
+            return true;
+        }
         if !pod.may_need_replacing() || to == injected.start || to == pod.held() {
             return false;
         }
         let Some((from, to)) = history.get(injected.start).zip(history.get(to)) else { return true };
         let takes_all = !injected.views.is_empty() || injected.exported || injected.shape.is_empty();
-        let is_renamed = from.manifest.custom_version != to.manifest.custom_version;
+        let is_renamed = from.manifest.is_renamed_in(&to.manifest);
         // The pod may be reading a source live that the set did not have then.
         let has_more = || to.manifest.copies.iter().any(|it| from.manifest.copy_of(&it.source).is_none());
         (pod.delivery() == Delivery::Kubelet && (takes_all || is_renamed || has_more()))
@@ -251,7 +254,7 @@ impl<'a> Comparer<'a> {
     /// `None` if all must be taken as changed.
     fn compare(&self, pod: &Membership, [from, to]: [Id; 2]) -> Option<Vec<String>> {
         let (from, to) = (self.input.history.get(from)?, self.input.history.get(to)?);
-        if from.manifest.custom_version != to.manifest.custom_version {
+        if from.manifest.is_renamed_in(&to.manifest) {
             return None;
         }
         let files = |mount: &Mount, stored: &'a Stored| -> Option<Vec<(String, &[u8])>> {

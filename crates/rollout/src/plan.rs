@@ -18,6 +18,7 @@ use crate::disruption::{self, Method};
 use crate::member::Member;
 use crate::mounts::{self, Comparer};
 use crate::notes::Notes;
+use crate::release::Tie;
 use crate::stage::Stage;
 use crate::surge::StandIn;
 use crate::way::{Room, Way};
@@ -255,7 +256,10 @@ impl<'a> Planner<'a> {
         disruptions: &Disruptions,
         plan: &mut Plan<'a>,
     ) -> Vec<Move<'a>> {
-        let arrived = count(group.members.iter().filter(|member| self.is_update(member.revision)))
+        let (released, tried): (Vec<&&Member>, Vec<_>) = (group.members.iter())
+            .filter(|member| self.is_update(member.revision))
+            .partition(|member| matches!(member.tie, Tie::Released(_)));
+        let arrived = count(tried.iter())
             + count(group.vacancies.iter().filter(|it| self.is_update(it.record.revision)));
         let quota = match self.course {
             Course::Back => group.size(),
@@ -263,7 +267,8 @@ impl<'a> Planner<'a> {
                 .min(step.map_or(u32::MAX, |step| group.share(step))),
             Course::Retreat | Course::Halt => 0,
         };
-        plan.expected += quota.min(arrived + count(group.members.iter().filter(|it| self.is_candidate(it))));
+        plan.expected += count(released.iter())
+            + quota.min(arrived + count(group.members.iter().filter(|it| self.is_candidate(it))));
 
         let is_open = matches!(self.course, Course::Back | Course::Forward { paused: false, .. });
         let mut places = if is_open { quota.saturating_sub(arrived) } else { 0 };
@@ -310,7 +315,11 @@ impl<'a> Planner<'a> {
         members: &[&Member<'a>],
         disruptions: &Disruptions,
     ) -> Option<usize> {
-        let is_canary = |it: &&Member| self.is_update(it.revision) && it.outage() != Some(Outage::Unrelated);
+        let is_canary = |it: &&Member| {
+            self.is_update(it.revision)
+                && !matches!(it.tie, Tie::Released(_))
+                && it.outage() != Some(Outage::Unrelated)
+        };
         if group.members.iter().any(is_canary)
             || group.vacancies.iter().any(|it| self.is_update(it.record.revision))
         {
@@ -333,14 +342,18 @@ impl<'a> Planner<'a> {
     fn fallback(&self, member: &Member, displaced: bool) -> Option<&'a Stored> {
         let lacks_it = member.stage.awaits_assignment();
         let goes_back = match self.course {
+            _ if member.tie == Tie::Exhibit => false,
+            _ if matches!(member.tie, Tie::Released(_)) => true,
+            Course::Back if member.tie.is_apart() => member.broken || member.stage.is_moving() || lacks_it,
             Course::Retreat => true,
             Course::Halt if self.is_update(member.revision) => lacks_it,
             Course::Forward { paused: true, .. } if member.stage == Stage::Suspended => true,
             _ if self.is_update(member.revision) => displaced,
             _ => member.broken || member.stage.is_moving() || lacks_it,
         };
-        let current = self.current.filter(|current| goes_back && may_run(member, current));
-        current.or_else(|| self.input.history.head(member.revision))
+        let home = member.tie.home().and_then(|id| self.input.history.head(id)).or(self.current);
+        home.filter(|home| goes_back && may_run(member, home))
+            .or_else(|| self.input.history.head(member.revision))
     }
 
     /// Whether a pod should be assigned the revision that it is assigned already.
@@ -351,7 +364,12 @@ impl<'a> Planner<'a> {
             && member.number > 0
             && member.assigned_at() < self.started_at
             && !matches!(self.course, Course::Halt | Course::Retreat);
-        member.stage.awaits_assignment() || broke_before_the_retry
+        // The failed edit is still in the sources, and in this pod's volumes.
+        let is_exposed = member.is_live()
+            && member.stage == Stage::Confirmed
+            && !member.tie.is_apart()
+            && matches!(self.course, Course::Retreat);
+        member.stage.awaits_assignment() || broke_before_the_retry || is_exposed
     }
 
     /// Whether the pod can be given `to`. If only a new pod could, the plan says why.
@@ -390,7 +408,7 @@ impl<'a> Planner<'a> {
         let names = &self.strategy().pod_names;
         let named =
             names.is_empty() || matches!(self.course, Course::Back) || names.contains(&member.seen.pod.name);
-        named && !self.is_update(member.revision) && may_run(member, self.update)
+        named && !member.tie.is_apart() && !self.is_update(member.revision) && may_run(member, self.update)
     }
 
     fn is_last(&self, member: &Member) -> bool {

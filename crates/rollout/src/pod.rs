@@ -56,6 +56,14 @@ pub enum Life {
     Finished,
 }
 
+/// A serving pod that a set selects, and that was created without it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Uninjected {
+    pub name: String,
+    pub created: Timestamp,
+    pub owner: Option<crate::workload::OwnerKey>,
+}
+
 /// A pod's PersistentVolumeClaims.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Claims {

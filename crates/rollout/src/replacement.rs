@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::revision::Id;
 use sluice_api::status::{Departure, Replacement};
+use sluice_api::template::Trial;
 use sluice_api::workload::Kind;
 
 use crate::clock::after;
@@ -120,6 +121,19 @@ pub fn claim(
     }
 }
 
+/// The trial that offers the canary's `place`, its position among the status's templates, and whether a pod may claim it.
+pub fn claim_trial<'a>(
+    status: &'a ConfigMapSetStatus,
+    place: &str,
+    now: Timestamp,
+) -> Option<(usize, &'a Trial, Claim)> {
+    status.templates.iter().enumerate().find_map(|(position, record)| {
+        let trial = record.trial.as_ref().filter(|trial| record.canary_place(trial.line) == place)?;
+        let is_taken = trial.claimed_at.is_some_and(|at| now < after(at, CLAIM_SECONDS));
+        Some((position, trial, if is_taken { Claim::Taken } else { Claim::Open(status.update_revision?) }))
+    })
+}
+
 /// Whether a pod may be in admission with the record's revision.
 pub(crate) fn is_claimed(record: &Replacement, clock: &Clock) -> bool {
     claim_ends(record).is_some_and(|end| !clock.passed(end))
@@ -132,6 +146,8 @@ pub(crate) struct Search<'a> {
     pub owners: &'a Owners<'a>,
     /// The revision on which an evicted pod has to come back, or it would be evicted again.
     pub canary: Option<Id>,
+    /// When the attempt began.
+    pub started_at: Timestamp,
 }
 
 impl<'a> Search<'a> {
@@ -206,6 +222,10 @@ impl<'a> Search<'a> {
         }
         let is_own = record.is_own();
         match self.newcomer(record, matched) {
+            // Replacing it again would go on for as long as the webhook is down.
+            Some(new) if new.is_live() => {
+                (is_own && record.decided_at >= Some(self.started_at)).then_some(State::NotInjected)
+            }
             Some(new) => {
                 let line = |id| self.input.history.line(id);
                 let is_lost = self.canary.is_some_and(|it| line(it) == line(record.revision))

@@ -10,6 +10,7 @@ use sluice_api::status::{Measurement, Step};
 
 use crate::budget::Group;
 use crate::member::Member;
+use crate::release::Tie;
 use crate::{Clock, analysis};
 
 pub struct Steps<'a> {
@@ -99,7 +100,8 @@ impl Steps<'_> {
 
     /// A pod that stays down for reasons of its own is not waited for, but cannot be the only one.
     fn has_its_pods(&self, definition: Option<&spec::Step>, clock: &Clock) -> bool {
-        let is_updated = |member: &Member| member.available && member.is_updated_to(self.update);
+        let is_updated =
+            |member: &Member| member.available && member.is_updated_to(self.update) && !member.tie.is_apart();
         let is_excused = |member: &Member| {
             let membership = member.seen.membership;
             member.outage() == Some(Outage::Unrelated)
@@ -110,10 +112,16 @@ impl Steps<'_> {
         let is_complete = |group: &Group| {
             let members = || group.members.iter();
             let share = definition.map_or(group.size(), |step| group.share(&step.pods));
-            let passed_over =
-                crate::count(members().filter(|it| it.revision != self.update && is_excused(it)));
-            let placed =
-                members().filter(|it| is_updated(it) || (it.revision == self.update && is_excused(it)));
+            // A revision is not current while pods of an older template have yet to be replaced by ones that run it.
+            let is_beside = |it: &Member| {
+                matches!(it.tie, Tie::Released(_)) || (it.tie.is_apart() && definition.is_some())
+            };
+            let passed_over = crate::count(
+                members().filter(|it| is_beside(it) || (it.revision != self.update && is_excused(it))),
+            );
+            let placed = members().filter(|it| {
+                is_updated(it) || (it.revision == self.update && is_excused(it) && !it.tie.is_apart())
+            });
             crate::count(placed) >= share.min(group.size() - passed_over)
         };
         self.groups.iter().flat_map(|group| &group.members).any(|it| is_updated(it))

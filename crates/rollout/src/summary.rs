@@ -14,6 +14,7 @@ use crate::disruption::{Action, Order};
 use crate::member::Member;
 use crate::notes::{Notes, Rebuffer};
 use crate::plan::{Course, Plan};
+use crate::release::{self, Tie};
 use crate::replacement::{self, State, Vacancy};
 use crate::stage::{Restart, Stage};
 use crate::steps::StepState;
@@ -61,13 +62,17 @@ impl Situation<'_> {
         let (mut summary, clock) = (self.summarize(status), self.clock);
         let waits_for_pods = matches!(
             summary.1,
-            Reason::Progressing | Reason::WaitingForPods | Reason::WaitingForDisruptionBudget
+            Reason::Progressing
+                | Reason::Releasing
+                | Reason::WaitingForPods
+                | Reason::WaitingForDisruptionBudget
         );
         let same_goal = status.observed_generation == before.observed_generation
             && status.update_revision == before.update_revision
             && status.step.as_ref().map(|step| step.number) == before.step.as_ref().map(|step| step.number);
         let behind = status.expected_updated_replicas.saturating_sub(status.updated_ready_replicas);
-        let remaining = behind.max(count(0..self.plan.waiting));
+        let leaving = count(self.members.iter().filter(|it| matches!(it.tie, Tie::Leaving(_))));
+        let remaining = behind.max(count(0..self.plan.waiting)) + leaving;
         let going_back = self.going_back(status);
         if let Some(rollout) = &mut status.rollout {
             rollout.going_back = going_back;
@@ -89,8 +94,11 @@ impl Situation<'_> {
     }
 
     fn going_back(&self, status: &ConfigMapSetStatus) -> u32 {
-        let is_away =
-            |member: &&Member| Some(member.revision) == status.update_revision || member.stage.is_moving();
+        let is_away = |member: &&Member| {
+            let has_it = Some(member.revision) == status.update_revision
+                || (member.is_live() && !member.tie.is_apart());
+            (has_it && !matches!(member.tie, Tie::Released(_))) || member.stage.is_moving()
+        };
         let evicted = self.vacancies.iter().filter(|it| it.record.is_own() && !it.halts());
         if matches!(self.course, Course::Retreat) {
             (count(self.members.iter().filter(is_away)) + count(evicted)).max(count(self.stand_ins.iter()))
@@ -123,8 +131,11 @@ impl Situation<'_> {
         };
         match (first, hindrance) {
             (Some(Summary(kind, reason, message)), hindrance) => {
-                let more =
-                    hindrance.map(|it| it.2).or_else(|| self.obstacle()).or_else(|| Some(self.by_hand()?.1));
+                let more = hindrance
+                    .map(|it| it.2)
+                    .or_else(|| self.obstacle())
+                    .or_else(|| Some(self.by_hand()?.1))
+                    .or_else(|| self.exhibit());
                 Summary(
                     kind,
                     reason,
@@ -132,8 +143,65 @@ impl Situation<'_> {
                 )
             }
             (None, Some(hindrance)) => hindrance,
-            (None, None) => self.progress(status, update),
+            (None, None) => self.failed_release(status).unwrap_or_else(|| self.progress(status, update)),
         }
+    }
+
+    fn exhibit(&self) -> Option<String> {
+        let pod = self.members.iter().find(|member| member.tie == Tie::Exhibit)?.name();
+        Some(format!(
+            "pod {pod} stays until its Deployment's progress deadline or next template, so that the Deployment's \
+             rollout fails too; kubectl sluice abort takes it back now"
+        ))
+    }
+
+    /// While a later edit is being tried, only for as long as a pod is broken.
+    fn failed_release(&self, status: &ConfigMapSetStatus) -> Option<Summary> {
+        status.templates.iter().find_map(|record| {
+            let (release, workload) = (record.release.filter(|it| it.failed)?, self.owners.get(&record.workload)?);
+            let is_own = |it: &Member| it.owner().and_then(|uid| self.owners.topmost(uid)) == Some(workload);
+            let is_broken = |it: &&Member| it.broken && !it.stage.is_moving() && is_own(it) && release::is_newest(it, record.template);
+            let pods = match self.members.iter().find(is_broken) {
+                Some(it) if self.moving().next().is_none() => format!("pod {} is broken on revision {}", it.name(), it.revision),
+                _ if status.update_revision == Some(release.revision) => format!("a pod was broken on revision {}", release.revision),
+                _ => return None,
+            };
+            let message = format!(
+                "{pods}, with the new template of {workload}. Config is not taken back from under a new template: \
+                 correct either, or roll both back"
+            );
+            Some(stalled(Reason::ReleaseFailed, message))
+        })
+    }
+
+    /// A workload that has yet to roll out its newest template, when that is all there is to wait for.
+    fn release(&self, status: &ConfigMapSetStatus, tally: &str) -> Option<Summary> {
+        let leaving = self.members.iter().filter(|it| matches!(it.tie, Tie::Leaving(_)));
+        let released =
+            status.templates.iter().filter(|it| it.release.is_some()).map(|it| it.workload.as_str());
+        let workloads: Vec<_> = leaving
+            .filter_map(Member::owner)
+            .chain(released)
+            .filter_map(|it| self.owners.topmost(it))
+            .collect();
+        let is_idle = self.plan.waiting == 0 && self.moving().next().is_none() && self.vacancies.is_empty();
+        let can_try =
+            self.members.iter().any(|it| !it.tie.is_apart() && Some(it.revision) != status.update_revision);
+        if !is_idle || (can_try && !matches!(self.course, Course::Back)) {
+            return None;
+        }
+        Some(match workloads.iter().find(|it| it.rolls_by_itself()) {
+            Some(workload) => {
+                reconciling(Reason::Releasing, format!("{tally}; {workload} is rolling out its new template"))
+            }
+            None => {
+                let workload = workloads.first()?;
+                let message = format!(
+                    "{tally}; the others keep their revision until {workload} gives them its new template"
+                );
+                Summary(Kind::Ready, Reason::PartitionHeld, message)
+            }
+        })
     }
 
     /// A pod that is down because a restart in place could not pull its image.
@@ -260,6 +328,9 @@ impl Situation<'_> {
         }
         let (updated, all) = (status.updated_ready_replicas, status.replicas);
         let tally = format!("{updated} of {} updated to {update}", words::pods(all as usize));
+        if let Some(summary) = self.release(status, &tally) {
+            return summary;
+        }
         let is_forward = matches!(self.course, Course::Forward { .. });
         let is_behind = |it: &Member| it.revision == update && !(it.available && it.is_updated_to(update));
         let leaving =

@@ -13,6 +13,7 @@ use sluice_api::{ConfigMapSet, Labels, names, selector};
 use crate::member::Member;
 use crate::plan::Course;
 use crate::pod::Membership;
+use crate::release::Tie;
 use crate::workload::{Template, Workload};
 use crate::{Input, mounts};
 
@@ -49,7 +50,7 @@ pub(crate) fn followers<'a>(
     revision: &Stored,
 ) -> Vec<Follower<'a>> {
     let all = input.workloads.iter().filter_map(|workload| {
-        let template = workload.template.as_ref().filter(|template| template.is_selected_by(input.set))?;
+        let template = workload.template_for(input.set)?;
         let pods: Vec<_> =
             members.iter().filter(|it| selector::matches(&template.selector, &it.seen.pod.labels)).collect();
         // Another webhook may add the listed container, and then only the pods show it.
@@ -109,12 +110,16 @@ pub(crate) fn retarget<'a>(
     let target = to.id;
     let mut all = Retargeting::default();
     for Follower { workload, pods, named } in followers {
+        if pods.iter().any(|it| matches!(it.tie, Tie::Released(_))) {
+            continue;
+        }
+        // Pods of an older template have no say in what the new one names.
+        let staying = || pods.iter().filter(|it| !matches!(it.tie, Tie::Leaving(_)));
         let stale =
             |it: &&Member<'a>| Some((it.name(), mounts::stale_template(input, it.seen.membership, to)?));
-        if let Some(obstacle) = pods.iter().find_map(stale) {
+        if let Some(obstacle) = staying().find_map(stale) {
             all.obstacle = Some(obstacle);
-        } else if let Some(edit) = edit(*named, target, is_current, pods.iter().map(|it| it.seen.membership))
-        {
+        } else if let Some(edit) = edit(*named, target, is_current, staying().map(|it| it.seen.membership)) {
             all.edits.push((Arc::clone(workload), edit));
         } else if workload.kind == Kind::StatefulSet && workload.observed {
             let first_updated = Some(workload.ordinals.start.saturating_add(workload.ordinals.partition));

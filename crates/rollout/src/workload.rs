@@ -5,7 +5,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use sluice_api::workload::Kind;
+use sluice_api::ConfigMapSet;
+use sluice_api::template::Fingerprint;
+use sluice_api::workload::{Kind, controller, is_adopted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
@@ -19,6 +21,7 @@ pub struct Workload {
     pub counted: u32,
     /// Its controller has seen this version of the spec.
     pub observed: bool,
+    pub progress: Progress,
     pub ordinals: Ordinals,
     pub strategy: Strategy,
     pub min_ready_seconds: u32,
@@ -26,6 +29,31 @@ pub struct Workload {
     pub refusal: Option<Box<str>>,
     /// Absent for a ReplicaSet.
     pub template: Option<Box<Template>>,
+}
+
+/// Where a workload is in a rollout of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// All its pods are of its newest template.
+    Settled,
+    Rolling,
+    /// A Deployment whose rollout has neither finished nor passed its progress deadline, so Helm is waiting for it.
+    Awaited,
+}
+
+impl Workload {
+    /// Its template, if its pods are the set's. An adopted workload's set has no other's, whatever their labels.
+    pub fn template_for(&self, set: &ConfigMapSet) -> Option<&Template> {
+        let is_anothers =
+            is_adopted(&set.metadata) && controller(&set.metadata).is_none_or(|it| it.uid != self.uid);
+        self.template.as_deref().filter(|template| !is_anothers && template.is_selected_by(set))
+    }
+
+    /// Whether it replaces all its pods when its template changes.
+    pub fn rolls_by_itself(&self) -> bool {
+        matches!(self.strategy, Strategy::Rolling { .. } | Strategy::Recreate)
+            && !self.ordinals.is_partitioned
+    }
 }
 
 /// How a workload replaces its own pods.
@@ -60,6 +88,8 @@ pub struct Ordinals {
     pub start: u32,
     /// So many pods, from the start, keep the old template.
     pub partition: u32,
+    /// Its spec says so.
+    pub is_partitioned: bool,
     /// It creates no pod until all before it are Ready.
     pub ordered: bool,
 }
@@ -67,6 +97,9 @@ pub struct Ordinals {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template {
     pub selector: LabelSelector,
+    pub fingerprint: Fingerprint,
+    /// A digest of the checksums that were held out of it.
+    pub held_checksum: Option<String>,
     /// The pods' labels and annotations.
     pub metadata: ObjectMeta,
     pub containers: Vec<String>,

@@ -115,7 +115,8 @@ impl Syncer {
                 excluded: flags
                     .exclude_namespace
                     .into_iter()
-                    .chain(["kube-system".into(), namespace.clone()])
+                    .chain([namespace.clone()])
+                    .chain((!flags.adopt_kube_system).then(|| webhooks::KUBE_SYSTEM.into()))
                     .collect(),
             },
             bundles: Bundles::new(client, writer.clone(), namespace.clone()),
@@ -149,7 +150,9 @@ impl Syncer {
         let register = async {
             match (withdrawn?, holding) {
                 (true, _) => Ok(true),
-                (false, Some(holding)) => self.registration.sync(&trust.bundle, holding).await.map(|()| true),
+                (false, Some(holding)) => {
+                    self.registration.sync(&trust.bundle, &holding.written).await.map(|()| true)
+                }
                 (false, None) => Ok(false),
             }
         };
@@ -159,10 +162,10 @@ impl Syncer {
         let (registered, renewal, (distributed, retry)) = tokio::join!(
             register,
             self.certificates.issue(&trust, now),
-            self.bundles.publish(&trust.bundle, holding.as_ref()),
+            self.bundles.publish(&trust.bundle, holding.as_ref().map(|it| &it.all)),
         );
         let recheck = match holding {
-            Some(holding) => self.bundles.collect(holding).await,
+            Some(holding) => self.bundles.collect(&holding.all).await,
             None => None,
         };
         *next = retry.into_iter().chain(recheck).fold(*next, Instant::min);

@@ -38,6 +38,10 @@ pub struct Flags {
     /// A namespace whose pods are never sent to the webhook, besides kube-system and Sluice's own
     #[arg(long, value_name = "NAME")]
     pub(crate) exclude_namespace: Vec<String>,
+
+    /// Send the pods of kube-system to the webhook, so that its workloads can be adopted; they never wait for it
+    #[arg(long)]
+    pub(crate) adopt_kube_system: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

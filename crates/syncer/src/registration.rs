@@ -2,7 +2,7 @@
 //! the syncer's ClusterRole owns them, and the syncer deletes them when the webhook's Service is gone. A
 //! webhook behind a URL need never have had one, so there the configurations remember it, and are emptied.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
@@ -12,6 +12,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client, Resource, ResourceExt, core::ObjectMeta};
 
 use crate::{
+    namespaces::Adopted,
     webhooks::{Plan, SERVICE},
     writer::{Error, Object, Writer},
 };
@@ -39,13 +40,21 @@ impl Registration {
         Ok(true)
     }
 
-    pub async fn sync(&self, bundle: &str, holding: &BTreeSet<String>) -> Result<(), Error> {
+    pub async fn sync(
+        &self,
+        bundle: &str,
+        holding: &BTreeMap<String, BTreeSet<Adopted>>,
+    ) -> Result<(), Error> {
         let owner = Api::<ClusterRole>::all(self.client.clone()).get(OWNER).await?;
         let (namespace, url, excluded) = (&self.namespace, self.url.as_deref(), &self.excluded);
         let plan = Plan { namespace, url, bundle, excluded, holding };
         let url_has_service = url.is_some() && self.has_service().await?;
         let is_wanted = |meta: &mut ObjectMeta| {
             let annotations = meta.annotations.get_or_insert_default();
+            annotations.insert(
+                sluice_api::names::EXCLUDED.into(),
+                Vec::from_iter(excluded.iter().cloned()).join(","),
+            );
             if url_has_service {
                 annotations.insert(HAD_SERVICE.into(), "true".into());
             }

@@ -1,7 +1,7 @@
 //! The entries of the two webhook configurations, as a function of the namespaces that hold a set. Every
 //! field that the API server would default is spelt out, so that what it stores equals what is built here.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     ByteString,
@@ -14,9 +14,18 @@ use k8s_openapi::{
 use kube::Resource;
 use sluice_api::ConfigMapSet;
 use sluice_api::names::{self, hook};
+use sluice_api::workload::Kind;
+
+use crate::namespaces::Adopted;
 
 pub const SERVICE: &str = "sluice-webhook";
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+/// The webhook needs its pods, so they never wait for the webhook.
+pub const KUBE_SYSTEM: &str = "kube-system";
+/// The first pod of an adopted workload waits in the webhook for its set.
+const ADOPTING: Failure = Failure::Open { seconds: 10 };
+/// How much of a match condition may be names. The API server takes 100,000 characters in all.
+const LISTED_BYTES: usize = 90_000;
 
 pub struct Plan<'a> {
     /// Sluice's own namespace.
@@ -25,8 +34,8 @@ pub struct Plan<'a> {
     pub bundle: &'a str,
     /// Namespaces whose pods are never sent.
     pub excluded: &'a BTreeSet<String>,
-    /// Namespaces that hold a set.
-    pub holding: &'a BTreeSet<String>,
+    /// Namespaces that hold a set which a user wrote, each with its adopted workloads.
+    pub holding: &'a BTreeMap<String, BTreeSet<Adopted>>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +45,7 @@ enum Failure {
 }
 
 impl Plan<'_> {
-    /// A new pod matches at most one of the three pod entries. That of the namespaces with a set has no match
+    /// A new pod matches at most one of the pod entries. That of the namespaces with only written sets has no match
     /// condition, for which the API server would have to convert each pod.
     pub fn mutating(&self) -> Vec<MutatingWebhook> {
         let requires = format!(
@@ -52,17 +61,44 @@ impl Plan<'_> {
             };
             mutating(entry, "IfNeeded")
         };
-        let others = selector([requirement(NAMESPACE_NAME, "NotIn", self.excluded.union(self.holding))]);
-        let (required, unrequired) =
-            (condition("requires-a-set", &requires), condition("requires-no-set", &format!("!({requires})")));
+        let closed = self.closed();
+        let unlisted = |more: &[&str]| {
+            let names = self
+                .excluded
+                .iter()
+                .map(String::as_str)
+                .chain(closed.keys().copied())
+                .chain(more.iter().copied());
+            selector([requirement(NAMESPACE_NAME, "NotIn", names.collect::<BTreeSet<_>>())])
+        };
+        let unrequired = format!("request.namespace == '{KUBE_SYSTEM}' || !({requires})");
         let mut entries = vec![
             mutating(self.sets("default.sets", hook::MUTATE_SET), "Never"),
-            pods("required.pods", Failure::Closed, others.clone(), required),
-            // This covers a set and its pods applied together, before the set's namespace is listed.
-            pods("other.pods", Failure::Open { seconds: 2 }, others, unrequired),
+            pods(
+                "required.pods",
+                Failure::Closed,
+                unlisted(&[KUBE_SYSTEM]),
+                condition("requires-a-set", &requires),
+            ),
+            // This also covers a set and its pods applied together, before the set's namespace is listed.
+            pods("other.pods", ADOPTING, unlisted(&[]), condition("requires-no-set", &unrequired)),
         ];
+        let (plain, mixed): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            self.closed().into_iter().partition(|(_, adopted)| adopted.is_empty());
+        if let Some(selected) = among(plain.keys().copied()) {
+            entries.push(pods("selected.pods", Failure::Closed, selected, None));
+        }
+        if let Some(selected) = among(mixed.keys().copied()) {
+            let is_adopted = is_of_any(mixed);
+            entries.push(pods(
+                "mixed.pods",
+                Failure::Closed,
+                selected.clone(),
+                condition("not-adopted", &format!("!({is_adopted})")),
+            ));
+            entries.push(pods("adopted.pods", ADOPTING, selected, condition("adopted", &is_adopted)));
+        }
         if let Some(selected) = self.selected() {
-            entries.push(pods("selected.pods", Failure::Closed, selected.clone(), None));
             // Applying a pod's manifest again would turn its references back.
             let rule = rule("", "v1", "pods", &["UPDATE"]);
             let reapplied = ValidatingWebhook {
@@ -73,11 +109,46 @@ impl Plan<'_> {
             };
             entries.push(mutating(reapplied, "Never"));
         }
+        let mut workloads = rule("apps", "v1", "", &["CREATE", "UPDATE"]);
+        workloads.resources = Some(Kind::ROLLING.map(|kind| kind.resource().plural).into());
+        let template = format!(
+            "has(object.spec.template.metadata) && ({})",
+            mentions_sluice("object.spec.template.metadata")
+        );
+        let annotated = ValidatingWebhook {
+            namespace_selector: Some(selector([requirement(NAMESPACE_NAME, "NotIn", [self.namespace])])),
+            match_conditions: condition(
+                "mentions-sluice",
+                &format!("{} || ({template})", mentions_sluice("object.metadata")),
+            ),
+            side_effects: "None".into(),
+            ..self.entry(
+                "annotated.workloads",
+                hook::MUTATE_WORKLOAD,
+                Failure::Open { seconds: 2 },
+                workloads,
+            )
+        };
+        entries.push(mutating(annotated, "Never"));
         entries
     }
 
     pub fn validating(&self) -> Vec<ValidatingWebhook> {
-        let mut entries = vec![self.sets("validate.sets", hook::VALIDATE_SET)];
+        let namespaces = RuleWithOperations {
+            scope: Some("Cluster".into()),
+            ..rule("", "v1", "namespaces", &["CREATE", "UPDATE"])
+        };
+        let labelled = ValidatingWebhook {
+            match_conditions: condition("mentions-sluice", &mentions_sluice("object.metadata")),
+            side_effects: "None".into(),
+            ..self.entry(
+                "labelled.namespaces",
+                hook::VALIDATE_NAMESPACE,
+                Failure::Open { seconds: 2 },
+                namespaces,
+            )
+        };
+        let mut entries = vec![self.sets("validate.sets", hook::VALIDATE_SET), labelled];
         if let Some(selected) = self.selected() {
             let guard = |name, path, rule| ValidatingWebhook {
                 namespace_selector: Some(selected.clone()),
@@ -102,19 +173,32 @@ impl Plan<'_> {
     }
 
     fn selected(&self) -> Option<LabelSelector> {
-        let names: Vec<_> = self.holding.difference(self.excluded).collect();
-        (!names.is_empty()).then(|| selector([requirement(NAMESPACE_NAME, "In", names)]))
+        among(self.holding.keys().filter(|name| !self.excluded.contains(*name)).map(String::as_str))
+    }
+
+    /// The namespaces whose pods wait for the webhook, each with the workloads whose pods do not.
+    fn closed(&self) -> BTreeMap<&str, &BTreeSet<Adopted>> {
+        let all =
+            self.holding.iter().filter(|(name, _)| !self.excluded.contains(*name) && *name != KUBE_SYSTEM);
+        all.map(|(name, adopted)| (name.as_str(), adopted)).collect()
     }
 
     /// Sets are sent from every namespace, since the webhook checks their author's rights. Edits of metadata
     /// alone are not, so that an abort or the removal of a finalizer works while the webhook is down.
+    /// Nor are the sets that the reconciler keeps, which it checks itself.
     fn sets(&self, name: &str, path: &str) -> ValidatingWebhook {
         let (group, version) = (ConfigMapSet::group(&()), ConfigMapSet::version(&()));
         let rule = rule(&group, &version, &ConfigMapSet::plural(&()), &["CREATE", "UPDATE"]);
         let changed =
             "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec";
+        let is_kept = format!(
+            "request.userInfo.username == 'system:serviceaccount:{}:{}' && has(object.metadata.labels) && '{}' in object.metadata.labels",
+            self.namespace,
+            names::RECONCILER,
+            names::ADOPTED
+        );
         ValidatingWebhook {
-            match_conditions: condition("spec-changes", changed),
+            match_conditions: condition("spec-changes", &format!("!({is_kept}) && ({changed})")),
             side_effects: "None".into(),
             ..self.entry(name, path, Failure::Closed, rule)
         }
@@ -193,6 +277,43 @@ fn requirement(
 ) -> LabelSelectorRequirement {
     let values = Some(values.into_iter().map(Into::into).collect());
     LabelSelectorRequirement { key: key.into(), operator: operator.into(), values }
+}
+
+fn among<'a>(namespaces: impl Iterator<Item = &'a str>) -> Option<LabelSelector> {
+    let names: Vec<_> = namespaces.collect();
+    (!names.is_empty()).then(|| selector([requirement(NAMESPACE_NAME, "In", names)]))
+}
+
+/// Whether a label or an annotation of this metadata may be meant for Sluice, however it is spelt.
+fn mentions_sluice(metadata: &str) -> String {
+    let keys = |map| {
+        format!(
+            "(has({metadata}.{map}) && {metadata}.{map}.exists(key, key.matches('(?i)^s[luice]{{4,6}}[./]')))"
+        )
+    };
+    format!("{} || {}", keys("annotations"), keys("labels"))
+}
+
+/// Whether the pod's controller is one of these workloads, or a ReplicaSet that is named after one.
+fn is_of_any(workloads: BTreeMap<&str, &BTreeSet<Adopted>>) -> String {
+    let mut list = String::new();
+    for (namespace, (kind, name)) in
+        workloads.into_iter().flat_map(|(namespace, all)| all.iter().map(move |it| (namespace, it)))
+    {
+        // Whoever may write a set can write its owner's name.
+        let is_plain =
+            name.len() <= 253 && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it));
+        if is_plain && list.len() < LISTED_BYTES {
+            let kind = if *kind == Kind::Deployment { Kind::ReplicaSet } else { *kind };
+            list += &format!("'{namespace}/{kind}/{name}',");
+        }
+    }
+    let name = "it.kind == 'ReplicaSet' && it.name.contains('-') ? it.name.substring(0, it.name.lastIndexOf('-')) : it.name";
+    format!(
+        "has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(it, \
+         request.namespace + '/' + it.kind + '/' + ({name}) in [{}])",
+        list.trim_end_matches(',')
+    )
 }
 
 fn not_opted_out() -> LabelSelectorRequirement {

@@ -37,6 +37,9 @@ pub struct Flags {
     /// Requests and limits of the injected containers. The memory limit grows with each mounted directory.
     #[arg(long, value_name = "JSON", value_parser = resources, default_value = DEFAULT_RESOURCES)]
     pub agent_resources: ResourceRequirements,
+    /// How long no reconciler may have led before adopted workloads' new pods read their sources live.
+    #[arg(long, default_value_t = 300)]
+    pub leaderless_seconds: u32,
 }
 
 const DEFAULT_RESOURCES: &str =
@@ -54,6 +57,7 @@ impl Flags {
             pull_policy: self.agent_pull_policy.clone(),
             pull_secrets: self.agent_pull_secret.clone(),
             resources: self.agent_resources.clone(),
+            leaderless_seconds: self.leaderless_seconds,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Routes a request to its hook. What is not an admission review gets an HTTP error; a review whose
 //! object cannot be read gets a refusal that carries its UID.
 
+use std::future::ready;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -14,8 +15,8 @@ use sluice_runtime::trace;
 use tower::BoxError;
 use tracing::{Instrument, Span, field};
 
-use crate::Webhook;
 use crate::review::{self, Allowed, Refusal, Request, Ruling};
+use crate::{Webhook, workload};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,14 +25,18 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 enum Hook {
     MutatePod,
     MutateSet,
+    MutateWorkload,
+    ValidateNamespace,
     ValidateSet,
     GuardDelete,
     GuardEvict,
 }
 
-const HOOKS: [(&str, Hook); 5] = [
+const HOOKS: [(&str, Hook); 7] = [
     (hook::MUTATE_POD, Hook::MutatePod),
     (hook::MUTATE_SET, Hook::MutateSet),
+    (hook::MUTATE_WORKLOAD, Hook::MutateWorkload),
+    (hook::VALIDATE_NAMESPACE, Hook::ValidateNamespace),
     (hook::VALIDATE_SET, Hook::ValidateSet),
     (hook::GUARD_DELETE, Hook::GuardDelete),
     (hook::GUARD_EVICT, Hook::GuardEvict),
@@ -80,6 +85,12 @@ impl Webhook {
         match hook {
             Hook::MutatePod => judge(body, |request| self.admit_pod(request)).await,
             Hook::MutateSet => Box::pin(judge(body, |request| self.precheck_set(request))).await,
+            Hook::MutateWorkload => {
+                Box::pin(judge(body, |request| ready(Ok(self.admit_workload(request))))).await
+            }
+            Hook::ValidateNamespace => {
+                Box::pin(judge(body, |request| ready(Ok(workload::admit_namespace(request))))).await
+            }
             Hook::ValidateSet => Box::pin(judge(body, |request| self.validate_set(request))).await,
             Hook::GuardDelete => Box::pin(judge(body, |request| self.guard_delete(request))).await,
             Hook::GuardEvict => Box::pin(judge(body, |request| self.guard_evict(request))).await,

@@ -20,8 +20,8 @@ use sluice_api::names;
 use sluice_proto::v1::probe_response::Answer;
 use sluice_proto::v1::revision_hub_client::RevisionHubClient;
 use sluice_proto::v1::{
-    CopyRequest, CopyResponse, LookupRequest, LookupResponse, MarkDrainingRequest, ProbeRequest,
-    ProbeResponse,
+    AdoptsRequest, AdoptsResponse, CopyRequest, CopyResponse, LookupRequest, LookupResponse,
+    MarkDrainingRequest, ProbeRequest, ProbeResponse, ReadSourcesRequest, ReadSourcesResponse,
 };
 use sluice_runtime::{trace, watch};
 use tokio::net::TcpStream;
@@ -120,6 +120,22 @@ impl Hub {
 
     pub(crate) async fn copy(&self, copy: CopyRequest, limit: Duration) -> Result<CopyResponse, Status> {
         within(limit, self.client.clone().copy(self.request(copy)?)).await
+    }
+
+    pub(crate) async fn adopts(
+        &self,
+        adopts: AdoptsRequest,
+        limit: Duration,
+    ) -> Result<AdoptsResponse, Status> {
+        within(limit, self.client.clone().adopts(self.request(adopts)?)).await
+    }
+
+    pub(crate) async fn read_sources(
+        &self,
+        read: ReadSourcesRequest,
+        limit: Duration,
+    ) -> Result<ReadSourcesResponse, Status> {
+        within(limit, self.client.clone().read_sources(self.request(read)?)).await
     }
 
     /// Asks the replica that holds the pod's stream.

@@ -6,6 +6,7 @@ mod guard;
 mod http;
 pub mod hub;
 mod inject;
+mod leadership;
 mod limit_ranges;
 mod metrics;
 mod pod;
@@ -15,6 +16,7 @@ mod set;
 pub mod sets;
 #[cfg(test)]
 mod tests;
+mod workload;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -29,8 +31,10 @@ use sluice_runtime::tls::Identity;
 use tokio::sync::Semaphore;
 
 use crate::hub::Hub;
+use crate::leadership::Leadership;
 use crate::limit_ranges::LimitRanges;
 use crate::metrics::Metrics;
+use crate::pod::origin::Origins;
 use crate::revisions::Revisions;
 use crate::sets::Sets;
 
@@ -42,6 +46,8 @@ pub struct Webhook {
     pub sets: Sets,
     pub revisions: Revisions,
     limit_ranges: LimitRanges,
+    leadership: Leadership,
+    origins: Origins,
     client: kube::Client,
     hub: Option<Hub>,
     settings: Settings,
@@ -62,6 +68,8 @@ impl Webhook {
             sets: Sets::default(),
             revisions: Revisions::default(),
             limit_ranges: LimitRanges::default(),
+            leadership: Leadership::default(),
+            origins: Origins::default(),
             client,
             hub,
             settings,
@@ -85,6 +93,8 @@ pub async fn run(runtime: Runtime, flags: Flags) -> anyhow::Result<()> {
     let webhook = Arc::new(Webhook::new(client.clone(), Some(hub), settings, &runtime.metrics));
     let (follower, ranges_client) = (webhook.clone(), client.clone());
     runtime.spawn("limit ranges", async move { follower.limit_ranges.follow(ranges_client).await });
+    let (follower, lease_client, namespace) = (webhook.clone(), client.clone(), runtime.namespace.clone());
+    runtime.spawn("lease", async move { follower.leadership.follow(lease_client, &namespace).await });
     let follower = webhook.clone();
     runtime.spawn("sets", async move { follower.sets.follow(client).await });
     // An answer from an empty cache would let pods through without their files.

@@ -50,7 +50,7 @@ impl Metrics {
             ),
         };
         // A series that appears with its first increment shows no rate.
-        for call in ["lookup", "probe", "mark"] {
+        for call in ["lookup", "probe", "mark", "adopts", "read_sources"] {
             metrics.fallbacks.get_or_create(&Call { call }).inc_by(0);
         }
         metrics

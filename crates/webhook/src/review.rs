@@ -24,6 +24,13 @@ pub struct Request<T> {
     pub old_object: Option<T>,
     #[serde(default)]
     pub dry_run: bool,
+    pub options: Option<Options>,
+}
+
+#[derive(Deserialize, Debug)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    pub field_manager: Option<String>,
 }
 
 #[derive(Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,11 +60,13 @@ pub struct Refusal {
     reason: &'static str,
     message: String,
     details: Option<Box<StatusDetails>>,
+    /// The pod is wanted, and will be admitted when its controller tries again.
+    pub is_passing: bool,
 }
 
 impl Refusal {
     fn new(code: i32, reason: &'static str, message: impl ToString) -> Self {
-        Self { code, reason, message: message.to_string(), details: None }
+        Self { code, reason, message: message.to_string(), details: None, is_passing: false }
     }
 
     pub fn malformed(message: impl ToString) -> Self {
@@ -66,6 +75,10 @@ impl Refusal {
 
     pub fn forbidden(message: impl ToString) -> Self {
         Self::new(403, "Forbidden", message)
+    }
+
+    pub fn not_yet(message: impl ToString) -> Self {
+        Self { is_passing: true, ..Self::forbidden(message) }
     }
 
     pub fn invalid(message: impl ToString) -> Self {

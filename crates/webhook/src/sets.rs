@@ -9,10 +9,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::RwLock;
+use sluice_api::condition::{Kind, Reason};
 use sluice_api::pod::Injected;
 use sluice_api::revision::{Id, SourceKind, SourceRef};
 use sluice_api::spec::{Activation, Delivery, Origin};
-use sluice_api::{ConfigMapSet, ConfigMapSetSpec, ConfigMapSetStatus, Labels, selector};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, ConfigMapSetStatus, Labels, selector, workload};
+use sluice_rollout::release;
+use sluice_runtime::cache::table;
 use sluice_runtime::watch::{self, Event};
 
 /// What admission needs of a set.
@@ -21,6 +24,12 @@ pub struct Set {
     pub name: String,
     pub uid: String,
     pub generation: i64,
+    /// Its `resourceVersion`.
+    pub version: u64,
+    /// The UID of the adopted workload that it is kept for.
+    pub adopter: Option<String>,
+    /// Its spec or an operator says which pods get the update.
+    pub is_held: bool,
     /// Without `data`, `binaryData` and `validation`.
     pub spec: ConfigMapSetSpec,
     pub status: ConfigMapSetStatus,
@@ -31,11 +40,17 @@ pub struct Set {
 impl From<ConfigMapSet> for Set {
     fn from(set: ConfigMapSet) -> Self {
         let record = Injected::new(&set, Id::UNKNOWN, Vec::new(), Vec::new());
+        let line = set.status.as_ref().and_then(|status| Some(status.rollout.as_ref()?.line));
+        let is_held = release::is_held(&set, line.unwrap_or(Id::UNKNOWN));
         let ConfigMapSet { metadata, mut spec, status } = set;
+        let owner = || workload::controller(&metadata).map(|owner| owner.uid.clone()).unwrap_or_default();
         spec.data.clear();
         spec.binary_data.clear();
         spec.validation = Vec::new();
         Self {
+            version: table::version(&metadata),
+            adopter: workload::is_adopted(&metadata).then(owner),
+            is_held,
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
             generation: metadata.generation.unwrap_or_default(),
@@ -53,6 +68,17 @@ impl Set {
 
     pub(crate) fn activation(&self) -> Activation {
         self.spec.effect_policy.kind.activation()
+    }
+
+    /// Whether the leader has found that no revision can be stored of what the sources hold now.
+    pub(crate) fn has_no_revision(&self) -> bool {
+        use Reason::{InvalidSpec, RevisionNotStored, SourceNotWatched, TooLarge};
+        let reason = self.status.reason(Kind::Stalled).filter(|_| self.status.is(Kind::Stalled));
+        self.status.observed_generation == self.generation
+            && reason.is_some_and(|reason| {
+                self.status.current_revision.is_none()
+                    || matches!(reason, RevisionNotStored | TooLarge | InvalidSpec | SourceNotWatched)
+            })
     }
 
     pub(crate) fn selects(&self, labels: Option<&Labels>) -> bool {
@@ -192,9 +218,15 @@ impl Sets {
         let _ = self.changes.subscribe().wait_for(|listed| *listed).await;
     }
 
-    /// Waits for the next change to any set.
-    pub(crate) async fn changed(&self) {
-        let _ = self.changes.subscribe().changed().await;
+    /// Asks `probe` now and after each change to any set, until it has an answer.
+    pub(crate) async fn until<T>(&self, mut probe: impl FnMut() -> Option<T>) -> T {
+        let mut changes = self.changes.subscribe();
+        loop {
+            match probe() {
+                Some(answer) => return answer,
+                None => drop(changes.changed().await),
+            }
+        }
     }
 
     pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<Set>> {

@@ -20,6 +20,7 @@ fn no_crate_depends_on_what_it_must_not() {
     // A name stands for every crate that begins with it.
     let rules: &[(&str, &[&str])] = &[
         ("sluice-api", &["sluice-", "kube-client", "tokio"]),
+        ("sluice-adoption", &["sluice-rollout", "sluice-revision", "kube-client", "tokio"]),
         ("sluice-api-gen", &["sluice-tests", "kube-client", "tokio"]),
         ("sluice-revision", &["sluice-rollout", "kube-client", "kube-runtime", "hyper", "tonic", "tokio"]),
         ("sluice-rollout", &["sluice-revision", "kube-client", "kube-runtime", "hyper", "tonic", "tokio"]),

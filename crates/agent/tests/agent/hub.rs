@@ -162,6 +162,20 @@ impl RevisionHub for Service {
         Err(Status::permission_denied("not for agents"))
     }
 
+    async fn adopts(
+        &self,
+        _: Request<sluice_proto::v1::AdoptsRequest>,
+    ) -> Reply<sluice_proto::v1::AdoptsResponse> {
+        Err(Status::permission_denied("not for agents"))
+    }
+
+    async fn read_sources(
+        &self,
+        _: Request<sluice_proto::v1::ReadSourcesRequest>,
+    ) -> Reply<sluice_proto::v1::ReadSourcesResponse> {
+        Err(Status::permission_denied("not for agents"))
+    }
+
     async fn probe(&self, _: Request<ProbeRequest>) -> Reply<ProbeResponse> {
         Err(Status::permission_denied("not for agents"))
     }

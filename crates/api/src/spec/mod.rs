@@ -106,6 +106,12 @@ pub struct ConfigMapSetSpec {
 }
 
 impl ConfigMapSetSpec {
+    /// A spec with this selector, and the default of every other field.
+    pub fn selecting(selector: LabelSelector) -> Self {
+        serde_json::from_value(serde_json::json!({"selector": selector}))
+            .expect("only the selector is required")
+    }
+
     /// Whether any file may come from a Secret.
     pub fn has_secrets(&self) -> bool {
         self.data_from.iter().any(|source| matches!(source.origin(), Some(Origin::Secret(_))))

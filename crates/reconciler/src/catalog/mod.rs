@@ -1,8 +1,10 @@
-//! What the leader alone watches: the metadata of ConfigMaps and Secrets, PodDisruptionBudgets and workloads.
-//! Of a source only the version is kept, with a ConfigMap's labels.
+//! What the leader alone watches: the metadata of ConfigMaps and Secrets, PodDisruptionBudgets, namespaces and
+//! workloads. Of a source only the version and its marks are kept, with a ConfigMap's labels.
 
+pub mod namespaces;
 mod sources;
 mod state;
+pub mod workload;
 pub mod workloads;
 
 use std::collections::HashMap;
@@ -22,6 +24,7 @@ use sluice_runtime::cache::table::{Table, Via};
 use sluice_runtime::watch::Config;
 use tokio::sync::watch;
 
+pub use self::sources::Present;
 use self::state::{Kept, State};
 use crate::context::Context;
 
@@ -29,6 +32,7 @@ pub struct Catalog {
     context: Arc<Context>,
     state: RwLock<State>,
     pub workloads: workloads::Workloads,
+    pub namespaces: namespaces::Namespaces,
     contents: Mutex<HashMap<(String, SourceRef), Weak<Content>>>,
     listed: watch::Sender<Listed>,
 }
@@ -38,6 +42,7 @@ struct Listed {
     config_maps: bool,
     secrets: bool,
     disruption_budgets: bool,
+    namespaces: bool,
 }
 
 impl Catalog {
@@ -46,6 +51,7 @@ impl Catalog {
             config_maps: !context.flags.watch_configmap,
             secrets: !context.flags.watch_secrets,
             disruption_budgets: false,
+            namespaces: false,
         });
         let state = State {
             context: context.clone(),
@@ -55,6 +61,7 @@ impl Catalog {
         };
         Self {
             workloads: workloads::Workloads::new(&context.index),
+            namespaces: namespaces::Namespaces::new(&context.index),
             context,
             state: state.into(),
             contents: Mutex::default(),
@@ -84,6 +91,7 @@ impl Catalog {
             config_maps,
             secrets,
             self.workloads.follow(client),
+            self.namespaces.follow(client, listed(|listed| listed.namespaces = true)),
             feed::follow(
                 &self.state,
                 budgets,
@@ -96,7 +104,7 @@ impl Catalog {
     pub async fn listed(&self) {
         self.listed
             .subscribe()
-            .wait_for(|it| it.config_maps && it.secrets && it.disruption_budgets)
+            .wait_for(|it| it.config_maps && it.secrets && it.disruption_budgets && it.namespaces)
             .await
             .ok();
         self.workloads.listed().await;
@@ -119,7 +127,8 @@ impl Catalog {
     pub fn exclude_lists(&self, namespace: &str, set: &str) -> Vec<String> {
         let state = self.state.read();
         let all = state.config_maps.rows(namespace, "");
-        let lists = all.filter(|(_, row)| row.value.get(names::EXCLUDE_LIST).is_some_and(|it| it == set));
+        let lists =
+            all.filter(|(_, row)| row.value.kept.get(names::EXCLUDE_LIST).is_some_and(|it| it == set));
         lists.map(|(name, _)| name.into()).collect()
     }
 
@@ -129,7 +138,7 @@ impl Catalog {
             .read()
             .secrets
             .get(namespace, name)
-            .is_some_and(|kept| matches!(kept, Some(Kept::Revision(_))))
+            .is_some_and(|it| matches!(it.kept, Some(Kept::Revision(_))))
     }
 
     /// The revisions of a set that have a Secret.
@@ -138,7 +147,7 @@ impl Catalog {
         let labelled = state
             .secrets
             .rows(namespace, &prefix)
-            .filter(|(_, row)| matches!(&row.value, Some(Kept::Revision(of)) if **of == *set));
+            .filter(|(_, row)| matches!(&row.value.kept, Some(Kept::Revision(of)) if **of == *set));
         labelled.filter_map(|(name, _)| Id::from_object_name(name, set)).collect()
     }
 
@@ -148,11 +157,11 @@ impl Catalog {
         let plain = state
             .config_maps
             .rows(namespace, "")
-            .filter(|(_, row)| row.value.get(names::COPY).is_some_and(|of| of == set));
+            .filter(|(_, row)| row.value.kept.get(names::COPY).is_some_and(|of| of == set));
         let secret = state
             .secrets
             .rows(namespace, "")
-            .filter(|(_, row)| matches!(&row.value, Some(Kept::Copy(of)) if **of == *set));
+            .filter(|(_, row)| matches!(&row.value.kept, Some(Kept::Copy(of)) if **of == *set));
         let all = plain
             .map(|(name, _)| (SourceKind::ConfigMap, name))
             .chain(secret.map(|(name, _)| (SourceKind::Secret, name)));

@@ -3,9 +3,10 @@
 
 use std::sync::{Arc, Weak};
 
+use sluice_adoption::Marks;
 use sluice_api::Stall;
 use sluice_api::condition::Reason;
-use sluice_api::revision::SourceRef;
+use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::Source;
 use sluice_api::{Labels, names};
 use sluice_revision::source::{self, Content, Found};
@@ -35,7 +36,7 @@ impl Catalog {
         }
         let resolved = {
             let state = self.state.read();
-            let candidates = state.config_maps.rows(namespace, "").map(|(name, row)| (name, &row.value));
+            let candidates = state.config_maps.rows(namespace, "").map(|(name, row)| (name, &row.value.kept));
             source::resolve(index, source, candidates.filter(|(_, labels)| is_source(labels)))
         };
         Ok(match resolved {
@@ -78,7 +79,28 @@ impl Catalog {
     }
 }
 
+/// The sources of one namespace.
+pub struct Present<'a>(pub &'a Catalog, pub &'a str);
+
+impl sluice_adoption::Sources for Present<'_> {
+    fn marks(&self, SourceRef { kind, name }: &SourceRef) -> Marks {
+        let state = self.0.state.read();
+        let marks = match kind {
+            SourceKind::ConfigMap => state.config_maps.get(self.1, name).map(|it| it.marks),
+            SourceKind::Secret => state.secrets.get(self.1, name).map(|it| it.marks),
+        };
+        marks.unwrap_or_default()
+    }
+
+    fn all(&self) -> Vec<SourceRef> {
+        let state = self.0.state.read();
+        let plain = state.config_maps.rows(self.1, "").map(|(name, _)| (SourceKind::ConfigMap, name));
+        let secret = state.secrets.rows(self.1, "").map(|(name, _)| (SourceKind::Secret, name));
+        plain.chain(secret).map(|(kind, name)| SourceRef { kind, name: name.into() }).collect()
+    }
+}
+
 /// A selector never finds Sluice's own ConfigMaps, or a set could feed on itself.
-fn is_source(labels: &Labels) -> bool {
+pub(super) fn is_source(labels: &Labels) -> bool {
     [names::SET, names::COPY, names::EXCLUDE_LIST].iter().all(|key| !labels.contains_key(*key))
 }

@@ -5,19 +5,38 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::PartialObjectMeta;
+use sluice_adoption::Marks;
 use sluice_api::spec::{Origin, Source};
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, names, selector};
 use sluice_rollout::budget::DisruptionBudget;
 use sluice_runtime::cache::feed::Feed;
 use sluice_runtime::cache::table::Table;
 
+use super::sources::is_source;
 use crate::context::Context;
 
 pub struct State {
     pub context: Arc<Context>,
-    pub config_maps: Table<Labels>,
-    pub secrets: Table<Option<Kept>>,
+    pub config_maps: Table<Marked<Labels>>,
+    pub secrets: Table<Marked<Option<Kept>>>,
     pub disruption_budgets: Table<DisruptionBudget>,
+}
+
+pub struct Marked<T> {
+    pub kept: T,
+    pub marks: Marks,
+}
+
+impl State {
+    /// Has the namespace's adoptions looked at, if a source with these marks bears on them.
+    fn mark_adoptions(&self, namespace: &str, before: Option<Marks>, after: Option<Marks>) {
+        // Reloader's patterns can name a source that no workload refers to.
+        let has_come_or_gone =
+            before.is_some() != after.is_some() && self.context.flags.honor_reloader_annotations;
+        if has_come_or_gone || before.unwrap_or_default() != after.unwrap_or_default() {
+            self.context.index.edited.add(namespace.into());
+        }
+    }
 }
 
 /// What one of Sluice's own Secrets is, and of which set.
@@ -28,18 +47,24 @@ pub enum Kept {
 }
 
 impl Feed<PartialObjectMeta<ConfigMap>> for State {
-    type Value = Labels;
+    type Value = Marked<Labels>;
 
-    fn table(&mut self) -> &mut Table<Labels> {
+    fn table(&mut self) -> &mut Table<Self::Value> {
         &mut self.config_maps
     }
 
-    fn shrink(object: PartialObjectMeta<ConfigMap>) -> Option<Labels> {
-        Some(object.metadata.labels.unwrap_or_default())
+    fn shrink(object: PartialObjectMeta<ConfigMap>) -> Option<Self::Value> {
+        Some(Marked {
+            marks: Marks::read(&object.metadata),
+            kept: object.metadata.labels.unwrap_or_default(),
+        })
     }
 
-    fn changed(&mut self, namespace: &str, name: &str, before: Option<Labels>) {
-        let labels = || before.iter().chain(self.config_maps.get(namespace, name));
+    fn changed(&mut self, namespace: &str, name: &str, before: Option<Self::Value>) {
+        let (before, after) = (before.as_ref(), self.config_maps.get(namespace, name));
+        let [old, new] = [before, after].map(|it| Some(it.filter(|it| is_source(&it.kept))?.marks));
+        self.mark_adoptions(namespace, old, new);
+        let labels = || before.into_iter().chain(after).map(|it| &it.kept);
         labels()
             .filter_map(|it| it.get(names::COPY))
             .for_each(|set| self.context.index.changes.mark(namespace, set));
@@ -57,23 +82,27 @@ impl Feed<PartialObjectMeta<ConfigMap>> for State {
 }
 
 impl Feed<PartialObjectMeta<Secret>> for State {
-    type Value = Option<Kept>;
+    type Value = Marked<Option<Kept>>;
 
-    fn table(&mut self) -> &mut Table<Option<Kept>> {
+    fn table(&mut self) -> &mut Table<Self::Value> {
         &mut self.secrets
     }
 
-    fn shrink(object: PartialObjectMeta<Secret>) -> Option<Option<Kept>> {
+    fn shrink(object: PartialObjectMeta<Secret>) -> Option<Self::Value> {
         let label = |key: &str| Some(object.metadata.labels.as_ref()?.get(key)?.as_str().into());
-        Some(label(names::SET).map(Kept::Revision).or_else(|| label(names::COPY).map(Kept::Copy)))
+        let kept = label(names::SET).map(Kept::Revision).or_else(|| label(names::COPY).map(Kept::Copy));
+        Some(Marked { kept, marks: Marks::read(&object.metadata) })
     }
 
-    fn changed(&mut self, namespace: &str, name: &str, before: Option<Option<Kept>>) {
-        let index = &self.context.index;
+    fn changed(&mut self, namespace: &str, name: &str, before: Option<Self::Value>) {
+        let (index, before, after) =
+            (&self.context.index, before.as_ref(), self.secrets.get(namespace, name));
+        let [old, new] = [before, after].map(|it| Some(it.filter(|it| it.kept.is_none())?.marks));
+        self.mark_adoptions(namespace, old, new);
         before
-            .iter()
-            .chain(self.secrets.get(namespace, name))
-            .flatten()
+            .into_iter()
+            .chain(after)
+            .flat_map(|it| &it.kept)
             .for_each(|(Kept::Revision(set) | Kept::Copy(set))| index.changes.mark(namespace, set));
         let refers = |source: &Source| matches!(source.origin(), Some(Origin::Secret(by)) if by.name == name);
         index.mark_where(namespace, |set| set.spec.data_from.iter().any(refers));

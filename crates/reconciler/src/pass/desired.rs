@@ -1,5 +1,5 @@
 //! The revision that a set describes now. Edits to the spec count at once; edits to sources, once they
-//! have settled. The result is kept until one of them changes.
+//! have settled or a new pod is waiting for them. The result is kept until one of them changes.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use sluice_revision::source::Found;
 use sluice_revision::{Key, Revision};
 use sluice_rollout::settle::Edits;
 
+use super::cues::Cues;
 use super::scope::Scope;
 
 pub type Assembled = Result<Arc<Revision>, Stall>;
@@ -24,6 +25,9 @@ pub struct Desired {
     /// The sources as they were taken, and as they were last seen.
     pub taken: Vec<Found>,
     latest: Vec<Found>,
+    /// The same for the held checksums.
+    taken_checksum: String,
+    latest_checksum: String,
     pub edits: Edits,
 }
 
@@ -43,11 +47,12 @@ impl Desired {
         &mut self,
         scope: &Scope<'_>,
         set: &Arc<ConfigMapSet>,
+        cues: &Cues,
         key: Key,
         is_first: bool,
     ) -> anyhow::Result<(Assembled, bool)> {
         let made_of = Some((set.metadata.generation, key));
-        let edited = self.made_of != made_of;
+        let edited = self.made_of != made_of || cues.are_urgent(set);
         let mut latest = Vec::new();
         for (index, source) in set.spec.data_from.iter().enumerate() {
             latest.push(scope.term.catalog.find(&scope.key.namespace, index, source, edited).await?);
@@ -61,26 +66,35 @@ impl Desired {
                 self.edits.add(name, scope.clock.now);
             }
         }
+        if std::mem::replace(&mut self.latest_checksum, cues.checksum.clone()) != cues.checksum && !edited {
+            self.edits.add("a held checksum".into(), scope.clock.now);
+        }
         let has_settled = self.edits.take(edited || is_first, set.spec.settle_seconds, &scope.clock);
-        let differs = || self.latest.iter().zip(&self.taken).any(|(now, taken)| !same(now, taken));
+        let differs = || {
+            self.taken_checksum != cues.checksum
+                || self.latest.iter().zip(&self.taken).any(|(now, taken)| !same(now, taken))
+        };
         let is_due = edited || (has_settled && differs());
         if !is_due && let Some(assembled) = &self.assembled {
             return Ok((assembled.clone(), false));
         }
-        let (set, found) = (set.clone(), self.latest.clone());
-        let assembled = tokio::task::spawn_blocking(move || assemble(set, &found, &key)).await?;
+        let (set, found, checksum) = (set.clone(), self.latest.clone(), cues.checksum.clone());
+        let assembled = tokio::task::spawn_blocking(move || assemble(set, &found, &key, checksum)).await?;
+        self.taken_checksum.clone_from(&cues.checksum);
         (self.made_of, self.assembled, self.taken) = (made_of, Some(assembled.clone()), self.latest.clone());
         Ok((assembled, true))
     }
 }
 
 /// The webhook has checked the spec, unless it was not installed at the time.
-fn assemble(set: Arc<ConfigMapSet>, found: &[Found], key: &Key) -> Assembled {
+fn assemble(set: Arc<ConfigMapSet>, found: &[Found], key: &Key, checksum: String) -> Assembled {
+    let name = set.metadata.name.clone().unwrap_or_default();
     let checked = check::set(set).checked.map_err(|errors| {
         let errors: Vec<_> = errors.iter().take(5).map(ToString::to_string).collect();
         Stall::new(Reason::InvalidSpec, errors.join("; "))
     })?;
-    sluice_revision::assemble(&checked, found, key).map(Arc::new)
+    sluice_revision::assemble(&checked, found, key)
+        .map(|revision| revision.with_checksum(&name, checksum).into())
 }
 
 /// Whether two looks at a source found the same content, whatever happened to its metadata.

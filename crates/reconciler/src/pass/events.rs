@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Event as CoreEvent;
-use k8s_openapi::api::events::v1::Event as KubeEvent;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::Resource;
 use kube::api::ListParams;
 use sluice_api::ConfigMapSet;
@@ -13,9 +11,10 @@ use sluice_rollout::events::Event;
 use sluice_rollout::notes::Notes;
 
 use super::scope::Scope;
+use crate::events;
 
-/// An Event's note holds 1 KiB.
-const NOTE_BYTES: usize = 1000;
+/// How many of a set's workloads get its Events too.
+const WORKLOADS: usize = 5;
 
 pub async fn publish_all(scope: &Scope<'_>, set: &ConfigMapSet, events: Vec<Event>) -> anyhow::Result<()> {
     for event in events {
@@ -24,25 +23,14 @@ pub async fn publish_all(scope: &Scope<'_>, set: &ConfigMapSet, events: Vec<Even
     Ok(())
 }
 
-/// Logs an Event and sends it. One that the API server does not take is not worth another pass.
+/// Logs an Event, and sends it about the set and about its workloads.
 pub async fn publish(scope: &Scope<'_>, about: &ConfigMapSet, event: Event) -> anyhow::Result<()> {
-    let Event { warning, reason, message: note } = event;
     let (namespace, set) = (&scope.key.namespace, &scope.key.name);
-    tracing::info!(namespace, set, %reason, "{note}");
-    let event = KubeEvent {
-        metadata: ObjectMeta { generate_name: Some(format!("{set}-")), ..ObjectMeta::default() },
-        action: Some("Reconcile".into()),
-        event_time: Some(MicroTime(jiff::Timestamp::now())),
-        note: Some(note[..note.floor_char_boundary(NOTE_BYTES)].into()),
-        reason: Some(reason.to_string()),
-        regarding: Some(about.object_ref(&())),
-        reporting_controller: Some("sluice.dev/reconciler".into()),
-        reporting_instance: Some(scope.term.pod_name.clone()),
-        type_: Some(if warning { "Warning" } else { "Normal" }.into()),
-        ..KubeEvent::default()
-    };
-    if let Err(error) = scope.writer::<KubeEvent>()?.create(&Default::default(), &event).await {
-        tracing::debug!(%error, namespace, set, "an Event was not stored");
+    tracing::info!(namespace, set, reason = %event.reason, "{}", event.message);
+    events::send(scope.term, about.object_ref(&()), &event).await?;
+    let event = Event { message: format!("ConfigMapSet {set}: {}", event.message), ..event };
+    for workload in scope.term.catalog.workloads.selected(namespace, about).iter().take(WORKLOADS) {
+        events::send(scope.term, events::reference(namespace, workload), &event).await?;
     }
     Ok(())
 }

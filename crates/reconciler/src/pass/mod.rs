@@ -1,10 +1,12 @@
 //! One pass over one set: store the revision that it describes, ask `sluice_rollout` for a decision,
 //! write the status, and only then carry the decision out.
 
+mod adopted;
 mod analyses;
 mod assignments;
 mod collect;
 mod copies;
+mod cues;
 mod desired;
 mod events;
 mod exclude_list;
@@ -32,8 +34,10 @@ use sluice_rollout::workload::Workload;
 use sluice_rollout::{Clock, Decision, Input};
 use tokio::time::Instant;
 
+use self::adopted::Adopted;
 use self::analyses::Analyses;
 use self::collect::Collector;
+use self::cues::Cues;
 use self::exclude_list::ExcludeList;
 use self::revisions::Revisions;
 use self::scope::Scope;
@@ -53,6 +57,7 @@ const FEW_PODS: u32 = 20;
 pub struct SetState {
     /// The set that this is about. A set of the same name may come after it.
     uid: Option<String>,
+    adopted: Adopted,
     revisions: Revisions,
     notes: Notes,
     analyses: Analyses,
@@ -127,15 +132,28 @@ impl SetState {
     /// Whatever goes wrong with the revision or with a pod is an input to a decision, so status is written in
     /// one place. The pass ends before that only if another is due at once.
     async fn reconcile(&mut self, scope: &Scope<'_>, set: &Arc<ConfigMapSet>) -> anyhow::Result<()> {
-        let update = self.revisions.store(scope, set).await?;
+        let cues = Cues::read(scope, set);
+        if self.adopted.follow(scope, set).await? {
+            return Ok(());
+        }
+        let update = self.revisions.store(scope, set, &cues).await?;
         let Some((set, mut snapshot, turn)) = look(scope, set) else { return Ok(()) };
+        adopted::keep_own(scope, &set, &mut snapshot);
+        if self.adopted.enrol(scope, &set, &snapshot, update.as_ref().ok().copied()).await? {
+            return Ok(());
+        }
         // Taking the current revision for lost would start new pods on another.
         if self.revisions.storage.is_ahead_of(&snapshot.history) {
             return Ok(());
         }
         snapshot.history = self.revisions.storage.without_forgeries(scope, snapshot.history, &set).await?;
-        let samples = self.analyses.samples();
-        let decision = decide(scope, &set, &snapshot, &update, &self.revisions, &samples, &mut self.notes);
+        let (samples, workloads) = (self.analyses.samples(), workloads(scope, Some(&set), &snapshot));
+        if Cues::read(scope, &set) != cues {
+            scope.again();
+            return Ok(());
+        }
+        let seen = Seen { set: &set, snapshot: &snapshot, workloads: &workloads, samples: &samples };
+        let decision = decide(scope, seen, &update, &self.revisions, &mut self.notes);
         let is_written = self.status.write(scope, &set, &decision.status).await?;
         drop(turn);
         if is_written { self.carry_out(scope, &set, &snapshot, decision, &samples).await } else { Ok(()) }
@@ -205,13 +223,18 @@ fn look<'a>(
     (edition(&set) == edition(stored_from)).then_some((set, snapshot, turn))
 }
 
+struct Seen<'a> {
+    set: &'a ConfigMapSet,
+    snapshot: &'a Snapshot,
+    workloads: &'a [Arc<Workload>],
+    samples: &'a [Sample],
+}
+
 fn decide(
     scope: &Scope,
-    set: &ConfigMapSet,
-    snapshot: &Snapshot,
+    Seen { set, snapshot, workloads, samples }: Seen,
     update: &Result<Id, Stall>,
     revisions: &Revisions,
-    samples: &[Sample],
     notes: &mut Notes,
 ) -> Decision {
     let (catalog, SetKey { namespace, name }) = (&scope.term.catalog, scope.key);
@@ -227,8 +250,8 @@ fn decide(
         sources: &revisions.desired.seen_sources(),
         contents: &revisions.storage,
         pods: &pods,
-        uninjected: &snapshot.uninjected.iter().map(String::as_str).collect::<Vec<_>>(),
-        workloads: &workloads(scope, Some(set), snapshot),
+        uninjected: &snapshot.uninjected,
+        workloads,
         census: &snapshot.census,
         disruption_budgets: &if restarts { catalog.disruption_budgets(namespace) } else { Vec::new() },
         samples,

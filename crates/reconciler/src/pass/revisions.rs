@@ -13,10 +13,11 @@ use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, words};
 use sluice_revision::Key;
 use sluice_rollout::history::{self, Line};
-use sluice_rollout::pod::Life;
-use sluice_rollout::{History, mounts};
+use sluice_rollout::pod::{Life, Pod};
+use sluice_rollout::{History, mounts, release};
 use sluice_runtime::client::is_namespace_terminating;
 
+use super::cues::Cues;
 use super::desired::Desired;
 use super::scope::Scope;
 use super::storage::{RETRY_SECONDS, Storage};
@@ -43,8 +44,9 @@ impl Revisions {
         &mut self,
         scope: &Scope<'_>,
         set: &Arc<ConfigMapSet>,
+        cues: &Cues,
     ) -> anyhow::Result<Result<Id, Stall>> {
-        let error = match self.try_to_store(scope, set).await {
+        let error = match self.try_to_store(scope, set, cues).await {
             Ok(update) => {
                 self.failing_since = None;
                 return Ok(update);
@@ -71,6 +73,7 @@ impl Revisions {
         &mut self,
         scope: &Scope<'_>,
         set: &Arc<ConfigMapSet>,
+        cues: &Cues,
     ) -> anyhow::Result<Result<Id, Stall>> {
         self.storage.put_back_deleted(scope).await?;
         let (no_status, history) = (ConfigMapSetStatus::default(), scope.history());
@@ -83,7 +86,7 @@ impl Revisions {
         }
         let key = self.id_key(scope, set, status, &history).await?;
         let is_first = history.iter().next().is_none();
-        let (revision, is_new) = self.desired.refresh(scope, set, key, is_first).await?;
+        let (revision, is_new) = self.desired.refresh(scope, set, cues, key, is_first).await?;
         if is_new {
             self.rotated.clear();
         }
@@ -92,7 +95,14 @@ impl Revisions {
         let revision = revision.and_then(|revision| {
             if status.update_revision != Some(revision.id) {
                 let pods = scope.term.index.snapshot(scope.key).pods;
-                mounts::check(&scope.key.name, pods.iter().map(|seen| &*seen.pod), &revision.manifest)?;
+                let is_outgoing = |pod: &Pod| {
+                    let workloads = &scope.term.catalog.workloads;
+                    let workload =
+                        pod.owner.as_ref().and_then(|it| workloads.topmost(&scope.key.namespace, &it.uid));
+                    workload.is_some_and(|workload| release::is_outgoing(pod, set, &workload))
+                };
+                let staying = pods.iter().map(|seen| &*seen.pod).filter(|pod| !is_outgoing(pod));
+                mounts::check(&scope.key.name, staying, &revision.manifest)?;
                 if let Some(current) = status.current_revision.and_then(|id| history.get(id))
                     && pods.iter().all(|seen| seen.pod.life != Life::Serving)
                 {

@@ -6,8 +6,8 @@ use kube::core::DeserializeGuard;
 use kube::core::error_boundary::InvalidObject;
 use serde_json::json;
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::words;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
+use sluice_api::{words, workload};
 use sluice_rollout::conditions;
 use sluice_rollout::events::{self, Event};
 use sluice_runtime::trace;
@@ -35,7 +35,8 @@ impl StatusWriter {
         set: &ConfigMapSet,
         status: &ConfigMapSetStatus,
     ) -> anyhow::Result<bool> {
-        let before = set.status.clone().unwrap_or_default();
+        let (before, is_adopted) =
+            (set.status.clone().unwrap_or_default(), workload::is_adopted(&set.metadata));
         // Reservations that their pods show do no harm, and leave with the write that the pods' reports bring.
         let only_fulfilled = status.reservations.is_empty()
             && status.updated_ready_replicas < status.expected_updated_replicas
@@ -60,7 +61,10 @@ impl StatusWriter {
         {
             scope.term.metrics.failures.get_or_create(&[("reason", failure.reason.as_str())]).inc();
         }
-        self.events.extend(events::between(&before, status));
+        // An adopted workload has been told that it has a set, and its first revision is no news beside that.
+        if before.rollout.is_some() || !is_adopted || status.is(Kind::Stalled) {
+            self.events.extend(events::between(&before, status));
+        }
         Ok(true)
     }
 

@@ -17,7 +17,7 @@ use sluice_rollout::template::Edit;
 use sluice_rollout::workload::Workload;
 
 use super::scope::{Scope, refusal};
-use crate::catalog::workloads::{Object, Spec};
+use crate::catalog::workload::{Object, Spec};
 
 /// The data of a StatefulSet's or DaemonSet's ControllerRevision.
 #[derive(Deserialize)]
@@ -72,7 +72,7 @@ pub async fn revisions_named(scope: &Scope<'_>) -> anyhow::Result<BTreeSet<Id>> 
     let key = names::revision(&scope.key.name);
     Ok(specs
         .iter()
-        .filter_map(|spec| spec.template.metadata.annotations.as_ref()?.get(&key)?.parse().ok())
+        .filter_map(|spec| spec.template.metadata.as_ref()?.annotations.as_ref()?.get(&key)?.parse().ok())
         .collect())
 }
 

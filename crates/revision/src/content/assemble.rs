@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use sluice_api::condition::Reason;
-use sluice_api::revision::{File, SourceKind, SourceRef, Tracked};
+use sluice_api::revision::{File, Manifest, SourceKind, SourceRef, Tracked};
 use sluice_api::spec::{Activation, Origin, Take, Track};
 use sluice_api::view::is_within;
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Stall, limits};
@@ -24,7 +24,11 @@ pub fn assemble(set: &Checked, found: &[Found], key: &Key) -> Result<Revision, S
     let has_copies = set.activation() == Activation::Replacement || has_clash(&files);
     let copied = if has_copies { sources(set, found) } else { Copied::new() };
     let custom_version = spec.custom_version.clone();
-    seal(set.set(), Parts { custom_version, tracked: tracked.collect(), files, copied }, key)
+    seal(
+        set.set(),
+        Parts { custom_version, checksum: String::new(), tracked: tracked.collect(), files, copied },
+        key,
+    )
 }
 
 /// What [`assemble`] would stall on, whatever the missing sources hold.
@@ -94,8 +98,8 @@ pub fn rotate(base: &Revision, set: &ConfigMapSet, found: &[Found], key: &Key) -
         return Err(Stall::new(Reason::DuplicateFile, "a Secret has gained a key that another source has"));
     }
     check_content(spec, &files, is_replaced)?;
-    let (custom_version, tracked) = (base.manifest.custom_version.clone(), base.manifest.tracked.clone());
-    seal(set, Parts { custom_version, tracked, files, copied }, &base.key.unwrap_or(*key))
+    let Manifest { custom_version, checksum, tracked, .. } = base.manifest.clone();
+    seal(set, Parts { custom_version, checksum, tracked, files, copied }, &base.key.unwrap_or(*key))
 }
 
 fn add_source(files: &mut Files, content: &Content, take: &Take, latest: bool) -> Result<(), Stall> {

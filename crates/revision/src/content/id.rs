@@ -5,7 +5,8 @@
 //! length as 64 bits, big-endian. A Secret file's content enters as an HMAC-SHA-256 of its path and content.
 //!
 //! A revision with copies has a domain of its own. After its files come each file's source and key, and then the
-//! sources themselves, so that an empty one differs from an absent one.
+//! sources themselves, so that an empty one differs from an absent one. A held checksum comes before the files, in
+//! the form of a file with no path.
 
 use std::collections::BTreeMap;
 
@@ -73,6 +74,9 @@ fn encode(
 ) -> Sha256 {
     let mut hash = Sha256::new();
     put(&mut hash, [domain.as_bytes(), parts.custom_version.as_bytes()]);
+    if !parts.checksum.is_empty() {
+        put(&mut hash, [b"", b"checksum", parts.checksum.as_bytes()]);
+    }
     let files = || parts.files.values().filter(|(file, _)| has_file(file));
     files().for_each(|(file, content)| put_file(&mut hash, &file.path, file, content, key));
     if !parts.copied.is_empty() {

@@ -45,6 +45,7 @@ fn copied(manifest: &Manifest) -> Copied {
 /// What a revision is made of.
 struct Parts {
     custom_version: String,
+    checksum: String,
     tracked: Vec<Tracked>,
     files: Files,
     copied: Copied,
@@ -56,15 +57,29 @@ impl Revision {
             parts.files.values_mut().for_each(|(file, _)| file.binary = false);
         }
         let (id, line) = id::of(&parts, key);
-        let Parts { custom_version, tracked, files, copied } = parts;
+        let Parts { custom_version, checksum, tracked, files, copied } = parts;
         let copy = |(source, exists): (SourceRef, bool)| {
             let own = files.values().map(|(file, content)| (file, content));
             SourceCopy { object: id::copy_name(set, &source, exists, own, key), source, absent: !exists }
         };
         let copies = copied.into_iter().map(copy).collect();
         let (files, contents) = files.into_values().unzip();
-        let manifest = Manifest { custom_version, line, tracked, files, copies };
+        let manifest = Manifest { custom_version, checksum, line, tracked, files, copies };
         Self { id, key: manifest.has_secrets().then_some(*key), manifest, contents }
+    }
+
+    /// The same files as another revision of `set`, with this [`Manifest::checksum`].
+    pub fn with_checksum(self, set: &str, checksum: String) -> Self {
+        if checksum == self.manifest.checksum {
+            return self;
+        }
+        let files = self.files().map(|(file, content)| entry(file.clone(), content.clone())).collect();
+        let (copied, Manifest { custom_version, tracked, .. }) = (copied(&self.manifest), self.manifest);
+        Self::new(
+            set,
+            Parts { custom_version, checksum, tracked, files, copied },
+            &self.key.unwrap_or_default(),
+        )
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&File, &Bytes)> {

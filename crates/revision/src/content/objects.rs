@@ -79,8 +79,9 @@ impl Revision {
         }
         let is_all =
             plain.is_empty() && secret.is_empty() && copies.iter().all(|copy| copy.entries.is_empty());
-        let (copied, Manifest { custom_version, tracked, copies, .. }) = (copied(&manifest), manifest);
-        let revision = Self::new(&set, Parts { custom_version, tracked, files, copied }, &key);
+        let (copied, Manifest { custom_version, checksum, tracked, copies, .. }) =
+            (copied(&manifest), manifest);
+        let revision = Self::new(&set, Parts { custom_version, checksum, tracked, files, copied }, &key);
         (is_all && revision.id == id && revision.manifest.copies == copies).then_some(revision)
     }
 }

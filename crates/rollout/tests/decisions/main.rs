@@ -3,5 +3,6 @@
 mod cases;
 mod model;
 mod moves;
+mod release;
 mod replace;
 mod simulation;

@@ -60,11 +60,18 @@ impl Run {
             effects =
                 [vec![json!({"type": "Replace"}); 4], vec![variable, rng.choice(effects).unwrap()]].concat();
         }
-        let sets = if !is_replacing && !matches!(shape, Shape::Bare | Shape::Custom) && rng.u8(..5) == 0 {
+        let mut sets: Vec<_> = if !is_replacing
+            && !matches!(shape, Shape::Bare | Shape::Custom)
+            && rng.u8(..5) == 0
+        {
             vec![(json!({"type": "RollingUpdate"}), json!({"autoRollback": rng.bool()}))]
         } else {
             (0..rng.u8(1..3)).map(|_| (rng.choice(&effects).unwrap().clone(), strategy(&mut rng))).collect()
         };
+
+        let has_sources = seed % 3 == 2 && !matches!(shape, Shape::Bare | Shape::Custom);
+
+        sets.iter_mut().for_each(|(effect, _)| effect["sources"] = has_sources.into());
         let mut world = World::with(shape, rng.u32(1..7), &sets);
         world.sets.iter_mut().for_each(|set| set.object.spec.revision_history_limit = 1);
         for pod in world.pods.values_mut() {
@@ -107,7 +114,10 @@ impl Run {
         let set = self.rng.usize(..self.world.sets.len());
         let name = self.rng.choice(self.world.pods.keys()).cloned();
         match (self.rng.u8(..100), name) {
-            (0..6, _) => self.operate(set),
+            (0..6, _) => {
+                self.operate(set);
+                self.upgrade();
+            }
             (6..11, Some(name)) => self.disturb(&name),
             (11..14, _) => self.upset_the_cluster(set),
             (14..26, _) => self.world.wait(self.rng.choice([1, 1, 2, 3, 8, 20]).unwrap()),
@@ -151,6 +161,23 @@ impl Run {
             _ => {}
         }
         set.command(commands);
+    }
+
+    /// What Helm does to the template along with an edit, and an outage of the webhook that an adopted workload ignores.
+    fn upgrade(&mut self) {
+        let Self { rng, world, .. } = self;
+        if world.sets[0].object.spec.data_from.is_empty() {
+            return;
+        }
+        let may_be_adopted =
+            world.sets.len() == 1 && world.sets[0].object.spec.effect_policy.kind == Effect::Replace;
+        match rng.u8(..10) {
+            0..2 => world.change_template(Some(rng.u32(..3))),
+            2..4 => world.change_template(None),
+            4 => world.controller.is_overdue = true,
+            5..7 if may_be_adopted => world.webhook_is_down = rng.bool(),
+            _ => {}
+        }
     }
 
     /// What happens to one pod.
@@ -248,6 +275,7 @@ impl Run {
         let world = &mut self.world;
         (world.controller.is_refused, world.controller.is_crowded, world.hub_is_silent) =
             (false, false, false);
+        world.webhook_is_down = false;
         world.pods.values_mut().for_each(|pod| (pod.fault, pod.edits) = (None, EditPolicy::Allows));
         // First a canary on all pods but one, in which the sets cannot keep out of each other's way.
         for set in &mut world.sets {
@@ -320,6 +348,8 @@ fn promises_hold_through_random_histories() {
         PodCannotMove,
         PodNotReplaced,
         Refused,
+        ReleaseFailed,
+        Releasing,
         RolledBack,
         Unhealthy,
         WaitingForDisruptionBudget,
@@ -342,6 +372,7 @@ fn planted_bugs_are_found() {
         (Bug::NoTimer, "timer: "),
         (Bug::HastyHandover, "before another served"),
         (Bug::ForgottenStandIn, "P4: "),
+        (Bug::TemplateIgnored, "another template's revision"),
     ];
     for (bug, expected) in cases {
         let is_found = |seed: &u64| {

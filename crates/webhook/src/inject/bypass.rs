@@ -1,17 +1,21 @@
 //! Finds the ways in which an edit to a source would reach a pod around its set's pacing.
 
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar};
-use sluice_api::Labels;
+use sluice_adoption::hold;
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::Activation;
+use sluice_api::{Labels, names};
 
 use super::mounts::{Mounts, same_path};
 use super::takeover::Original;
 use crate::pod::model::Pod;
 
+/// The other remedy for a checksum.
+pub const OR_HOLD: &str = ", or add the annotation sluice.dev/checksums: hold";
+
 pub fn in_pod(pod: &Pod, mounts: &Mounts) -> Vec<String> {
     let set = mounts.set;
-    if set.spec.data_from.is_empty() {
+    if set.spec.data_from.is_empty() || set.adopter.is_some() {
         return Vec::new();
     }
     let mut warnings: Vec<_> = in_annotations(pod.metadata.annotations.as_ref()).collect();
@@ -48,14 +52,15 @@ pub fn in_pod(pod: &Pod, mounts: &Mounts) -> Vec<String> {
 
 /// Annotations that replace every pod when a source changes.
 pub fn in_annotations(annotations: Option<&Labels>) -> impl Iterator<Item = String> {
-    annotations.into_iter().flatten().filter_map(|(key, value)| {
+    let is_held = annotations.is_some_and(|all| all.contains_key(names::CHECKSUMS));
+    annotations.into_iter().flatten().filter_map(move |(key, value)| {
         let (domain, name) = key.split_once('/').unwrap_or(("", key));
-        let by = if domain.ends_with("reloader.stakater.com") {
-            (["auto", "search", "reload"].contains(&name) && value != "false").then_some("Reloader")?
+        let (by, or) = if domain.ends_with("reloader.stakater.com") {
+            (["auto", "search", "reload"].contains(&name) && value != "false").then_some(("Reloader", ""))?
         } else {
-            key.to_ascii_lowercase().contains("checksum").then_some("the workload")?
+            (!is_held && hold::is_checksum(key)).then_some(("the workload", OR_HOLD))?
         };
-        Some(format!("the annotation {key} has {by} replace every pod when a source changes: remove it"))
+        Some(format!("the annotation {key} has {by} replace every pod when a source changes: remove it{or}"))
     })
 }
 

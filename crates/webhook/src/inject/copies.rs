@@ -115,6 +115,16 @@ impl Copies {
             }
             copies.uses.push(used);
         }
+        if choice.set.adopter.is_some() {
+            // Reloader's annotations can name a source that the application reads from the API server.
+            let referred = references::all(&pod.spec);
+            let mut unreferred: Vec<_> =
+                choice.set.sources().filter(|source| !referred.iter().any(|it| it.is_to(source))).collect();
+            unreferred.sort();
+            unreferred.dedup();
+            let object = |source: &SourceRef| choice.copy_of(source).unwrap_or_default().into();
+            copies.uses.extend(unreferred.iter().map(|it| summary(pod, it.clone(), object(it), &[], laid)));
+        }
         copies
     }
 

@@ -6,7 +6,7 @@ pub mod bypass;
 mod copies;
 mod environment;
 mod mounts;
-mod patch;
+pub mod patch;
 mod plan;
 pub mod reapply;
 mod references;
@@ -27,6 +27,7 @@ use sluice_api::limits;
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Id, Manifest, SourceRef};
 use sluice_api::spec::{Activation, Delivery, Effect, Origin};
+use sluice_api::template::Fingerprint;
 
 pub use self::copies::cannot_start;
 use self::mounts::{Inclusion, Mounts, same_path};
@@ -37,7 +38,7 @@ use crate::pod::model::Pod;
 use crate::review::Allowed;
 use crate::sets::Set;
 
-/// What an installation says about the agent.
+/// What an installation says about the agent, and about adopted workloads.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// `HOST:PORT`.
@@ -46,6 +47,8 @@ pub struct Settings {
     pub pull_policy: String,
     pub pull_secrets: Vec<String>,
     pub resources: ResourceRequirements,
+    /// How long no reconciler may have led before adopted workloads' pods are left alone.
+    pub leaderless_seconds: u32,
 }
 
 /// A set, and the revision of it that the pod starts on.
@@ -55,6 +58,8 @@ pub struct Choice {
     pub manifest: Arc<Manifest>,
     /// Present if the pod takes an evicted pod's place.
     pub assignment: Option<Assignment>,
+    /// The pod's template, if the set follows its workload's.
+    pub template: Option<Fingerprint>,
     /// The copies that a hub has made for this pod, or why it has not.
     pub made: Result<Vec<SourceCopy>, String>,
 }

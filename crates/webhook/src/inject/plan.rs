@@ -164,6 +164,7 @@ impl Plan {
             },
             uses: copies.uses.clone(),
             exported: !mounts.environments.is_empty(),
+            template: choice.template,
             ..set.record.clone()
         });
         self.copies.push(copies);

@@ -1,14 +1,17 @@
 //! Pod admission. This module gathers what injection needs from the cache, the hub and the API: the sets,
 //! the revision that each starts on, and the agent's container. [`crate::inject`] then decides.
 
+mod adopted;
 pub mod model;
+pub mod origin;
+mod release;
 mod start;
 pub mod template;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use kube::Api;
 use kube::core::DeserializeGuard;
 use sluice_api::pod::requirements;
@@ -17,6 +20,7 @@ use sluice_api::{ConfigMapSet, limits, names};
 use sluice_revision::check;
 
 use self::model::Pod;
+use self::release::Cued;
 use crate::Webhook;
 use crate::inject::{self, Choice, Inputs};
 use crate::review::{Allowed, Operation, Refusal, Request, Ruling};
@@ -35,14 +39,24 @@ impl Webhook {
         };
         let namespace = &request.namespace;
         let mut warnings = Vec::new();
-        let sets =
-            if pod.is_exempt() { Vec::new() } else { self.sets_for(namespace, &pod, &mut warnings).await? };
-        if sets.is_empty() {
+        if pod.is_exempt() {
             return Ok(Allowed { patch: inject::disown(pod), warnings });
         }
+        let sets = self.sets_for(namespace, &pod, &mut warnings).await?;
+        let mut allowed = if sets.is_empty() {
+            Box::pin(self.admit_if_adopted(namespace, pod, request.dry_run)).await?
+        } else {
+            let cued =
+                join_all(sets.into_iter().map(|set| self.cue(namespace, &pod, set, request.dry_run))).await;
+            self.inject(namespace, pod, cued, request.dry_run).await?
+        };
+        allowed.warnings.append(&mut warnings);
+        Ok(allowed)
+    }
 
+    async fn inject(&self, namespace: &str, pod: Pod, sets: Vec<Cued>, dry_run: bool) -> Ruling {
         let with_agent: Vec<&Set> =
-            sets.iter().map(|set| &**set).filter(|set| inject::needs_agent(&pod, set)).collect();
+            sets.iter().map(|cued| &*cued.set).filter(|set| inject::needs_agent(&pod, set)).collect();
         let template = self.template(namespace, &with_agent).await?;
         let hub_alias = match &self.hub {
             Some(hub) if !with_agent.is_empty() && !pod.uses_cluster_dns() => {
@@ -51,7 +65,7 @@ impl Webhook {
             _ => None,
         };
         // Last, since the hub may hand out an evicted pod's revision, which it does only once.
-        let starts = sets.into_iter().map(|set| self.start(namespace, &pod, set, request.dry_run));
+        let starts = sets.into_iter().map(|cued| self.start(namespace, &pod, cued, dry_run));
         let choices: Vec<Choice> = try_join_all(starts).await?;
 
         let limit_ranges = &self.limit_ranges.of(namespace);
@@ -62,12 +76,10 @@ impl Webhook {
             limit_ranges,
             hub_alias,
         };
-        let mut allowed = inject::inject(pod, &inputs).map_err(Refusal::forbidden)?;
-        allowed.warnings.append(&mut warnings);
-        Ok(allowed)
+        inject::inject(pod, &inputs).map_err(Refusal::forbidden)
     }
 
-    /// The sets that select the pod and can give it anything, by name. A pod that `kubectl debug` has copied lacks its
+    /// The written sets that select the pod and can give it anything, by name. A pod that `kubectl debug` has copied lacks its
     /// labels, and has the sets of the original.
     async fn sets_for(
         &self,
@@ -81,8 +93,14 @@ impl Webhook {
                 || set.spec.containers.iter().any(|mount| pod.listed(mount).is_some())
         };
         let mut sets = self.sets.selecting(namespace, labels);
+        sets.retain(|set| set.adopter.is_none());
         if sets.is_empty() && inject::is_injected(pod) && pod.controller_uid().is_none() {
-            sets.extend(self.sets.all(namespace).into_iter().filter(|set| inject::has_traces_of(pod, set)));
+            sets.extend(
+                self.sets
+                    .all(namespace)
+                    .into_iter()
+                    .filter(|set| set.adopter.is_none() && inject::has_traces_of(pod, set)),
+            );
         }
         for required in requirements(&pod.metadata).map(|requirement| requirement.set) {
             let unmet = |why| {
@@ -98,6 +116,11 @@ impl Webhook {
                     .await?
                     .ok_or_else(|| unmet("which does not exist in this namespace yet"))?,
             };
+            if set.adopter.is_some() {
+                return Err(unmet(
+                    "which is an adopted workload's, and never makes a pod wait: remove the annotation",
+                ));
+            }
             if !set.selects(labels) {
                 return Err(unmet("whose selector does not match the pod's labels"));
             }

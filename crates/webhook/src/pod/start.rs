@@ -12,10 +12,12 @@ use sluice_api::revision::{Id, Manifest, SourceKind};
 use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSetStatus, names};
 use sluice_proto::v1::{CopyRequest, LookupRequest, Source};
+use sluice_rollout::release::Start;
 use tokio::time::{Instant, timeout};
 use tonic::Code;
 
 use super::model::Pod;
+use super::release::Cued;
 use crate::Webhook;
 use crate::inject::{self, Choice};
 use crate::review::Refusal;
@@ -40,6 +42,7 @@ struct Question<'a> {
     pod: &'a Pod,
     set: &'a Arc<Set>,
     version: Option<&'a str>,
+    start: &'a Start,
     dry_run: bool,
 }
 
@@ -48,14 +51,16 @@ impl Webhook {
         &self,
         namespace: &str,
         pod: &Pod,
-        mut set: Arc<Set>,
+        Cued { mut set, template, start }: Cued,
         dry_run: bool,
     ) -> Result<Choice, Refusal> {
         let deadline = Instant::now() + PATIENCE;
         let pinned = pin(&pod.metadata, &set.name);
+        let start = if pinned.is_some() { Start::AsUsual } else { start };
         loop {
-            let question = Question { namespace, pod, set: &set, version: pinned, dry_run };
+            let question = Question { namespace, pod, set: &set, version: pinned, start: &start, dry_run };
             if let Some(choice) = self.choose(&question).await? {
+                let choice = self.for_template(&question, Choice { template, ..choice }).await?;
                 let choice = self.unless_unfit(&question, choice).await?;
                 return Ok(Choice { made: self.make_copies(&question, &choice).await, ..choice });
             }
@@ -64,13 +69,7 @@ impl Webhook {
                 return Err(Refusal::forbidden(no_revision(&set, pinned)));
             }
             let latest = || self.sets.get(namespace, &set.name).filter(|latest| latest.status != set.status);
-            let changed = async {
-                while latest().is_none() {
-                    self.sets.changed().await;
-                }
-            };
-            let _ = timeout(left.min(RECHECK), changed).await;
-            set = latest().unwrap_or(set);
+            set = timeout(left.min(RECHECK), self.sets.until(latest)).await.unwrap_or(set.clone());
         }
     }
 
@@ -81,6 +80,7 @@ impl Webhook {
             id,
             manifest,
             assignment,
+            template: None,
             made: Ok(Vec::new()),
         };
         if let Some((id, assignment)) = named(pod, set)
@@ -94,11 +94,24 @@ impl Webhook {
             Answer::NoSuchVersion => (None, None),
             Answer::Unknown => (cached, None),
             Answer::NotYet(why) => {
-                return Err(Refusal::forbidden(format!("ConfigMapSet {}: {why}", set.name)));
+                return Err(Refusal::not_yet(format!("ConfigMapSet {}: {why}", set.name)));
             }
         };
         let Some(id) = id else { return Ok(None) };
         Ok(self.manifest(question, id).await?.map(|manifest| choice(id, manifest, assignment)))
+    }
+
+    /// The revision that belongs with the pod's template, if that is another.
+    async fn for_template(&self, question: &Question<'_>, choice: Choice) -> Result<Choice, Refusal> {
+        let id = match *question.start {
+            Start::Kept(id) => id,
+            Start::Released(id) if question.set.status.update_revision != Some(choice.id) => id,
+            Start::Released(_) | Start::Canary(_) | Start::AsUsual => return Ok(choice),
+        };
+        Ok(match self.manifest(question, id).await? {
+            Some(manifest) => Choice { id, manifest, ..choice },
+            None => choice,
+        })
     }
 
     /// The update in place of a revision that lacks what the pod needs. After a source is renamed, or a template comes
@@ -153,7 +166,7 @@ impl Webhook {
     }
 
     async fn ask_hub(&self, question: &Question<'_>, cached: Option<Id>) -> Answer {
-        let &Question { namespace, pod, set, version, dry_run } = question;
+        let &Question { namespace, pod, set, version, start, dry_run } = question;
         let moves = inject::moves(pod, set);
         // A pod that never moves needs the hub only to find its version in the history.
         let useful = moves || (version.is_some() && cached.is_none());
@@ -171,9 +184,11 @@ impl Webhook {
             group: keys.iter().map(|key| pod.label(key).unwrap_or_default().to_owned()).collect(),
             dry_run,
             pod_name: pod.metadata.name.clone().unwrap_or_default(),
+            canary_place: if let Start::Canary(place) = start { place.clone() } else { String::new() },
         };
         // With `Replace` the record may be newer than the cache, but then a rollout is under way.
-        let due = set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid)
+        let due = !lookup.canary_place.is_empty()
+            || set.status.replacements.iter().any(|due| due.owner == lookup.owner_uid)
             || (set.activation() == Activation::Replacement
                 && set.status.update_revision != set.status.current_revision);
         match Box::pin(hub.lookup(lookup, if due { REPLACEMENT_TIMEOUT } else { LOOKUP_TIMEOUT })).await {

@@ -16,7 +16,7 @@ use kube::{Api, ResourceExt};
 use retries::Edit;
 pub(crate) use retries::Retries;
 use serde_json::Value;
-use sluice_api::ConfigMapSet;
+use sluice_api::{ConfigMapSet, names, workload};
 use sluice_revision::check::{self, Outcome, Problem};
 
 use crate::Webhook;
@@ -79,7 +79,15 @@ impl Webhook {
         let old = request.old_object.take();
         let changed = |new: &Value| old.as_ref().is_none_or(|old| old["spec"] != new["spec"]);
         let Some(object) = request.object.take().filter(changed) else { return Ok(None) };
-        drop(old);
+        if let Some(old) = old.filter(|old| old["metadata"]["labels"].get(names::ADOPTED).is_some()) {
+            let (name, owner) = (&old["metadata"]["name"], &old["metadata"]["ownerReferences"][0]);
+            return Err(Refusal::forbidden(format!(
+                "Sluice keeps the ConfigMapSet {name} for the {} {}: change that workload's annotations, or give your own \
+                 set another name, and it will take this one's place",
+                owner["kind"].as_str().unwrap_or("workload"),
+                owner["name"]
+            )));
+        }
         let namespace = request.namespace.clone();
         let slot = self.checks.clone().acquire_owned().await;
         let checks = tokio::task::spawn_blocking(move || {
@@ -99,8 +107,17 @@ impl Webhook {
         let listed =
             if cached.len() <= LISTED_AFRESH { api.list(&ListParams::default()).await.ok() } else { None };
         let others: Vec<_> = match listed {
-            Some(list) => list.items.into_iter().filter_map(|other| other.0.ok()).collect(),
-            None => cached.iter().map(|other| other.resource(namespace)).collect(),
+            Some(list) => list
+                .items
+                .into_iter()
+                .filter_map(|other| other.0.ok())
+                .filter(|other| !workload::is_adopted(&other.metadata))
+                .collect(),
+            None => cached
+                .iter()
+                .filter(|other| other.adopter.is_none())
+                .map(|other| other.resource(namespace))
+                .collect(),
         };
         check::conflicts(set, &others)
     }

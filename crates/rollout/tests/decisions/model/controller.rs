@@ -8,13 +8,15 @@ use sluice_api::pod::{Assignment, Injected};
 use sluice_api::revision::Id;
 use sluice_api::spec::Activation;
 use sluice_api::status::{Departure, Replacement};
+use sluice_api::template::Fingerprint;
 use sluice_api::view::View;
 use sluice_api::workload::Kind;
 use sluice_api::{Labels, names};
 use sluice_rollout::mounts::Mount;
 use sluice_rollout::pod::{Life, Membership, Owner, Pod};
+use sluice_rollout::release::{self, Start};
 use sluice_rollout::replacement::{self, Claim, Claimant};
-use sluice_rollout::workload::{Ordinals, Strategy, Template, Workload};
+use sluice_rollout::workload::{Ordinals, Progress, Strategy, Template, Workload};
 
 use super::{Bug, ModelPod, Pods, World};
 
@@ -44,6 +46,12 @@ pub struct Controller {
     pub is_crowded: bool,
     /// The revision of the first set that the template names.
     pub template: Option<Id>,
+    /// The rest of the template. Its body stands for the image.
+    pub fingerprint: Fingerprint,
+    /// A Deployment's rollout has passed its progress deadline.
+    pub is_overdue: bool,
+    /// Its rollout is not over.
+    is_rolling: bool,
     /// New pods are refused after Sluice's webhook has seen them, as by a quota.
     pub is_refused: bool,
     /// The pods that Sluice has taken and that it still lacks, by their ordinals if they have any.
@@ -60,6 +68,9 @@ impl Controller {
             is_crowded: false,
             template: None,
             is_refused: false,
+            fingerprint: Fingerprint::default(),
+            is_overdue: false,
+            is_rolling: false,
             lost: Vec::new(),
         }
     }
@@ -75,8 +86,18 @@ impl Controller {
         let partition = self.first_updated(pods).saturating_sub(u32::from(counts_down));
         let annotations = self.template.map(|id| [(names::revision("web"), id.to_string())].into());
         let metadata = ObjectMeta { annotations, ..ObjectMeta::default() };
-        let template =
-            Box::new(Template { metadata, containers: vec!["main".into()], ..Template::default() });
+        let template = Box::new(Template {
+            metadata,
+            fingerprint: self.fingerprint,
+            containers: vec!["main".into()],
+            ..Template::default()
+        });
+        let progress = match pods.values().any(|pod| pod.is_serving() && pod.fingerprint != self.fingerprint)
+        {
+            _ if self.shape == Shape::Deployment && self.is_rolling && !self.is_overdue => Progress::Awaited,
+            true => Progress::Rolling,
+            false => Progress::Settled,
+        };
         let workload = |kind, uid: &str, parent: Option<&str>, template| {
             let ordered = self.shape == Shape::StatefulSet { ordered: true };
             Arc::new(Workload {
@@ -87,7 +108,8 @@ impl Controller {
                 wanted: self.wanted,
                 counted: self.wanted,
                 observed: true,
-                ordinals: Ordinals { start: 0, partition, ordered },
+                progress,
+                ordinals: Ordinals { start: 0, partition, is_partitioned: self.partition > Some(0), ordered },
                 strategy: if kind == Kind::ReplicaSet { Strategy::NONE } else { self.strategy },
                 min_ready_seconds: 0,
                 refusal: None,
@@ -121,19 +143,33 @@ impl World {
         self.controller.lost.truncate(absent as usize);
     }
 
+    /// What `helm upgrade` does to the template: a new image, or only a new checksum. A pod is admitted only once
+    /// the leader has seen it.
+    pub fn change_template(&mut self, image: Option<u32>) {
+        let Fingerprint { body, annotations } = self.controller.fingerprint;
+        self.controller.fingerprint =
+            Fingerprint { body: image.unwrap_or(body), annotations: annotations + 1 };
+        (self.controller.is_rolling, self.controller.is_overdue) = (true, false);
+    }
+
     pub fn terminate(&mut self, name: &str) {
         self.pods.get_mut(name).into_iter().for_each(|pod| pod.pod.life = Life::Terminating);
     }
 
     /// One step towards the pods that are wanted, on the template that is wanted.
     pub fn run_controller(&mut self) {
-        let Controller { shape, wanted, partition, template, .. } = self.controller;
+        let Controller { shape, wanted, partition, template, fingerprint, strategy, .. } = self.controller;
+        let is_done =
+            self.absent() == 0 && self.serving().all(|pod| pod.pod.ready && pod.fingerprint == fingerprint);
+        self.controller.is_rolling &= !is_done;
+        let rolls = !matches!(strategy, Strategy::OnDelete | Strategy::Paused);
         let is_surplus = |pod: &&ModelPod| match pod.pod.ordinal() {
             Some(ordinal) => ordinal >= wanted,
             None => self.serving().count() > wanted as usize,
         };
         let is_outdated = |pod: &&ModelPod| {
-            pod.template != template && pod.pod.ordinal().is_none_or(|it| it >= partition.unwrap_or(0))
+            (pod.template != template || (rolls && pod.fingerprint != fingerprint))
+                && pod.pod.ordinal().is_none_or(|it| it >= partition.unwrap_or(0))
         };
         // Only a Deployment gets past an old pod that is broken.
         let is_replaceable = |pod: &&ModelPod| {
@@ -160,12 +196,16 @@ impl World {
     /// Does as status says, where a pod is not Sluice's to remove.
     pub fn delete_by_hand(&mut self) {
         let is_asked_for = |pod: &&ModelPod| {
-            self.sets.iter().any(|set| set.message().contains(&format!("pod {} gets revision", pod.pod.name)))
+            let is_outdated = pod.fingerprint != self.controller.fingerprint;
+            self.sets.iter().map(|set| set.message()).any(|message| {
+                message.contains(&format!("pod {} gets revision", pod.pod.name))
+                    || (is_outdated && message.contains("gives them its new template"))
+            })
         };
         let Some(name) = self.serving().find(is_asked_for).map(|pod| pod.pod.name.clone()) else { return };
         // Nothing comes of it while the hub is silent, and a person would give up.
         match self.controller.shape {
-            _ if self.hub_is_silent => return,
+            _ if self.hub_is_silent || self.webhook_is_down => return,
             Shape::Bare => self.recreate(&name),
             _ => self.terminate(&name),
         }
@@ -216,7 +256,7 @@ impl World {
         }
         self.check_admission(&pod);
         let name = pod.name.clone();
-        self.pods.insert(name.clone(), ModelPod::new(pod, template));
+        self.pods.insert(name.clone(), ModelPod::new(pod, template, self.controller.fingerprint));
         Some(name)
     }
 
@@ -232,6 +272,28 @@ impl World {
         let set = &mut self.sets[index].object;
         let (activation, status) = (set.spec.effect_policy.kind.activation(), set.status.as_mut().unwrap());
         let (mut start, mut assignment) = (status.start_revision?, Assignment::default());
+        if self.webhook_is_down {
+            let current = status.current_revision?;
+            return Some(Membership::new(Injected::live(set, current)));
+        }
+        let fingerprint = (!set.spec.data_from.is_empty()).then_some(self.controller.fingerprint);
+        let cue = match (fingerprint, status.templates.first()) {
+            (Some(own), Some(seen)) if seen.template == own => release::start(status, &seen.workload, own),
+            (Some(_), _) => return None,
+            (None, _) => Start::AsUsual,
+        };
+        let trial = match &cue {
+            Start::Canary(place)
+                if !self.hub_is_silent
+                    && self
+                        .pods
+                        .values()
+                        .all(|pod| pod.pod.sets[index].assignment.replaces.as_ref() != Some(place)) =>
+            {
+                replacement::claim_trial(status, place, now).map(|(.., claim)| (place.clone(), claim))
+            }
+            _ => None,
+        };
         let group = Vec::from_iter(
             set.spec
                 .update_strategy
@@ -254,6 +316,10 @@ impl World {
         };
         if activation == Activation::WorkloadRollout {
             start = template.or(status.current_revision)?;
+        } else if let Some((place, claim)) = trial {
+            let Claim::Open(revision) = claim else { return None };
+            status.templates[0].trial.as_mut()?.claimed_at = Some(now);
+            (start, assignment) = (revision, Assignment::replacing(place, now));
         } else if !self.hub_is_silent {
             let open = status.replacements.iter().enumerate().filter(|(_, record)| is_open(&record.uid));
             let open = open.filter(|(_, record)| !record.claimed || self.bug != Some(Bug::SpentClaim));
@@ -273,8 +339,14 @@ impl World {
                 return None;
             }
         }
+        match cue {
+            Start::Kept(revision) => start = revision,
+            Start::Released(revision) if status.update_revision != Some(start) => start = revision,
+            Start::Released(_) | Start::Canary(_) | Start::AsUsual => {}
+        }
         let view = View { files: vec!["config".into(), "password".into()], ..View::default() };
         let mut injected = Injected::new(set, start, vec!["main".into()], vec![view]);
+        injected.template = fingerprint;
         let mut mounts = vec![Mount { container: "main".into(), view: 0, sub_path: String::new() }];
         let uses = |keys: Value| {
             vec![

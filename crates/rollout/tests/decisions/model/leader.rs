@@ -97,6 +97,10 @@ impl World {
                 let new = pods.to_mut().values_mut().filter(|pod| pod.pod.containers[0].id.is_none());
                 new.for_each(|pod| (pod.pod.ready, pod.pod.ready_changed) = (true, Timestamp::UNIX_EPOCH));
             }
+            Some(Bug::TemplateIgnored) => {
+                let all = pods.to_mut().values_mut().flat_map(|pod| &mut pod.pod.sets);
+                all.for_each(|it| it.injected.template = Some(self.controller.fingerprint));
+            }
             Some(Bug::ForgottenStandIn) if self.ready() >= self.controller.wanted as usize => {
                 pods.to_mut().retain(|_, pod| pod.pod.life != Life::Detached);
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use controller::{Controller, Shape};
 use jiff::{SignedDuration, Timestamp};
-pub use node::{EditPolicy, Fault, ModelPod};
+pub use node::{EditPolicy, Fault, ModelPod, NEW_IMAGE};
 use serde_json::{Value, json};
 use sluice_api::command::Commands;
 use sluice_api::condition::{Kind, Reason};
@@ -40,6 +40,8 @@ pub struct World {
     pub api_fails: bool,
     /// The webhook gets no answer from the hub.
     pub hub_is_silent: bool,
+    /// New pods lack the one set, as an adopted workload's do. The leader has enrolled them by its next decision.
+    pub webhook_is_down: bool,
     pub bug: Option<Bug>,
     /// How many pods Sluice has evicted or deleted, and how many it has assigned a revision.
     pub evictions: u32,
@@ -72,6 +74,8 @@ pub enum Bug {
     HastyHandover,
     /// A detached pod is not seen once its replacement is Ready.
     ForgottenStandIn,
+    /// The leader is not told which template a pod is of.
+    TemplateIgnored,
 }
 
 #[derive(Clone)]
@@ -109,7 +113,11 @@ impl Contents for Set {
 
 impl Set {
     fn new(name: &str, effect: &Value, strategy: &Value) -> Self {
-        let spec = json!({"selector": {}, "containers": [{"name": "main"}], "effectPolicy": effect, "updateStrategy": strategy});
+        let mut spec = json!({"selector": {}, "containers": [{"name": "main"}], "effectPolicy": effect, "updateStrategy": strategy});
+
+        if effect["sources"] == true {
+            spec["dataFrom"] = json!([{"secretRef": {"name": "source"}}]);
+        }
         Self {
             object: ConfigMapSet::new(name, serde_json::from_value(spec).unwrap()),
             revisions: BTreeMap::new(),
@@ -179,6 +187,7 @@ impl World {
             samples: Vec::new(),
             api_fails: false,
             hub_is_silent: false,
+            webhook_is_down: false,
             bug: None,
             evictions: 0,
             assignments: 0,
@@ -274,14 +283,17 @@ impl World {
                 records.collect::<Vec<_>>(),
                 set.message()
             );
+            for seen in &set.status().templates {
+                println!("    {} {:?} {:?} {:?}", seen.template, seen.release, seen.earlier, seen.trial);
+            }
             for model @ ModelPod { pod, fault, .. } in self.pods.values() {
                 let (membership, stage) = (&pod.sets[index], model.observed(index).stage());
                 let (version, number) =
                     (self.sets[index].content_of(membership.revision), membership.assignment.number);
                 let health = (pod.life, pod.ready, fault, membership.assignment.unavailable, model.connected);
                 println!(
-                    "    {} #{number} {}/{} {stage:?} {health:?}",
-                    pod.name, version.version, version.password
+                    "    {} {} #{number} {}/{} {stage:?} {health:?}",
+                    pod.name, model.fingerprint, version.version, version.password
                 );
             }
         }

@@ -4,11 +4,15 @@ use jiff::Timestamp;
 use sluice_api::pod_status::{Phase, PodReport};
 use sluice_api::revision::Id;
 use sluice_api::spec::{Activation, Delivery};
+use sluice_api::template::Fingerprint;
 use sluice_rollout::pod::{Container, Life, Membership, Pod, State};
 use sluice_rollout::restart;
 use sluice_rollout::stage::{self, Observed, Stage};
 
 use super::{Bug, Set, World};
+
+/// An image that needs a version which starts with `new`. No other can read one.
+pub const NEW_IMAGE: u32 = 100;
 
 /// The lists have one entry for each set.
 #[derive(Clone, Debug)]
@@ -26,6 +30,7 @@ pub struct ModelPod {
     pub taken: Vec<bool>,
     /// The revision that its template named.
     pub template: Option<Id>,
+    pub fingerprint: Fingerprint,
     /// Its controller deletes it before any other Ready pod.
     pub is_cheapest: bool,
 }
@@ -126,7 +131,7 @@ impl Agent {
 }
 
 impl ModelPod {
-    pub fn new(pod: Pod, template: Option<Id>) -> Self {
+    pub fn new(pod: Pod, template: Option<Id>, fingerprint: Fingerprint) -> Self {
         let starts: Vec<_> = pod.sets.iter().map(|membership| membership.injected.start).collect();
         let pod = Pod { containers: vec![Container { name: "main".into(), ..Container::default() }], ..pod };
         Self {
@@ -138,6 +143,7 @@ impl ModelPod {
             taken: vec![false; starts.len()],
             loaded: starts,
             template,
+            fingerprint,
             is_cheapest: false,
             pod,
         }
@@ -293,8 +299,11 @@ impl ModelPod {
             (main.id, started) = (Some(format!("{now}/{}", main.restarts)), Some(now));
             self.loaded = self.agents.iter().map(|agent| agent.delivered).collect();
         }
+        let is_poison = |version: &str| {
+            version.starts_with("crash") || version.starts_with("new") != (self.fingerprint.body == NEW_IMAGE)
+        };
         let is_poisoned =
-            sets.iter().zip(&self.loaded).any(|(set, id)| set.content_of(*id).version.starts_with("crash"));
+            sets.iter().zip(&self.loaded).any(|(set, id)| is_poison(&set.content_of(*id).version));
         if is_poisoned || self.fault == Some(Fault::Crashes) {
             self.pod.containers[0].restarts = before;
             self.set_health(State::Crashed, false, now);

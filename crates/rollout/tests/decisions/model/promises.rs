@@ -49,6 +49,11 @@ impl World {
         let needed_pods = after.rollout.as_ref().unwrap().needs_pods && serving().count() > 0;
 
         let mut found = Vec::new();
+        // The exception to P2 and P3: the template has just changed in more than annotations.
+        let is_release = after.templates.iter().any(|seen| {
+            let is_changed = before.templates.iter().any(|old| old.template.body != seen.template.body);
+            seen.release.is_some_and(|it| line(set, it.revision) == line(set, update)) && is_changed
+        });
         if is_held
             && (is_promoted
                 || (after.start_revision == Some(update) && line(set, update) != line(set, current)))
@@ -69,6 +74,7 @@ impl World {
             found.push("P3: more pods count as updated than have confirmed".into());
         }
         if is_promoted
+            && !is_release
             && needed_pods
             && confirmed < if by_workload { self.controller.wanted as usize } else { 1 }
         {
@@ -77,8 +83,28 @@ impl World {
         for reservation in after.reservations.iter().filter(|new| !before.reservations.contains(new)) {
             found.extend(self.past_budget(index, view, after, reservation));
             found.extend(self.past_quota(index, view, after, reservation));
+            found.extend(self.across_templates(index, view, after, reservation));
         }
         self.violations.extend(found);
+    }
+
+    /// A pod of an older image is not given another edit while its workload is replacing it. A StatefulSet
+    /// replaces none that is down.
+    fn across_templates(
+        &self,
+        index: usize,
+        view: &Pods,
+        status: &ConfigMapSetStatus,
+        new: &Reservation,
+    ) -> Option<String> {
+        let (set, moved) = (&self.sets[index], &view[&new.pod]);
+        let kept = status.templates.first()?.kept_by(moved.pod.sets[index].injected.template?)?;
+        let allowed = [kept, moved.pod.sets[index].revision].map(|id| line(set, id));
+        let was_reserved = set.status().reservations.iter().any(|it| it.uid == new.uid);
+        let is_stranded =
+            moved.pod.ordinal().is_some() && (!moved.pod.ready || moved.phase(index) == Some(Phase::Refused));
+        (!allowed.contains(&line(set, new.revision)) && !was_reserved && !is_stranded)
+            .then(|| format!("{} is given another template's revision", new.pod))
     }
 
     /// The pods of the moved pod's group, each as it was seen and as it is, and its outstanding reservation.
@@ -124,7 +150,7 @@ impl World {
             let (held, to) = (set.content_of(pod.pod.sets[index].injected.start), set.content_of(to));
             let has_changed = (effect == Effect::Replace && held.version != to.version)
                 || ((effect == Effect::Replace || set.has_variable) && held.password != to.password);
-            surges && has_changed && pod.pod.ready
+            surges && (has_changed || pod.pod.sets[index].injected.live) && pod.pod.ready
         };
         if is_surged(moved, new.revision) {
             return None;
@@ -172,7 +198,8 @@ impl World {
         let had_it = |pod: &ModelPod| line(set, pod.pod.sets[index].revision) == to;
         let was_reserved =
             set.status().reservations.iter().any(|it| it.uid == new.uid && line(set, it.revision) == to);
-        if to == line(set, status.current_revision.unwrap()) || had_it(moved) || was_reserved {
+        let is_home = status.templates.iter().flat_map(|it| it.revisions()).any(|id| line(set, id) == to);
+        if is_home || to == line(set, status.current_revision.unwrap()) || had_it(moved) || was_reserved {
             return None;
         }
         if Some(new.revision) != status.update_revision || status.failure.is_some() || set.is_invalid {
@@ -257,7 +284,7 @@ impl World {
 
     /// While the hub answers, a place that an eviction has left goes to one pod, and to the next one.
     pub(super) fn check_admission(&mut self, new: &Pod) {
-        for (index, membership) in new.sets.iter().enumerate() {
+        for (index, membership) in new.sets.iter().enumerate().filter(|(_, it)| !it.injected.live) {
             let claims = |pod: &ModelPod, uid| pod.pod.sets[index].assignment.replaces.as_ref() == Some(uid);
             let is_open = |uid| {
                 !self.pods.values().any(|pod| claims(pod, uid) || (pod.pod.uid == *uid && pod.is_serving()))

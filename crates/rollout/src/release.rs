@@ -1,0 +1,297 @@
+//! Config and template together.
+//!
+//! The status records each workload's pod template. When one changes while a recent edit is not yet current, the two
+//! belong together. If more than annotations changed, that is a *release*: pods of the new template start on the edit,
+//! pods of the old one keep what they had, and the workload sets the pace. If only annotations changed, as with a
+//! checksum, the first new pod is the canary.
+
+use jiff::Timestamp;
+use sluice_api::command::Commands;
+use sluice_api::revision::{Id, Stored};
+use sluice_api::spec::Activation;
+use sluice_api::template::{Earlier, Fingerprint, Release, SeenTemplate, Trial};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, limits};
+
+use crate::Input;
+use crate::attempt::Attempt;
+use crate::clock::after;
+use crate::history::Line;
+use crate::member::Member;
+use crate::pod::Pod;
+use crate::workload::{Owners, Progress, Workload};
+
+/// How long after an edit a template may change, or a Job be created, and still belong with it.
+const TOGETHER_SECONDS: u32 = 300;
+/// A Job's first pod has the sources read, so its edit may be seen this much later than the Job was created.
+const JOB_LEAD_SECONDS: u32 = 30;
+/// A workload that is this many templates behind has the oldest one's new pods start like any other.
+const EARLIER_TEMPLATES: usize = 4;
+
+/// What a pod's template means for its revision.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Tie {
+    #[default]
+    None,
+    /// Its workload is about to replace it. It tries nothing new, and goes to this revision if it has to go back.
+    Leaving(Id),
+    /// The update revision came with its template. It says nothing about other workloads' pods, and stays.
+    Released(Id),
+    /// This earlier revision came with its template, and is what it goes back to.
+    Home(Id),
+    /// It is its Deployment's canary and has not come up. Taking it back would let the Deployment succeed.
+    Exhibit,
+}
+
+impl Tie {
+    /// Whether the pod takes no part in the rollout.
+    pub fn is_apart(self) -> bool {
+        matches!(self, Self::Leaving(_) | Self::Released(_))
+    }
+
+    /// What it goes back to, if that may not be the current revision.
+    pub fn home(self) -> Option<Id> {
+        match self {
+            Self::Leaving(id) | Self::Released(id) | Self::Home(id) => Some(id),
+            Self::None | Self::Exhibit => None,
+        }
+    }
+}
+
+/// Whether the spec or an operator says which pods get the update.
+pub fn is_held(set: &ConfigMapSet, line: Id) -> bool {
+    let strategy = &set.spec.update_strategy;
+    let commands = set.metadata.annotations.as_ref().map(|all| Commands::read(all, |id| id == line));
+    strategy.partition.of(100) != Some(0)
+        || !strategy.pod_names.is_empty()
+        || strategy.paused
+        || commands.is_some_and(|it| it.pause || it.abort || it.rollback.is_some())
+}
+
+/// The workloads whose templates a set's status records, each with its fingerprint.
+pub fn followed<'a, W: AsRef<Workload>>(
+    set: &'a ConfigMapSet,
+    workloads: &'a [W],
+) -> impl Iterator<Item = (&'a Workload, Fingerprint)> {
+    let all =
+        workloads.iter().map(AsRef::as_ref).filter_map(|it| Some((it, it.template_for(set)?.fingerprint)));
+    all.take(if set.spec.data_from.is_empty() { 0 } else { limits::TEMPLATES })
+}
+
+/// Whether the pod is of an older template than its workload's, so that what it needs says nothing about an edit.
+pub fn is_outgoing(pod: &Pod, set: &ConfigMapSet, workload: &Workload) -> bool {
+    let membership = set.metadata.name.as_ref().and_then(|name| pod.membership(name));
+    let newest = workload.template_for(set).filter(|_| !set.spec.data_from.is_empty());
+    match (membership.and_then(|it| it.injected.template), newest) {
+        (Some(own), Some(newest)) => own.body != newest.fingerprint.body,
+        (None, Some(_)) => workload.progress != Progress::Settled,
+        (_, None) => false,
+    }
+}
+
+/// What a new pod's template asks of its admission.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    AsUsual,
+    /// This revision, unless the pod is due the update.
+    Released(Id),
+    /// This revision.
+    Kept(Id),
+    /// It may claim this place as the canary.
+    Canary(String),
+}
+
+/// For a pod made from `template` of the workload with this UID.
+pub fn start(status: &ConfigMapSetStatus, workload: &str, template: Fingerprint) -> Start {
+    let Some(record) = status.template_of(workload) else { return Start::AsUsual };
+    match (record.kept_by(template), record.release, &record.trial) {
+        (Some(kept), ..) => Start::Kept(kept),
+        // Nothing is known to work with this template, so the next edit is the better guess.
+        (_, Some(Release { failed: true, revision }), _) => {
+            Start::Released(status.update_revision.filter(|_| status.failure.is_none()).unwrap_or(revision))
+        }
+        (.., Some(trial)) if record.template == template => Start::Canary(record.canary_place(trial.line)),
+        (_, Some(release), _) => Start::Released(release.revision),
+        (_, None, _) => Start::AsUsual,
+    }
+}
+
+/// Whether a Job is so new that an edit which came with it may not have been seen.
+pub fn is_new_job(created: Timestamp, now: Timestamp) -> bool {
+    now <= after(created, JOB_LEAD_SECONDS)
+}
+
+/// The revision for the pods of a Job that no CronJob has made, if the Job came with an edit.
+pub fn for_job(status: &ConfigMapSetStatus, created: Timestamp) -> Option<Id> {
+    let edited = status.rollout.as_ref()?.started_at;
+    let is_together =
+        edited <= after(created, JOB_LEAD_SECONDS) && created <= after(edited, TOGETHER_SECONDS);
+    status.update_revision.filter(|_| is_together)
+}
+
+pub(crate) struct Templates<'a> {
+    pub input: &'a Input<'a>,
+    pub before: &'a ConfigMapSetStatus,
+    pub owners: &'a Owners<'a>,
+    pub attempt: &'a Attempt<'a>,
+    pub update: &'a Stored,
+    pub commands: Commands,
+    pub now: Timestamp,
+}
+
+impl Templates<'_> {
+    /// The next status's records. Each member is given its tie.
+    pub fn follow(&self, members: &mut [Member]) -> Vec<SeenTemplate> {
+        let has_canary = members.iter().any(|it| self.is_update(it.revision))
+            || self.before.replacements.iter().any(|it| self.is_update(it.revision));
+        let mut may_try =
+            !has_canary && self.before.templates.iter().all(|it| !self.is_open(it.trial.as_ref()));
+        let mut records = Vec::new();
+        for (workload, template) in followed(self.input.set, self.input.workloads) {
+            let is_own = |it: &&mut Member| {
+                it.owner().and_then(|uid| self.owners.topmost(uid)).is_some_and(|top| top.uid == workload.uid)
+            };
+            let mut own: Vec<_> = members.iter_mut().filter(is_own).collect();
+            let mut record = self.take_in(workload, template, may_try);
+            may_try &= record.trial.is_none();
+            self.prune(&mut record, workload, &own);
+            own.iter_mut().for_each(|member| member.tie = self.tie(member, &record, workload));
+            if let Some(release) = &mut record.release {
+                let has_it = |it: &Member| self.line(it.revision) == self.line(release.revision);
+                release.failed |=
+                    own.iter().any(|it| it.broken && has_it(it) && is_newest(it, record.template));
+            }
+            records.push(record);
+        }
+        records
+    }
+
+    fn line(&self, id: Id) -> Line {
+        self.input.history.line(id)
+    }
+
+    fn is_update(&self, id: Id) -> bool {
+        self.line(id) == self.update.into()
+    }
+
+    fn is_open(&self, trial: Option<&Trial>) -> bool {
+        trial.is_some_and(|it| self.is_update(it.line)) && self.attempt.failure.is_none() && !self.is_held()
+    }
+
+    fn is_held(&self) -> bool {
+        is_held(self.input.set, self.update.manifest.line)
+    }
+
+    /// Whether a template that changes now belongs with the update.
+    fn is_together(&self) -> bool {
+        self.input.update.is_ok()
+            && !self.is_update(self.attempt.current)
+            && !self.is_held()
+            && self.now <= after(self.attempt.rollout.started_at, TOGETHER_SECONDS)
+    }
+
+    /// The workload's record, with any change of its template.
+    fn take_in(&self, workload: &Workload, template: Fingerprint, may_try: bool) -> SeenTemplate {
+        let release = self.is_together().then_some(Release { revision: self.update.id, failed: false });
+        let Some(mut record) = self.before.template_of(&workload.uid).cloned() else {
+            // An adopted workload may have been installed again under the name of one whose revisions are still there.
+            let is_untried =
+                self.attempt.failure.is_none() || sluice_api::workload::is_adopted(&self.input.set.metadata);
+            let is_new = workload.wanted > 0 && self.owners.absent(workload) == workload.wanted;
+            let release = release.filter(|_| is_new && is_untried && !self.attempt.is_restoring);
+            return SeenTemplate {
+                workload: workload.uid.clone(),
+                template,
+                release,
+                earlier: Vec::new(),
+                trial: None,
+            };
+        };
+        let old = std::mem::replace(&mut record.template, template);
+        if old.body != template.body {
+            record.earlier.retain(|it| it.template.body != template.body);
+            if release.is_some() || (workload.rolls_by_itself() && !self.is_held()) {
+                let revision = record.release.map_or(self.attempt.current, |it| it.revision);
+                record.earlier.insert(0, Earlier { template: old, revision });
+                record.earlier.truncate(EARLIER_TEMPLATES);
+            }
+            record.release = release.or(record.release.map(|it| Release { failed: false, ..it }));
+            record.trial = None;
+        } else if old != template && record.trial.is_none() {
+            let is_paced = self.input.set.spec.effect_policy.kind.activation() != Activation::WorkloadRollout;
+            if may_try && is_paced && self.is_together() && workload.rolls_by_itself() {
+                record.trial = Some(Trial { line: self.update.manifest.line, claimed_at: None });
+            }
+        }
+        record
+    }
+
+    /// Drops what has served its purpose, and points the rest at the heads of their lines.
+    fn prune(&self, record: &mut SeenTemplate, workload: &Workload, own: &[&mut Member]) {
+        let template_of = |member: &Member| member.seen.membership.injected.template;
+        let is_rolled_out = workload.progress == Progress::Settled
+            && self.owners.absent(workload) == 0
+            && own.iter().all(|it| template_of(it).and_then(|it| record.kept_by(it)).is_none());
+        if is_rolled_out
+            || !self.is_open(record.trial.as_ref())
+            || own.iter().any(|it| template_of(it) == Some(record.template))
+        {
+            record.trial = None;
+        }
+        let is_taken_back = |id| {
+            (self.commands.abort || self.commands.rollback.is_some())
+                && self.is_update(id)
+                && !self.is_update(self.attempt.current)
+        };
+        record.earlier.retain(|it| !is_taken_back(it.revision));
+        let head = |id: Id| Some(self.input.history.head(id)?.id);
+        record
+            .earlier
+            .retain_mut(|it| !is_rolled_out && head(it.revision).map(|head| it.revision = head).is_some());
+        record.release = record.release.and_then(|release| {
+            let is_current = self.line(release.revision) == self.line(self.attempt.current);
+            let is_over = match is_current {
+                true => is_rolled_out && own.iter().all(|it| it.seen.pod.ready),
+                false => self.is_update(self.attempt.current),
+            };
+            let is_overruled = self.commands.rollback.is_some() || is_taken_back(release.revision);
+            (!is_over && !is_overruled).then_some(Release { revision: head(release.revision)?, ..release })
+        });
+    }
+
+    fn tie(&self, member: &Member, record: &SeenTemplate, workload: &Workload) -> Tie {
+        let membership = member.seen.membership;
+        let home = record.release.map_or(self.attempt.current, |it| it.revision);
+        let is_replaced_soon =
+            workload.progress != Progress::Settled && workload.rolls_by_itself() && !self.is_held();
+        let leaves_for = match membership.injected.template {
+            _ if membership.pin.is_some() => return Tie::None,
+            Some(template) if template == record.template => None,
+            Some(template) => record.kept_by(template).or(is_replaced_soon.then_some(home)),
+            None => record.earlier.last().map(|it| it.revision).or(is_replaced_soon.then_some(home)),
+        };
+        let is_exhibit = workload.progress == Progress::Awaited
+            && (member.broken || !member.seen.pod.ready)
+            && !self.is_held()
+            && membership.assignment.replaces == Some(record.canary_place(self.update.manifest.line));
+        // A StatefulSet waits for a broken pod for ever, even with a template that would mend it.
+        let first_updated = workload.ordinals.start.saturating_add(workload.ordinals.partition);
+        let is_stranded =
+            member.broken && workload.rolls_by_itself() && member.seen.pod.ordinal() >= Some(first_updated);
+        let home = leaves_for.unwrap_or(home);
+        match leaves_for {
+            Some(_) if !self.is_update(home) && !is_stranded => Tie::Leaving(home),
+            _ if is_exhibit => Tie::Exhibit,
+            _ if self.line(home) == self.line(self.attempt.current) => Tie::None,
+            _ if self.is_update(home) => Tie::Released(home),
+            _ => Tie::Home(home),
+        }
+    }
+}
+
+/// Whether a pod may be of the template with this fingerprint, annotations aside.
+pub(crate) fn is_newest(member: &Member, template: Fingerprint) -> bool {
+    match member.seen.membership.injected.template {
+        Some(own) => own.body == template.body,
+        None => !matches!(member.tie, Tie::Leaving(_)),
+    }
+}

@@ -1,0 +1,230 @@
+//! Config and template together, and pods that an adopted workload created without its set.
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use sluice_api::command::Commands;
+use sluice_api::condition::Reason;
+use sluice_rollout::release;
+use sluice_rollout::workload::Strategy;
+
+use crate::model::{NEW_IMAGE, Shape, World};
+
+const SHAPES: [Shape; 2] = [Shape::Deployment, Shape::StatefulSet { ordered: true }];
+
+fn world(shape: Shape, effect: &str, strategy: Value) -> World {
+    let mut world = World::with(shape, 3, &[(json!({"type": effect, "sources": true}), strategy)]);
+    world.controller.strategy =
+        Strategy::Rolling { surge: (shape == Shape::Deployment).into(), unavailable: 1 };
+    world
+}
+
+fn baking() -> Value {
+    json!({"steps": [{"pods": 1, "bakeSeconds": 60}]})
+}
+
+fn deployment() -> World {
+    world(Shape::Deployment, "Replace", baking())
+}
+
+/// The version that each pod runs, in order.
+fn running(world: &World) -> String {
+    let mut versions: Vec<_> = world.pods.values().map(|pod| world.version(pod.loaded[0])).collect();
+    versions.sort_unstable();
+    versions.join(" ")
+}
+
+fn crashes(world: &World) -> u32 {
+    world.pods.values().map(|pod| pod.pod.containers[0].restarts).sum()
+}
+
+#[test]
+fn release_is_paced_by_the_workload_and_no_pod_gets_the_other_images_config() {
+    for (shape, effect) in SHAPES
+        .into_iter()
+        .flat_map(|shape| ["Replace", "HotUpdate", "ReStart", "RollingUpdate"].map(|it| (shape, it)))
+    {
+        let mut world = world(shape, effect, if effect == "RollingUpdate" { json!({}) } else { baking() });
+        world.edit("new");
+        world.change_template(Some(NEW_IMAGE));
+        world.run(2);
+        assert_eq!(world.reason(), Reason::Releasing, "{shape:?} {effect}");
+        for _ in 0..20 {
+            world.run(1);
+            assert_eq!(crashes(&world), 0, "{shape:?} {effect}");
+        }
+        assert_eq!(
+            (running(&world).as_str(), world.reason()),
+            ("new new new", Reason::RolledOut),
+            "{shape:?} {effect}"
+        );
+        assert_eq!(
+            (world.assignments, world.evictions, world.controller.template),
+            (0, 0, None),
+            "{shape:?} {effect}"
+        );
+        assert!(world.status().templates[0].revisions().next().is_none());
+    }
+}
+
+#[test]
+fn template_belongs_with_an_edit_for_five_minutes_even_if_that_has_failed() {
+    for (seconds, expected) in
+        [(10, Reason::RolledOut), (280, Reason::RolledOut), (320, Reason::CrashLooping)]
+    {
+        let mut world = deployment();
+        world.edit("new");
+        world.run(seconds);
+        assert_eq!(world.reason(), Reason::CrashLooping);
+        world.change_template(Some(NEW_IMAGE));
+        world.run(30);
+        assert_eq!(world.reason(), expected, "after {seconds}s");
+    }
+}
+
+#[test]
+fn spec_or_operator_that_holds_the_edit_makes_no_release() {
+    for strategy in [json!({"partition": 3}), json!({"paused": true}), json!({"podNames": ["other"]})] {
+        let mut world = world(Shape::Deployment, "Replace", strategy.clone());
+        world.edit("b");
+        world.change_template(Some(1));
+        world.run(30);
+        assert_eq!(running(&world), "a a a", "{strategy}");
+    }
+    let mut world = deployment();
+    world.edit("b");
+    world.run(5);
+    world.command(Commands { abort: true, ..Commands::default() });
+    world.change_template(Some(1));
+    world.run(30);
+    assert_eq!(running(&world), "a a a");
+}
+
+#[test]
+fn failed_release_is_reported_and_stays_until_either_half_is_mended() {
+    type Remedy = fn(&mut World);
+    let remedies: [(Remedy, &str); 2] = [
+        (|world| world.edit("b"), "b b b"),
+        (
+            |world| {
+                world.edit("a");
+                world.change_template(Some(0));
+            },
+            "a a a",
+        ),
+    ];
+    for (remedy, expected) in remedies {
+        let mut world = deployment();
+        world.edit("crash");
+        world.change_template(Some(1));
+        world.run(400);
+        assert_eq!(
+            (running(&world).as_str(), world.reason(), world.evictions),
+            ("a a crash", Reason::ReleaseFailed, 0)
+        );
+        remedy(&mut world);
+        assert!(world.run(120) >= 2);
+        assert_eq!((running(&world).as_str(), world.reason()), (expected, Reason::RolledOut));
+    }
+}
+
+#[test]
+fn edit_after_the_template_is_tried_on_the_new_templates_pods_alone() {
+    let mut world = deployment();
+    world.change_template(Some(NEW_IMAGE));
+    world.run(5);
+    world.edit("new");
+    for _ in 0..200 {
+        world.run(1);
+        assert!(world.pods.values().all(|pod| pod.fingerprint.body == NEW_IMAGE || pod.pod.ready));
+    }
+    assert_eq!((running(&world).as_str(), world.reason()), ("new new new", Reason::RolledOut));
+}
+
+#[test]
+fn checksums_first_new_pod_is_the_canary_and_the_others_wait_for_its_bake() {
+    for shape in SHAPES {
+        let mut world = world(shape, "Replace", baking());
+        world.edit("b");
+        world.change_template(None);
+        world.run(30);
+        assert_eq!((running(&world).as_str(), world.reason(), world.evictions), ("a a b", Reason::Baking, 0));
+        world.run(90);
+        assert_eq!((running(&world).as_str(), world.reason()), ("b b b", Reason::RolledOut));
+    }
+}
+
+#[test]
+fn deployment_keeps_its_failed_canary_until_its_deadline_its_next_template_or_an_abort() {
+    type Ending = fn(&mut World);
+    let endings: [Ending; 3] = [
+        |world| world.controller.is_overdue = true,
+        |world| world.change_template(None),
+        |world| world.command(Commands { abort: true, ..Commands::default() }),
+    ];
+    for end in endings {
+        let mut world = deployment();
+        world.edit("crash");
+        world.change_template(None);
+        world.run(400);
+        assert_eq!((running(&world).as_str(), world.reason()), ("a a crash", Reason::CrashLooping));
+        assert!(world.sets[0].message().contains("progress deadline"), "{}", world.sets[0].message());
+        end(&mut world);
+        world.run(30);
+        assert_eq!((running(&world).as_str(), world.ready()), ("a a a", 3));
+    }
+    let mut world = world(SHAPES[1], "Replace", baking());
+    world.edit("crash");
+    world.change_template(None);
+    world.run(40);
+    assert_eq!((running(&world).as_str(), world.ready()), ("a a a", 3));
+}
+
+fn with_live_pods() -> World {
+    let mut world = deployment();
+    world.webhook_is_down = true;
+    world.pods.clear();
+    world.run(10);
+    world.webhook_is_down = false;
+    world
+}
+
+fn live(world: &World) -> usize {
+    world.pods.values().filter(|pod| pod.membership().injected.live).count()
+}
+
+#[test]
+fn live_pods_stay_until_the_first_rollout_and_are_replaced_by_it_forward_or_back() {
+    for (edit, expected) in [("b", "b b b"), ("crash", "a a a")] {
+        let mut world = with_live_pods();
+        world.run(100);
+        assert_eq!((live(&world), world.evictions), (3, 0));
+        world.edit(edit);
+        assert_eq!(world.run(120), 3);
+        assert_eq!((running(&world).as_str(), live(&world)), (expected, 0));
+    }
+}
+
+#[test]
+fn replacement_that_comes_back_live_stops_the_rollout() {
+    let mut world = with_live_pods();
+    world.webhook_is_down = true;
+    world.edit("b");
+    world.run(30);
+    let taken = world.evictions;
+    assert_eq!((world.run(900), world.evictions, world.reason()), (3, taken, Reason::PodNotReplaced));
+    world.webhook_is_down = false;
+    world.command(Commands { attempt: 1, ..Commands::default() });
+    world.run(120);
+    assert_eq!(running(&world), "b b b");
+}
+
+#[test]
+fn job_belongs_with_an_edit_from_just_before_it_to_five_minutes_after() {
+    let mut world = deployment();
+    world.edit("b");
+    world.reconcile();
+    for (seconds, is_release) in [(-60, false), (-5, true), (0, true), (290, true), (310, false)] {
+        let revision = release::for_job(world.status(), world.now + SignedDuration::from_secs(seconds));
+        assert_eq!(revision, world.status().update_revision.filter(|_| is_release), "{seconds}");
+    }
+}
