@@ -1,8 +1,8 @@
-# Teaches Argo CD the health of a ConfigMapSet. It is a patch, not a whole ConfigMap:
+# Teaches Argo CD the health of a ConfigMapSet, and that a held checksum is no drift. It is a patch, not a whole ConfigMap:
 #
 #   kubectl patch configmap argocd-cm -n argocd --type merge --patch-file deploy/argocd/argocd-cm.yaml
 #
-# Kustomize takes it under `patches`. With Argo CD's chart, put the entry under `configs.cm`.
+# Kustomize takes it under `patches`. With Argo CD's chart, put the entries under `configs.cm`.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -41,3 +41,12 @@ data:
       end
     end
     return { status = "Progressing", message = "Waiting for the reconciler to see the last edit" }
+  # If you already ignore differences in these kinds, add the expression to your own list.
+  resource.customizations.ignoreDifferences.apps_Deployment: &held-checksums |
+    jqPathExpressions:
+    - >-
+      (.metadata.annotations["sluice.dev/checksums"] // .spec.template.metadata.annotations["sluice.dev/checksums"]) as $held
+      | .spec.template.metadata.annotations | select($held and .)
+      | .[keys[] | select(test("checksum|hash$"; "i") and (contains("sluice.dev/") | not))]
+  resource.customizations.ignoreDifferences.apps_StatefulSet: *held-checksums
+  resource.customizations.ignoreDifferences.apps_DaemonSet: *held-checksums

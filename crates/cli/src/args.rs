@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use sluice_api::workload::Kind;
 
-/// Follow and steer the rollouts of ConfigMapSets
+/// Follow and steer the rollouts of configuration
 #[derive(Parser)]
 #[command(name = "kubectl-sluice", bin_name = "kubectl sluice", version)]
 pub struct Args {
@@ -72,6 +73,8 @@ pub enum Command {
         #[arg(long, value_name = "REVISION|VERSION")]
         to: Option<String>,
     },
+    /// Show what adopting would do to each workload; it changes nothing, and needs no Sluice installed
+    Scan(Scan),
     /// Check manifests as the webhook would, with no cluster
     Lint(Lint),
     /// Check the installation and the sets, or say why a pod is not injected or not moving
@@ -85,9 +88,17 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Set {
-    /// The set, as NAME or cms/NAME
+    /// The set as NAME or cms/NAME, or its workload as deploy/NAME, sts/NAME or ds/NAME
     #[arg(id = "set", value_name = "SET", value_parser = set)]
-    pub name: String,
+    pub target: Target,
+}
+
+/// What a command is about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    /// An object of the kind that the command is for.
+    Named(String),
+    Workload(Kind, String),
 }
 
 #[derive(clap::Args)]
@@ -105,9 +116,9 @@ pub enum Format {
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// The set, as NAME or cms/NAME; by default one line for each set
+    /// The set as NAME or cms/NAME, or its workload as deploy/NAME, sts/NAME or ds/NAME; by default one line for each set
     #[arg(value_parser = set)]
-    pub set: Option<String>,
+    pub set: Option<Target>,
     /// List the sets of every namespace
     #[arg(short = 'A', long, conflicts_with = "set")]
     pub all_namespaces: bool,
@@ -149,10 +160,31 @@ pub struct Lint {
 }
 
 #[derive(clap::Args)]
+pub struct Scan {
+    /// Only this workload, as deploy/NAME, sts/NAME or ds/NAME
+    #[arg(value_parser = workload)]
+    pub workload: Option<(Kind, String)>,
+    /// Scan every namespace
+    #[arg(short = 'A', long, conflicts_with = "files")]
+    pub all_namespaces: bool,
+    /// Scan a file, a directory, or - for standard input, such as the output of helm template, and not the cluster
+    #[arg(short, long = "filename", value_name = "FILE|DIR|-")]
+    pub files: Vec<PathBuf>,
+    /// Also read the directories inside a directory
+    #[arg(short = 'R', long, requires = "files")]
+    pub recursive: bool,
+    /// Read Reloader's annotations, as the reconciler does with honorReloaderAnnotations
+    #[arg(long)]
+    pub honor_reloader_annotations: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(clap::Args)]
 pub struct Doctor {
-    /// A pod, as NAME or pod/NAME
+    /// A pod as NAME or pod/NAME, or a workload as deploy/NAME, sts/NAME or ds/NAME
     #[arg(value_parser = pod)]
-    pub pod: Option<String>,
+    pub pod: Option<Target>,
     /// Check the sets of every namespace
     #[arg(short = 'A', long, conflicts_with = "pod")]
     pub all_namespaces: bool,
@@ -172,21 +204,32 @@ fn name(text: &str) -> Result<String, String> {
     }
 }
 
-fn set(text: &str) -> Result<String, String> {
-    of_kind(text, &["cms", "configmapset", "configmapsets"])
+fn set(text: &str) -> Result<Target, String> {
+    target(text, &["cms", "configmapset", "configmapsets"])
 }
 
-fn pod(text: &str) -> Result<String, String> {
-    of_kind(text, &["pod", "pods", "po"])
+fn pod(text: &str) -> Result<Target, String> {
+    target(text, &["pod", "pods", "po"])
 }
 
-fn of_kind(text: &str, kinds: &[&str]) -> Result<String, String> {
-    match text.split_once('/') {
-        None => name(text),
-        Some((kind, rest)) if kinds.contains(&kind.to_lowercase().trim_end_matches(".sluice.dev")) => {
-            name(rest)
-        }
-        Some(_) => Err(format!("write NAME or {}/NAME", kinds[0])),
+fn workload(text: &str) -> Result<(Kind, String), String> {
+    match target(text, &["deploy"]) {
+        Ok(Target::Workload(kind, name)) => Ok((kind, name)),
+        _ => Err("write deploy/NAME, sts/NAME or ds/NAME".into()),
+    }
+}
+
+/// A kind may be written in any of kubectl's ways.
+fn target(text: &str, kinds: &[&str]) -> Result<Target, String> {
+    let Some((kind, rest)) = text.split_once('/') else { return name(text).map(Target::Named) };
+    let lower = kind.to_lowercase();
+    let kind = lower.trim_end_matches(".sluice.dev").trim_end_matches(".apps");
+    let is_meant =
+        |it: &Kind| [it.short_name(), &it.to_string().to_lowercase(), &it.resource().plural].contains(&kind);
+    match Kind::ROLLING.into_iter().find(is_meant) {
+        Some(kind) => Ok(Target::Workload(kind, name(rest)?)),
+        None if kinds.contains(&kind) => name(rest).map(Target::Named),
+        None => Err(format!("write NAME or {}/NAME, or deploy/NAME, sts/NAME or ds/NAME", kinds[0])),
     }
 }
 

@@ -14,8 +14,9 @@ use crate::screen::{self, BAD, FAINT, GOOD, STRONG, paint};
 use crate::{args, revision};
 
 pub async fn run(cluster: &Cluster, args: &args::Diff) -> Result<bool> {
-    let status = cluster.set(&args.set.name).await?.status.unwrap_or_default();
-    let history = cluster.history(&args.set.name).await?;
+    let name = args.set.target.set(cluster).await?;
+    let status = cluster.set(&name).await?.status.unwrap_or_default();
+    let history = cluster.history(&name).await?;
     let (old, new) =
         (revision::find(&args.from, &status, &history)?, revision::find(&args.to, &status, &history)?);
     if old.id == new.id {

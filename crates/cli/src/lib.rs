@@ -7,11 +7,14 @@ mod complete;
 mod diff;
 mod doctor;
 mod history;
+mod input;
 mod lint;
 mod revision;
+mod scan;
 mod screen;
 mod status;
 mod steer;
+mod target;
 
 use std::io;
 use std::process::ExitCode;
@@ -49,10 +52,12 @@ async fn run(Args { connection, command }: Args) -> Result<bool> {
     let connect = || Cluster::connect(&connection);
     let (set, order) = match command {
         Command::Lint(args) => return lint::run(&args, connection.namespace.as_deref()),
+        Command::Scan(args) => return scan::run(&connection, &args).await,
         Command::Completion { shell } => return complete::script(shell),
         Command::Status(args) => return status::run(&connect().await?, &args).await,
         Command::History { set, output } => {
-            return history::run(&connect().await?, &set.name, output.format).await;
+            let cluster = connect().await?;
+            return history::run(&cluster, &set.target.set(&cluster).await?, output.format).await;
         }
         Command::Diff(args) => return diff::run(&connect().await?, &args).await,
         Command::Doctor(args) => return doctor::run(&connect().await?, &args).await,
@@ -63,5 +68,6 @@ async fn run(Args { connection, command }: Args) -> Result<bool> {
         Command::Retry(set) => (set, Order::Retry),
         Command::Rollback { set, to } => (set, Order::Rollback { to }),
     };
-    steer::run(&connect().await?, &set.name, &order).await
+    let cluster = connect().await?;
+    steer::run(&cluster, &set.target.set(&cluster).await?, &order).await
 }

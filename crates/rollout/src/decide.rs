@@ -13,7 +13,6 @@ use sluice_api::pod::Assignment;
 use sluice_api::revision::{Fate, Id, SourceRef, Stored};
 use sluice_api::spec::Activation;
 use sluice_api::status::{Failure, Replacement, Reservation, SeenSource};
-use sluice_api::template::SeenTemplate;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
 use crate::analysis::{self, Query, Sample};
@@ -26,7 +25,7 @@ use crate::mounts::{Comparer, Contents};
 use crate::notes::{Goal, Notes};
 use crate::plan::{Course, Plan, Planner};
 use crate::pod::{Life, Uninjected};
-use crate::release::Templates;
+use crate::release::{self, Templates};
 use crate::replacement::{self, Search, State, Vacancy};
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Restart, Stage};
@@ -114,8 +113,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let seen_templates =
         Templates { input, before, owners: &owners, attempt: &attempt, update, commands, now: clock.now }
             .follow(&mut members);
-    let is_released = |it: &SeenTemplate| it.release.is_some_and(|it| history.line(it.revision) == line);
-    if seen_templates.iter().any(is_released) && members.iter().all(|it| it.tie.is_apart()) {
+    if release::is_of_every_pod(input, &seen_templates, &members, &owners, line) {
         attempt.release(clock.now);
     }
     let goal = Goal { generation: set.metadata.generation, line, attempt: attempt.rollout.attempt };

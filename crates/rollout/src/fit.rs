@@ -26,6 +26,7 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
         member.activation() == Activation::Replacement
             && (member.stage, Ok(member.revision)) == (Stage::Confirmed, input.update)
             && injected.containers.is_empty()
+            && injected.uses.is_empty()
             && !injected.shape.is_empty()
     };
     refused.or_else(|| {

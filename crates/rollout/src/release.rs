@@ -5,6 +5,8 @@
 //! pods of the old one keep what they had, and the workload sets the pace. If only annotations changed, as with a
 //! checksum, the first new pod is the canary.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use sluice_api::command::Commands;
 use sluice_api::revision::{Id, Stored};
@@ -126,6 +128,27 @@ pub fn for_job(status: &ConfigMapSetStatus, created: Timestamp) -> Option<Id> {
     let is_together =
         edited <= after(created, JOB_LEAD_SECONDS) && created <= after(edited, TOGETHER_SECONDS);
     status.update_revision.filter(|_| is_together)
+}
+
+/// Whether `line` came with the template of every pod's workload, so that no pod is left to try it.
+pub(crate) fn is_of_every_pod(
+    input: &Input,
+    records: &[SeenTemplate],
+    members: &[Member],
+    owners: &Owners,
+    line: Line,
+) -> bool {
+    let released =
+        records.iter().filter(|it| it.release.is_some_and(|it| input.history.line(it.revision) == line));
+    let workloads: HashSet<_> = released.map(|record| &record.workload).collect();
+    let is_released = |member: &Member| {
+        let workload = member.owner().and_then(|uid| owners.topmost(uid));
+        member.seen.membership.pin.is_none() && workload.is_some_and(|it| workloads.contains(&it.uid))
+    };
+    !workloads.is_empty()
+        && members.iter().all(is_released)
+        && input.update.is_ok()
+        && !is_held(input.set, line.0)
 }
 
 pub(crate) struct Templates<'a> {

@@ -126,5 +126,6 @@ fn set_is_warned_about_how_it_fits_existing_workloads() {
     for phrase in ["only pod", "checksum/config", "Reloader", "its variables", "replaces its pods"] {
         assert_warned(&warnings, &["Deployment web", phrase]);
     }
-    assert_eq!(ns.apply(Set::manifest("unrelated", json!({}))).warnings, [""; 0]);
+    let unrelated = ns.apply(Set::manifest("unrelated", json!({}))).warnings;
+    assert!(matches!(&unrelated[..], [only] if only.contains("matches no workload")), "{unrelated:?}");
 }

@@ -2,7 +2,7 @@
 
 use sluice_api::names::HUB_AUDIENCE;
 use sluice_proto::v1::revision_hub_client::RevisionHubClient;
-use sluice_proto::v1::{LookupRequest, MarkDrainingRequest, ProbeRequest};
+use sluice_proto::v1::{AdoptsRequest, LookupRequest, MarkDrainingRequest, ProbeRequest, ReadSourcesRequest};
 use tonic::Code;
 
 use super::client::{Stream, bearing, connect, token, token_for, wanting};
@@ -73,8 +73,10 @@ fn only_the_webhooks_account_may_make_the_webhooks_calls() {
             block_on(hub.lookup(bearing(&token, lookup.clone()))).unwrap_err(),
             block_on(hub.probe(bearing(&token, probe.clone()))).unwrap_err(),
             block_on(hub.mark_draining(bearing(&token, mark.clone()))).unwrap_err(),
+            block_on(hub.adopts(bearing(&token, AdoptsRequest::default()))).unwrap_err(),
+            block_on(hub.read_sources(bearing(&token, ReadSourcesRequest::default()))).unwrap_err(),
         ];
-        assert_eq!(refusals.map(|refusal| refusal.code()), [Code::PermissionDenied; 3]);
+        assert_eq!(refusals.map(|refusal| refusal.code()), [Code::PermissionDenied; 5]);
     }
     assert_eq!(block_on(hub.lookup(lookup.clone())).unwrap_err().code(), Code::Unauthenticated);
     let webhook = token_for(SYSTEM, "sluice-webhook", HUB_AUDIENCE, None);

@@ -53,8 +53,20 @@ fn packages_pushed_to_a_registry_install_with_nothing_from_the_checkout() {
     let plugin = Program::new(&format!("{output}/kubectl-sluice"));
     assert!(plugin.args(&["history", "web", "--namespace", &ns.name]).succeeds().contains("second"));
 
+    let adopted = Namespace::labelled("adopted", json!({"sluice.dev/auto": "true"}));
+    adopted.apply(config_map("app", json!({"config": "v1"})));
+    let covered = adopted.deploy(&fixture::mounts_its_source("app", 1)).remove(0);
+    assert!(covered.revision("app").is_some());
+
     system.helm(&["uninstall", "sluice"]).succeeds();
     assert_no_trace_of_sluice();
+
+    // P11: its pod restarts on its copy, and it scales and rolls.
+    fixture::kill(&covered, "main");
+    adopted.wait_pod(covered.name(), "the container is back", |pod| pod.restarts() == 1 && pod.is_ready());
+    adopted.apply(config_map("app", json!({"config": "v2"})));
+    adopted.apply(fixture::mounts_its_source("app", 2).annotation("checksum/config", "v2"));
+    until("both pods run v2", || adopted.pods("").iter().map(fixture::loaded).eq(["v2", "v2"]));
 }
 
 #[test]
@@ -64,6 +76,8 @@ fn demo_on_an_existing_cluster_tells_its_story_and_leaves_nothing() {
     let demo = ["demo", "--no-build", "--kubeconfig", &kubeconfig, "--registry", &registry.address];
     let story = Program::new("xtask").args(&demo).succeeds();
 
+    let requests = story.lines().find(|line| line.starts_with("Requests: ")).unwrap();
+    assert!(requests.contains("answered v2") && requests.ends_with("; 0 failed"), "{requests}");
     let answers: Vec<_> =
         story.lines().filter_map(|line| line.strip_prefix("Asked each pod for /version: ")).collect();
     assert_eq!(

@@ -17,7 +17,7 @@ pub struct Options {
     /// Pods in the largest simulated fleet
     #[arg(long, default_value_t = 5000, value_parser = at_least(10))]
     pub pods: usize,
-    /// The most sets
+    /// The most sets, and the workloads to adopt
     #[arg(long, default_value_t = 1000, value_parser = at_least(10))]
     pub sets: usize,
     /// Pods that no set selects
@@ -45,6 +45,8 @@ pub enum Row {
     Fleet,
     /// Time and memory with ten times the pods, and ten times the sets
     Growth,
+    /// One label on a namespace full of workloads
+    Adoption,
     /// Pod creation through the API server
     Admission,
     /// The webhook's throughput

@@ -19,8 +19,13 @@ use sluice_api::{ConfigMapSet, names, selector};
 use super::{Check, Severity, certificates};
 use crate::cluster::{Cluster, allowed};
 
-/// `holding` are the namespaces, of those looked at, that have a set.
-pub async fn check(cluster: &Cluster, home: Option<&str>, holding: &BTreeSet<String>) -> Result<Vec<Check>> {
+/// `holding` are the namespaces, of those looked at, that have a set, and `written` those where a user wrote one.
+pub async fn check(
+    cluster: &Cluster,
+    home: Option<&str>,
+    holding: &BTreeSet<String>,
+    written: &BTreeSet<String>,
+) -> Result<Vec<Check>> {
     let mutating =
         Api::<MutatingWebhookConfiguration>::all(cluster.client.clone()).get_opt(CONFIGURATION).await;
     let validating =
@@ -51,7 +56,9 @@ pub async fn check(cluster: &Cluster, home: Option<&str>, holding: &BTreeSet<Str
     ));
     checks.push(admission(cluster).await?);
     for namespace in holding {
-        checks.extend(mutating.as_deref().and_then(|entries| coverage(entries, namespace)));
+        checks.extend(
+            mutating.as_deref().and_then(|entries| coverage(entries, namespace, written.contains(namespace))),
+        );
         checks.push(agents_bundle(&cluster.within(namespace)).await?);
     }
     Ok(checks)
@@ -112,7 +119,7 @@ fn configuration<'a>(subject: &str, entries: Option<impl Iterator<Item = &'a Web
         })
 }
 
-fn coverage(entries: &[MutatingWebhook], namespace: &str) -> Option<Check> {
+fn coverage(entries: &[MutatingWebhook], namespace: &str, has_written: bool) -> Option<Check> {
     let label = |key: &str| (key == "kubernetes.io/metadata.name").then_some(namespace);
     let is_sent = |name: &str| {
         let entry = entries.iter().find(|entry| entry.name == format!("{name}.pods.sluice.dev"));
@@ -121,16 +128,22 @@ fn coverage(entries: &[MutatingWebhook], namespace: &str) -> Option<Check> {
         })
     };
     let subject = format!("namespace {namespace}");
-    Some(match (is_sent("selected"), is_sent("other")) {
-        _ if entries.is_empty() => return None,
-        (true, _) => Severity::Ok.on(subject, "its pods are sent to the webhook"),
-        (_, true) => Severity::Warning.on(
-            subject,
-            "the syncer has not seen its sets, so pods start without files if the webhook is down",
-        ),
-        _ => Severity::Problem
-            .on(subject, "it is excluded, so no pod is injected: see the syncer's excludedNamespaces"),
-    })
+    let may_fail_open = !has_written || namespace == "kube-system";
+    Some(
+        match (
+            is_sent("selected") || is_sent("mixed") || (may_fail_open && is_sent("other")),
+            is_sent("other"),
+        ) {
+            _ if entries.is_empty() => return None,
+            (true, _) => Severity::Ok.on(subject, "its pods are sent to the webhook"),
+            (_, true) => Severity::Warning.on(
+                subject,
+                "the syncer has not seen its sets, so pods start without files if the webhook is down",
+            ),
+            _ => Severity::Problem
+                .on(subject, "it is excluded, so no pod is injected: see the syncer's excludedNamespaces"),
+        },
+    )
 }
 
 /// Has the API server send the webhook a set that only the webhook refuses.

@@ -12,12 +12,14 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::Serialize;
-use sluice_api::{ConfigMapSet, selector};
+use sluice_api::condition::{Kind, Reason};
+use sluice_api::{ConfigMapSet, selector, workload};
 
-use crate::args;
+use crate::args::{self, Target};
 use crate::cluster::Cluster;
 use crate::screen::{self, BAD, BUSY, FAINT, GOOD, paint, text};
 use crate::status::{Details, Report, State};
+use crate::target;
 
 #[derive(Serialize, Debug)]
 struct Check {
@@ -50,12 +52,21 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
     }
     let sets = sets?;
     let namespaces: BTreeSet<_> = sets.iter().filter_map(ResourceExt::namespace).collect();
-    let mut checks = installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces).await?;
+    let written = sets
+        .iter()
+        .filter(|set| !workload::is_adopted(&set.metadata))
+        .filter_map(ResourceExt::namespace)
+        .collect();
+    let mut checks =
+        installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces, &written).await?;
     checks.extend(detached?);
     match &args.pod {
         None if sets.is_empty() => checks.push(Severity::Skipped.on("sets", "there are none here")),
         None => checks.extend(sets.iter().flat_map(set)),
-        Some(name) => {
+        Some(Target::Workload(kind, name)) => {
+            checks.extend(target::sets_of(cluster, *kind, name).await?.iter().flat_map(set))
+        }
+        Some(Target::Named(name)) => {
             let pod: Pod = cluster.api().get_opt(name).await?.with_context(|| {
                 format!(
                     "the namespace {} has no pod {name}: without a name, doctor checks the sets",
@@ -89,9 +100,18 @@ fn set(set: &ConfigMapSet) -> Vec<Check> {
             .on(&subject, "it has no running pod: if there should be one, give doctor that pod's name"),
         State::Ready | State::Reconciling => Severity::Ok.on(&subject, summary),
     };
+    // A pod that is not covered runs as it would without Sluice.
+    let uncovered = set
+        .status
+        .as_ref()
+        .and_then(|status| status.condition(Kind::PodsInjected))
+        .filter(|it| it.reason == Reason::PodsNotCovered.as_str());
+    let severity = |fault: &str| {
+        if uncovered.is_some_and(|it| it.message == fault) { Severity::Warning } else { Severity::Problem }
+    };
     [state]
         .into_iter()
-        .chain(report.warnings.into_iter().map(|fault| Severity::Problem.on(&subject, fault)))
+        .chain(report.warnings.iter().map(|fault| severity(fault).on(&subject, fault)))
         .collect()
 }
 

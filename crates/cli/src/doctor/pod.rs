@@ -50,6 +50,15 @@ pub fn diagnose(raw: &core::Pod, set: &ConfigMapSet, report: &Report) -> Check {
                 None => (Severity::Skipped, format!("the pod does not have the labels {labels}")),
             }
         }
+        (true, _) if report.workload.is_some() && membership.is_none_or(|it| it.injected.live) => {
+            let workload = report.workload.as_deref().unwrap_or_default();
+            (
+                Severity::Warning,
+                format!(
+                    "not covered: the pod reads its sources live. If it is of {workload}, the next rollout replaces it"
+                ),
+            )
+        }
         (true, None) => (Severity::Problem, format!("not injected: {}", not_injected(&pod, set))),
         (true, Some(membership)) => injected(&pod, membership, set, report),
     };
@@ -118,6 +127,9 @@ fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Rep
             let unready: Vec<_> = pod.containers.iter().filter(|c| !c.ready).map(|c| c.name.as_str()).collect();
             let cause = if unready.is_empty() { String::new() } else { format!(" (container {})", unready.join(", ")) };
             (Severity::Warning, format!("the pod has {runs} but is not Ready{cause}, so it does not count as updated"))
+        }
+        PodState::Running if report.workload.is_some() && membership.injected.shape.is_empty() => {
+            (Severity::Warning, format!("the pod runs {runs}, and reads a source live that was missing when it was created"))
         }
         PodState::Running if membership.injected.shape != set.spec.shape() => {
             (Severity::Warning, format!("the pod runs {runs} with the mounts and effect of an earlier spec: replace it"))

@@ -1,13 +1,12 @@
 //! `lint`: the checks of the API server, the webhook and the reconciler, on files alone. The files stand in
 //! for the cluster: sets among them can conflict, and sources among them are validated.
 
-mod input;
 mod sources;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use input::{Input, Object};
+use anyhow::Result;
+
 use serde::Serialize;
 use sluice_api::ConfigMapSet;
 use sluice_api::words::counted;
@@ -15,9 +14,12 @@ use sluice_revision::check::{self, Problem};
 use sources::Source;
 
 use crate::args;
+use crate::input::{Input, Object};
 use crate::screen::{self, BAD, BUSY, FAINT, paint, text};
 
 const API_VERSION: &str = "sluice.dev/v1alpha1";
+const HELM_RECIPE: &str = "an edit of its sources leaves the set unchanged, so helm upgrade --wait judges each release by the \
+    one before: set this to their checksum, as in {{ include (print $.Template.BasePath \"/configmap.yaml\") . | sha256sum | quote }}";
 
 #[derive(Serialize, Default)]
 struct Outcome {
@@ -44,14 +46,7 @@ enum Severity {
 }
 
 pub fn run(args: &args::Lint, namespace: Option<&str>) -> Result<bool> {
-    let mut input = Input::default();
-    for path in &args.files {
-        input.read(path, args.recursive)?;
-    }
-    ensure!(
-        !input.objects.is_empty() || !input.malformed.is_empty(),
-        "the input is empty, so nothing was checked"
-    );
+    let input = Input::of(&args.files, args.recursive)?;
     let outcome = lint(&input, namespace.unwrap_or("default"));
     screen::show(args.output.format, &outcome, Outcome::words)?;
     Ok(outcome.count(Severity::Error) == 0)
@@ -86,6 +81,12 @@ fn lint(input: &Input, default_namespace: &str) -> Outcome {
                 sources.iter().filter(|source| namespace(source.object()) == namespace(object)).collect();
             let (stall, absent) = sources::check(checked, &object.file, &near);
             outcome.add(Severity::Error, object, stall.map(|message| Problem::new("", message)));
+            if object.is_from_helm
+                && set.spec.custom_version.is_empty()
+                && absent.len() < set.spec.data_from.len()
+            {
+                outcome.add(Severity::Warning, object, [Problem::new("spec.customVersion", HELM_RECIPE)]);
+            }
             let unchecked = |index| {
                 Problem::new(
                     format!("spec.dataFrom[{index}]"),

@@ -10,7 +10,7 @@ use sluice_revision::check::Checked;
 use sluice_revision::source::{self, Content, Found};
 use sluice_revision::{Key, assemble, check_without_missing};
 
-use super::input::Object;
+use crate::input::Object;
 
 pub struct Source<'a> {
     object: &'a Object,

@@ -11,6 +11,7 @@ mod watch;
 
 use anyhow::Result;
 pub use freshness::is_observed;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 pub use report::{Details, PodLine, PodState, Report, State};
 
@@ -19,7 +20,8 @@ use crate::{args, screen};
 
 pub async fn run(cluster: &Cluster, args: &args::Status) -> Result<bool> {
     let format = args.output.format;
-    match &args.set {
+    let name = OptionFuture::from(args.set.as_ref().map(|target| target.set(cluster))).await.transpose()?;
+    match &name {
         Some(name) if args.watch => return watch::run(cluster, name, args.timeout, format).await,
         Some(name) => {
             let set = cluster.set(name).await?;

@@ -19,13 +19,23 @@ pub fn list(reports: &[Report], with_namespace: bool) -> String {
         [
             if with_namespace { text(&report.namespace) } else { String::new() },
             text(&report.name),
+            report.workload.as_deref().map(text).unwrap_or_default(),
             paint(&style(report.state), &report.reason),
             format!("{}/{}", report.updated_replicas, report.replicas),
+            if report.uninjected_replicas > 0 {
+                report.uninjected_replicas.to_string()
+            } else {
+                String::new()
+            },
             report.update.as_ref().map(|update| text(&update.custom_version)).unwrap_or_default(),
             text(&report.message),
         ]
     };
-    table("", ["NAMESPACE", "NAME", "STATE", "UPDATED", "VERSION", "MESSAGE"], reports.iter().map(row))
+    table(
+        "",
+        ["NAMESPACE", "NAME", "WORKLOAD", "STATE", "UPDATED", "NOT COVERED", "VERSION", "MESSAGE"],
+        reports.iter().map(row),
+    )
 }
 
 /// The state in one line.
@@ -34,7 +44,8 @@ pub fn line(report: &Report) -> String {
 }
 
 pub fn full(report: &Report, pod_rows: usize, now: Timestamp) -> String {
-    let about = format!("in {}, by {}", report.namespace, report.effect);
+    let of = report.workload.as_ref().map(|workload| format!("for {workload} ")).unwrap_or_default();
+    let about = format!("{of}in {}, by {}", report.namespace, report.effect);
     let warnings =
         report.warnings.iter().map(|warning| format!("{} {}\n", paint(&BUSY, "Warning:"), text(warning)));
     let head = format!("{} {}\n{}", paint(&STRONG, &report.name), paint(&FAINT, &about), line(report));

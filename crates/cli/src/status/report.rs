@@ -13,7 +13,7 @@ use sluice_api::pod_status::PodReport;
 use sluice_api::revision::Id;
 use sluice_api::spec::{self, Effect};
 use sluice_api::status::{Failure, Measurement};
-use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names, selector};
+use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names, selector, workload};
 use sluice_rollout::History;
 use sluice_rollout::pod::{Life, Membership, Pod};
 use sluice_rollout::stage::{Observed, Stage};
@@ -48,12 +48,17 @@ impl Details {
 pub struct Report {
     pub name: String,
     pub namespace: String,
+    /// The adopted workload that the set is kept for, as `deploy/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
     pub effect: Effect,
     pub state: State,
     pub reason: String,
     pub message: String,
     pub replicas: u32,
     pub updated_replicas: u32,
+    /// Pods that lack the set.
+    pub uninjected_replicas: u32,
     pub expected_updated_replicas: u32,
     pub current: Option<Revision>,
     pub update: Option<Revision>,
@@ -159,6 +164,11 @@ impl Report {
         Self {
             name: set.name_any(),
             namespace: set.namespace().unwrap_or_default(),
+            workload: workload::controller(&set.metadata)
+                .filter(|_| workload::is_adopted(&set.metadata))
+                .and_then(|owner| {
+                    Some(format!("{}/{}", workload::Kind::of(owner)?.short_name(), owner.name))
+                }),
             effect: set.spec.effect_policy.kind,
             advice: Reason::parse(&reason).map(|reason| advice(reason, set, &status)).unwrap_or_default(),
             state,
@@ -166,6 +176,7 @@ impl Report {
             message,
             replicas: status.replicas,
             updated_replicas: status.updated_replicas,
+            uninjected_replicas: status.uninjected_replicas,
             expected_updated_replicas: status.expected_updated_replicas,
             current: status.current_revision.map(revision),
             update: status.update_revision.map(revision),
@@ -302,6 +313,7 @@ fn advice(reason: Reason, set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Ve
             let retry = run("Fix the content, or try it again", "retry");
             [run("See what changed", "diff"), retry].into_iter().chain(back).collect()
         }
+        Reason::ReleaseFailed => vec![run("See the revisions", "history"), doctor],
         Reason::AwaitingPromotion => vec![run("Go on", "promote"), run("Go back", "abort")],
         Reason::AwaitingAnalysis if commands.promote != Some(Promote::Full) => {
             let in_step = status

@@ -51,10 +51,11 @@ impl Maker {
             Kind::StatefulSet => {
                 (Kind::StatefulSet, &*owner.name, pod.label(CONTROLLER_REVISION_HASH)?.into())
             }
-            Kind::DaemonSet => {
-                let stem = &owner.name[..owner.name.floor_char_boundary(242)];
-                (Kind::DaemonSet, &*owner.name, format!("{stem}-{}", pod.label(CONTROLLER_REVISION_HASH)?))
-            }
+            Kind::DaemonSet => (
+                Kind::DaemonSet,
+                &*owner.name,
+                format!("{}-{}", owner.name, pod.label(CONTROLLER_REVISION_HASH)?),
+            ),
             Kind::Deployment => return None,
         };
         // These are a user's text, and go into a URL's path.

@@ -1,6 +1,7 @@
-//! The demo: a canary, a full rollout, the way back and a bad change, on ten nginx pods. Each act is
-//! checked against what the pods really serve.
+//! The demo: first [an adopted chart](chart), and then reloads in place on ten nginx pods, with a canary, a full rollout,
+//! the way back and a bad change. Each act is checked against what the pods really serve.
 
+mod chart;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use crate::process::{Run, retry, step};
 use crate::registry::Registry;
 use crate::workspace::Workspace;
 
+const CHART: &str = "deploy/demo-chart";
 const EXAMPLE: &str = "deploy/examples/nginx-signal.yaml";
 const NAME: &str = "web";
 const FILE: &str = "nginx.conf";
@@ -47,9 +49,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         Some((kubeconfig, registry)) => Stage::existing(workspace, kubeconfig, registry)?,
         None => Stage::embedded(workspace)?,
     };
+    chart::run(&stage, &workspace.root.join(CHART))?;
     let demo = Demo { stage: &stage };
 
-    step(format_args!("Starting {PODS} nginx pods from {EXAMPLE}"));
+    step(format_args!("Now with no restart at all: {PODS} nginx pods and a written set, from {EXAMPLE}"));
     demo.deploy(&fs::read_to_string(workspace.root.join(EXAMPLE)).context(EXAMPLE)?)?;
     let instances = demo.instances()?;
     let set = demo.get(&["configmapset", NAME])?;
@@ -149,7 +152,7 @@ impl Demo<'_> {
             let name = pod["metadata"]["name"].as_str().unwrap_or_default();
             (name.to_owned(), pod["status"]["containerStatuses"][0]["containerID"].clone())
         };
-        Ok(items(&self.get(&["pods"])?).map(instance).collect())
+        Ok(items(&self.get(&["pods", "--selector", &format!("app={NAME}")])?).map(instance).collect())
     }
 
     fn get(&self, what: &[&str]) -> Result<Value> {

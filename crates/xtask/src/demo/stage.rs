@@ -131,6 +131,12 @@ impl Stage {
         Ok(command)
     }
 
+    pub fn helm(&self) -> Result<Command> {
+        let mut command = self.command(self.tools.bin().join("helm"))?;
+        command.args(["--namespace", NAMESPACE]);
+        Ok(command)
+    }
+
     pub fn plugin(&self) -> Result<Command> {
         let mut command = self.command(&self.plugin)?;
         command.args(["--namespace", NAMESPACE]);

@@ -1,6 +1,7 @@
 //! The rows, grouped by what they are measured on so that each fleet is built once.
 
 mod admission;
+mod adoption;
 mod failover;
 mod floor;
 mod growth;
@@ -38,6 +39,9 @@ pub fn measure(options: &Options) {
     if options.wants(Row::Growth) {
         std::fs::write(&options.plot, plot::svg(&charts)).expect("the plot can be written");
         report::progress(format_args!("drew {}", options.plot.display()));
+    }
+    if options.wants(Row::Adoption) {
+        adoption::measure(options);
     }
     if options.wants(Row::Rest) {
         rest::measure(options);

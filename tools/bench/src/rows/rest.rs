@@ -17,7 +17,7 @@ use crate::stage::site::{Reconciler, Site, create_namespace};
 
 const PODS: usize = 100;
 /// Longer than a watch lasts, so that it covers their renewal.
-const QUIET: Duration = Duration::from_secs(35);
+pub const QUIET: Duration = Duration::from_secs(35);
 
 pub fn measure(options: &Options) {
     report::progress("starting a control plane to watch it rest");

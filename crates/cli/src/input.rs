@@ -1,6 +1,6 @@
 //! Reading objects from files, directories and standard input, as `kubectl apply -f` does.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,8 @@ pub struct Object {
     /// Where its document starts.
     pub line: usize,
     pub value: Value,
+    /// Helm has rendered it.
+    pub is_from_helm: bool,
 }
 
 #[derive(Default)]
@@ -23,7 +25,17 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn read(&mut self, path: &Path, recursive: bool) -> Result<()> {
+    pub fn of(paths: &[PathBuf], recursive: bool) -> Result<Self> {
+        let mut input = Self::default();
+        paths.iter().try_for_each(|path| input.read(path, recursive))?;
+        ensure!(
+            !input.objects.is_empty() || !input.malformed.is_empty(),
+            "the input is empty, so nothing was checked"
+        );
+        Ok(input)
+    }
+
+    fn read(&mut self, path: &Path, recursive: bool) -> Result<()> {
         let before = self.files;
         if path == Path::new("-") {
             let mut content = Vec::new();
@@ -69,19 +81,23 @@ impl Input {
         self.files += 1;
         match syntax::manifests(file, content) {
             Ok(Manifests { documents, warnings }) => {
-                documents.into_iter().for_each(|(at, value)| self.add(file, at.line, value));
+                let is_from_helm =
+                    content.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"# Source: "));
+                documents.into_iter().for_each(|(at, value)| self.add(file, at.line, value, is_from_helm));
                 self.warnings.extend(warnings);
             }
             Err(invalid) => self.malformed.push(invalid),
         }
     }
 
-    fn add(&mut self, file: &str, line: usize, mut value: Value) {
+    fn add(&mut self, file: &str, line: usize, mut value: Value, is_from_helm: bool) {
         let is_list =
             value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && value["items"].is_array();
         match if is_list { value["items"].take() } else { value } {
-            Value::Array(items) => items.into_iter().for_each(|item| self.add(file, line, item)),
-            value => self.objects.push(Object { file: file.into(), line, value }),
+            Value::Array(items) => {
+                items.into_iter().for_each(|item| self.add(file, line, item, is_from_helm))
+            }
+            value => self.objects.push(Object { file: file.into(), line, value, is_from_helm }),
         }
     }
 }
