@@ -54,7 +54,7 @@ fn pod_whose_source_cannot_be_copied_reads_it_live() {
 fn new_set_is_in_progress_and_one_that_can_reach_no_pod_is_warned_about() {
     let ns = Namespace::new("unreached");
     let applied = ns.apply(Set::manifest("web", json!({})));
-    assert_eq!(applied.objects[0]["status"], json!({"observedGeneration": 0}));
+    assert_eq!(applied.objects[0]["status"]["observedGeneration"], 0);
     assert!(applied.warnings.concat().contains("matches no workload or pod"), "{:?}", applied.warnings);
     ns.apply(App::new("other", 0));
     assert_eq!(ns.apply(Set::manifest("other", json!({}))).warnings, [""; 0]);

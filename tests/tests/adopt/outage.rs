@@ -2,8 +2,15 @@
 
 use super::*;
 
-fn add_flag(service: Service, flag: &str) {
-    let patch = json!([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": flag}]);
+/// In place of any flag of that name.
+fn set_flag(service: Service, flag: &str) {
+    let mut deployment = api::get(&service.deployment()).unwrap().body;
+    let mut flags: Vec<String> =
+        serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].take())
+            .unwrap();
+    flags.retain(|other| other.split('=').next() != flag.split('=').next());
+    flags.push(flag.into());
+    let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/args", "value": flags}]);
     api::patch(&service.deployment(), &patch).unwrap();
 }
 
@@ -41,7 +48,8 @@ fn alone_with_the_webhook_or_the_reconciler_down_adopted_workloads_start_scale_a
 
     disruption.scale(Service::Reconciler, 0);
     assert_eq!(one_more(&ns), ["web@"]);
-    disruption.patch(Service::Webhook, json!([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--leaderless-seconds=1"}]));
+    set_flag(Service::Webhook, "--leaderless-seconds=1");
+    Service::Webhook.wait_settled();
     assert_eq!(one_more(&ns), ["web"]);
     assert_eq!(rolls(&ns, "v2"), ["web"]);
 
@@ -86,8 +94,8 @@ fn alone_kube_system_and_reloaders_workloads_are_adopted_once_their_values_are_s
     ns.apply(workload);
     assert_eq!(reads(&wait_running(&ns, &["v1"])[0]), ["web"]);
 
-    add_flag(Service::Syncer, "--adopt-kube-system");
-    add_flag(Service::Reconciler, "--honor-reloader-annotations");
+    set_flag(Service::Syncer, "--adopt-kube-system");
+    set_flag(Service::Reconciler, "--honor-reloader-annotations");
     [Service::Syncer, Service::Reconciler].into_iter().for_each(Service::wait_settled);
     let system_set = format!("/apis/sluice.dev/v1alpha1/namespaces/kube-system/configmapsets/{name}");
     until("the set has a revision", || {

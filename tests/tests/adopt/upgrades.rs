@@ -139,7 +139,7 @@ fn held_checksum_alone_restarts_the_pods_and_a_rollback_clears_it() {
 #[test]
 fn set_in_the_chart_fails_a_broken_release_and_passes_its_fix_by_the_recipe() {
     let ns = Namespace::new("recipe");
-    let set = replacing("web", json!({"selector": {"matchLabels": {"app": "web"}}, "settleSeconds": 2}));
+    let set = json!({"selector": {"matchLabels": {"app": "web"}}, "dataFrom": [{"configMapRef": {"name": "web"}}], "effectPolicy": {"type": "Replace"}});
     let mut release = Release { ns: &ns, values: json!({"checksum": false, "set": set, "replicas": 0}) };
     let lint = |release: &Release| {
         let rendered =
