@@ -1300,6 +1300,11 @@ spec:
                             description: What its pods keep.
                             pattern: ^[0-9a-f]{16}$
                             type: string
+                          superseded:
+                            description: >-
+                              Whether the next template came with an edit. If not, they keep it only until
+                              the progress deadline.
+                            type: boolean
                           template:
                             description: A digest of the template.
                             pattern: ^[0-9a-f]{8}-[0-9a-f]{8}$
@@ -1325,6 +1330,10 @@ spec:
                       required:
                       - revision
                       type: object
+                    seenAt:
+                      default: "1970-01-01T00:00:00Z"
+                      description: When that was.
+                      type: string
                     template:
                       description: >-
                         A digest of its pod template. The sources were read after this template was

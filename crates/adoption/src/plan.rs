@@ -105,6 +105,7 @@ pub enum NotAdopted {
     OptedOut,
     Exempt,
     NoSources,
+    AllLive,
 }
 
 impl fmt::Display for NotAdopted {
@@ -113,6 +114,9 @@ impl fmt::Display for NotAdopted {
             Self::NotAsked => write!(f, "neither it nor its namespace says {}", names::AUTO),
             Self::OptedOut => write!(f, "it opts out"),
             Self::Exempt => write!(f, "its pods have the label {}=false", names::INJECT),
+            Self::AllLive => {
+                write!(f, "all its sources stay live, by its annotations, theirs or the reconciler's values")
+            }
             Self::NoSources => write!(f, "it has no ConfigMap or Secret to protect"),
         }
     }
@@ -131,14 +135,14 @@ impl Candidate {
         }
     }
 
-    pub fn speaks_to_reloader(&self) -> bool {
-        self.reloader.is_some()
+    pub fn asks_for_reloader(&self) -> bool {
+        self.reloader.as_ref().is_some_and(|rules| rules.asks_for_any())
     }
 
     /// Whether anything asks for its adoption, given what its `namespace` says. The nearest wins, and Reloader's
     /// annotations come between the workload's own and the namespace's label.
     pub fn is_asked_for(&self, namespace: Option<bool>, settings: Settings) -> Result<(), NotAdopted> {
-        match self.wishes.auto.or(self.reloader(settings).map(|_| true)).or(namespace) {
+        match self.wishes.auto.or(self.reloader(settings).map(reloader::Rules::asks_for_any)).or(namespace) {
             None => Err(NotAdopted::NotAsked),
             Some(false) => Err(NotAdopted::OptedOut),
             Some(true) if self.is_exempt => Err(NotAdopted::Exempt),
@@ -172,7 +176,11 @@ impl Candidate {
                 .push(format!("a set has at most {} sources, so these stay live: {live}", limits::SOURCES));
         }
         if sources.is_empty() {
-            return Err(NotAdopted::NoSources);
+            return Err(if self.usage.sources.is_empty() {
+                NotAdopted::NoSources
+            } else {
+                NotAdopted::AllLive
+            });
         }
         let asked = self.wishes.effect.unwrap_or(Effect::Replace);
         let (effect, containers) = match self.mounts(asked, &sources) {

@@ -49,6 +49,10 @@ impl Rules {
         })
     }
 
+    pub fn asks_for_any(&self) -> bool {
+        [&self.config_maps, &self.secrets].iter().any(|it| it.auto || it.search || !it.patterns.is_empty())
+    }
+
     fn of(&self, kind: SourceKind) -> &KindRules {
         if kind == SourceKind::Secret { &self.secrets } else { &self.config_maps }
     }
@@ -59,7 +63,7 @@ impl Rules {
             let patterns = &self.of(kind).patterns;
             if patterns.len() > limits::SOURCES {
                 matcher.faults.push(format!(
-                    "Reloader's list of {kind:?}s is read up to {} entries: join some with |",
+                    "Reloader's list of {kind:?}s is read up to {} entries: use fewer, wider patterns",
                     limits::SOURCES
                 ));
             }

@@ -1,11 +1,11 @@
 //! The ConfigMaps and Secrets that a pod template uses, and where it mounts them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::PodSpec;
-use sluice_api::copy;
+use sluice_api::copy::{self, Needs, Use};
 use sluice_api::references::{self, Holder};
-use sluice_api::revision::{SourceKind, SourceRef};
+use sluice_api::revision::{Manifest, SourceKind, SourceRef};
 
 /// The cluster publishes these in every namespace, and its clients expect to see them change in place.
 const CLUSTER_BUNDLES: [&str; 2] = ["kube-root-ca.crt", "openshift-service-ca.crt"];
@@ -15,6 +15,8 @@ pub struct Usage {
     /// In order, each once.
     pub sources: Vec<SourceRef>,
     pub(crate) mounts: Vec<Mounted>,
+    /// The sources that a pod cannot start without, each with the keys that it needs.
+    needs: BTreeMap<SourceRef, BTreeSet<String>>,
 }
 
 /// One source in one container's mount.
@@ -29,34 +31,54 @@ pub(crate) struct Mounted {
 impl Usage {
     /// A volume that no container mounts does not count, as the kubelet ignores it.
     pub fn of(spec: &PodSpec) -> Self {
-        let (mut sources, mut mounts) = (BTreeSet::new(), Vec::new());
+        let (mut sources, mut usage) = (BTreeSet::new(), Self::default());
         for reference in references::all(spec) {
             let source = reference.source();
-            if !can_be_copied(&source) {
-                continue;
-            }
-            let Holder::Volume(volume) = reference.holder else {
-                sources.insert(source);
-                continue;
+            let mounts = match reference.holder {
+                _ if !can_be_copied(&source) => continue,
+                Holder::Container(_) => Vec::new(),
+                Holder::Volume(volume) => match mounts_of(spec, &volume.name, &source) {
+                    mounts if mounts.is_empty() => continue,
+                    mounts => mounts,
+                },
             };
-            for container in spec.init_containers.iter().flatten().chain(&spec.containers) {
-                for mount in container.volume_mounts.iter().flatten().filter(|it| it.name == volume.name) {
-                    sources.insert(source.clone());
-                    mounts.push(Mounted {
-                        source: source.clone(),
-                        container: container.name.clone(),
-                        path: mount.mount_path.clone(),
-                        by_sub_path: [&mount.sub_path, &mount.sub_path_expr]
-                            .into_iter()
-                            .flatten()
-                            .any(|it| !it.is_empty()),
-                    });
-                }
+            usage.mounts.extend(mounts);
+            if !reference.optional {
+                usage
+                    .needs
+                    .entry(source.clone())
+                    .or_default()
+                    .extend(reference.keys.into_iter().map(Into::into));
             }
+            sources.insert(source);
         }
-        mounts.shrink_to_fit();
-        Self { sources: sources.into_iter().collect(), mounts }
+        usage.mounts.shrink_to_fit();
+        Self { sources: sources.into_iter().collect(), ..usage }
     }
+
+    /// What a new pod could not start without, and the revision lacks.
+    pub fn missing(&self, manifest: &Manifest) -> Option<String> {
+        self.needs.iter().find_map(|(source, keys)| {
+            let needs = Needs { source: true, keys: keys.iter().cloned().collect() };
+            Use { source: source.clone(), object: String::new(), keys: Vec::new(), needs }.missing(manifest)
+        })
+    }
+}
+
+fn mounts_of(spec: &PodSpec, volume: &str, source: &SourceRef) -> Vec<Mounted> {
+    let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+    let mounts = containers.flat_map(|container| {
+        container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume).map(|mount| Mounted {
+            source: source.clone(),
+            container: container.name.clone(),
+            path: mount.mount_path.clone(),
+            by_sub_path: [&mount.sub_path, &mount.sub_path_expr]
+                .into_iter()
+                .flatten()
+                .any(|it| !it.is_empty()),
+        })
+    });
+    mounts.collect()
 }
 
 /// The API server lets a template name an object that cannot exist, and a set may not.

@@ -79,6 +79,10 @@ pub struct SeenTemplate {
     pub workload: String,
     /// A digest of its pod template. The sources were read after this template was seen.
     pub template: Fingerprint,
+    /// When that was.
+    #[serde(default)]
+    #[schemars(with = "String")]
+    pub seen_at: jiff::Timestamp,
     /// The revision that came together with this template, until it is current and the workload has rolled it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
@@ -105,6 +109,9 @@ pub struct Earlier {
     pub template: Fingerprint,
     /// What its pods keep.
     pub revision: Id,
+    /// Whether the next template came with an edit. If not, they keep it only until the progress deadline.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]

@@ -87,6 +87,7 @@ fn pods_move_as_the_workloads_strategy_allows_and_each_catch_is_named() {
         ),
         ("Deployment", "{sluice.dev/effect: HotUpdate}", "", "Surge", "it mounts none"),
         ("Deployment", "{reloader.stakater.com/auto: 'true'}", "", "Surge", "remove Reloader"),
+        ("Deployment", "{reloader.stakater.com/auto: 'false'}", "paused: true", "ByHand", "when you delete"),
     ] {
         let found = verdict(&workload(kind, annotations, spec), &[]);
         let catches = found["catches"].as_array().unwrap();
@@ -95,6 +96,16 @@ fn pods_move_as_the_workloads_strategy_allows_and_each_catch_is_named() {
             "{found}"
         );
     }
+}
+
+#[test]
+fn variables_are_a_catch_for_an_effect_in_place() {
+    let mount = "        volumeMounts: [{name: app, mountPath: /app}]\n      volumes: [{name: app, configMap: {name: app}}]\n";
+    let found = verdict(&(workload("Deployment", "{sluice.dev/effect: HotUpdate}", "") + mount), &[]);
+    assert!(
+        found["moves"] == "ReloadInPlace" && found["catches"][0].as_str().unwrap().contains("variables"),
+        "{found}"
+    );
 }
 
 #[test]

@@ -82,10 +82,10 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Makes the update revision current, as it came with the template of every pod that could try it.
-    pub fn release(&mut self, now: Timestamp) {
-        if self.input.history.line(self.current) != Line(self.rollout.line) {
-            self.promote(self.update.id, now);
+    /// Makes a revision current, as it belongs with the template of every pod's workload.
+    pub fn release(&mut self, revision: Id, now: Timestamp) {
+        if self.input.history.line(self.current) != self.input.history.line(revision) {
+            self.promote(revision, now);
         }
     }
 

@@ -107,14 +107,18 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let by_workload = set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout;
     let mut attempt = Attempt::resume(input, before, update, commands, clock.now);
 
+    if let Some(earlier) = release::undone(input, before, line) {
+        attempt.release(earlier, clock.now);
+    }
+
     // Who is there, and who is missing.
     let owners = Owners::new(input.workloads, input.census);
     let mut members = members(input, before, history.line(attempt.current), clock);
     let seen_templates =
-        Templates { input, before, owners: &owners, attempt: &attempt, update, commands, now: clock.now }
+        Templates { input, before, owners: &owners, attempt: &attempt, update, commands, clock }
             .follow(&mut members);
     if release::is_of_every_pod(input, &seen_templates, &members, &owners, line) {
-        attempt.release(clock.now);
+        attempt.release(update.id, clock.now);
     }
     let goal = Goal { generation: set.metadata.generation, line, attempt: attempt.rollout.attempt };
     notes.begin(goal, members.iter().map(Member::uid));

@@ -14,13 +14,13 @@ use sluice_api::spec::Activation;
 use sluice_api::template::{Earlier, Fingerprint, Release, SeenTemplate, Trial};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, limits};
 
-use crate::Input;
 use crate::attempt::Attempt;
 use crate::clock::after;
 use crate::history::Line;
 use crate::member::Member;
 use crate::pod::Pod;
 use crate::workload::{Owners, Progress, Workload};
+use crate::{Clock, Input};
 
 /// How long after an edit a template may change, or a Job be created, and still belong with it.
 const TOGETHER_SECONDS: u32 = 300;
@@ -151,6 +151,20 @@ pub(crate) fn is_of_every_pod(
         && !is_held(input.set, line.0)
 }
 
+/// The revision of the older template that a workload has gone back to, if the release of `line` came after it and
+/// has not been taken back too. `kubectl rollout undo` does that.
+fn returned_to(input: &Input, record: &SeenTemplate, template: Fingerprint, line: Line) -> Option<Id> {
+    record.release.filter(|it| input.history.line(it.revision) == line).and(record.kept_by(template))
+}
+
+/// The revision that is current again, as the set's one workload has undone its release. What the sources hold is then
+/// an ordinary update, with a canary.
+pub(crate) fn undone(input: &Input, before: &ConfigMapSetStatus, line: Line) -> Option<Id> {
+    let [record] = &before.templates[..] else { return None };
+    let (_, template) = followed(input.set, input.workloads).find(|(it, _)| it.uid == record.workload)?;
+    Some(input.history.head(returned_to(input, record, template, line)?)?.id)
+}
+
 pub(crate) struct Templates<'a> {
     pub input: &'a Input<'a>,
     pub before: &'a ConfigMapSetStatus,
@@ -158,7 +172,7 @@ pub(crate) struct Templates<'a> {
     pub attempt: &'a Attempt<'a>,
     pub update: &'a Stored,
     pub commands: Commands,
-    pub now: Timestamp,
+    pub clock: &'a Clock,
 }
 
 impl Templates<'_> {
@@ -204,12 +218,18 @@ impl Templates<'_> {
         is_held(self.input.set, self.update.manifest.line)
     }
 
+    /// Whether a workload that is still rolling out a template from then has had its time, so that its older pods
+    /// should get edits again.
+    fn is_stuck(&self, since: Timestamp) -> bool {
+        self.clock.elapsed(since, self.input.set.spec.update_strategy.progress_deadline_seconds)
+    }
+
     /// Whether a template that changes now belongs with the update.
     fn is_together(&self) -> bool {
         self.input.update.is_ok()
             && !self.is_update(self.attempt.current)
             && !self.is_held()
-            && self.now <= after(self.attempt.rollout.started_at, TOGETHER_SECONDS)
+            && self.clock.now <= after(self.attempt.rollout.started_at, TOGETHER_SECONDS)
     }
 
     /// The workload's record, with any change of its template.
@@ -224,20 +244,30 @@ impl Templates<'_> {
             return SeenTemplate {
                 workload: workload.uid.clone(),
                 template,
+                seen_at: self.clock.now,
                 release,
                 earlier: Vec::new(),
                 trial: None,
             };
         };
         let old = std::mem::replace(&mut record.template, template);
+        if old != template {
+            record.seen_at = self.clock.now;
+        }
         if old.body != template.body {
+            let is_undone = returned_to(self.input, &record, template, self.update.into()).is_some();
+            let release = release.filter(|_| !is_undone);
             record.earlier.retain(|it| it.template.body != template.body);
-            if release.is_some() || (workload.rolls_by_itself() && !self.is_held()) {
+            if release.is_some() || is_undone || (workload.rolls_by_itself() && !self.is_held()) {
                 let revision = record.release.map_or(self.attempt.current, |it| it.revision);
-                record.earlier.insert(0, Earlier { template: old, revision });
+                record.earlier.insert(
+                    0,
+                    Earlier { template: old, revision, superseded: release.is_some() || is_undone },
+                );
                 record.earlier.truncate(EARLIER_TEMPLATES);
             }
-            record.release = release.or(record.release.map(|it| Release { failed: false, ..it }));
+            record.release =
+                release.or(record.release.filter(|_| !is_undone).map(|it| Release { failed: false, ..it }));
             record.trial = None;
         } else if old != template && record.trial.is_none() {
             let is_paced = self.input.set.spec.effect_policy.kind.activation() != Activation::WorkloadRollout;
@@ -251,9 +281,7 @@ impl Templates<'_> {
     /// Drops what has served its purpose, and points the rest at the heads of their lines.
     fn prune(&self, record: &mut SeenTemplate, workload: &Workload, own: &[&mut Member]) {
         let template_of = |member: &Member| member.seen.membership.injected.template;
-        let is_rolled_out = workload.progress == Progress::Settled
-            && self.owners.absent(workload) == 0
-            && own.iter().all(|it| template_of(it).and_then(|it| record.kept_by(it)).is_none());
+        let is_rolled_out = workload.progress == Progress::Settled && self.owners.absent(workload) == 0;
         if is_rolled_out
             || !self.is_open(record.trial.as_ref())
             || own.iter().any(|it| template_of(it) == Some(record.template))
@@ -265,7 +293,8 @@ impl Templates<'_> {
                 && self.is_update(id)
                 && !self.is_update(self.attempt.current)
         };
-        record.earlier.retain(|it| !is_taken_back(it.revision));
+        let seen_at = record.seen_at;
+        record.earlier.retain(|it| !is_taken_back(it.revision) && (it.superseded || !self.is_stuck(seen_at)));
         let head = |id: Id| Some(self.input.history.head(id)?.id);
         record
             .earlier
@@ -284,8 +313,10 @@ impl Templates<'_> {
     fn tie(&self, member: &Member, record: &SeenTemplate, workload: &Workload) -> Tie {
         let membership = member.seen.membership;
         let home = record.release.map_or(self.attempt.current, |it| it.revision);
-        let is_replaced_soon =
-            workload.progress != Progress::Settled && workload.rolls_by_itself() && !self.is_held();
+        let is_replaced_soon = workload.progress != Progress::Settled
+            && workload.rolls_by_itself()
+            && !self.is_held()
+            && !self.is_stuck(record.seen_at);
         let leaves_for = match membership.injected.template {
             _ if membership.pin.is_some() => return Tie::None,
             Some(template) if template == record.template => None,
@@ -300,9 +331,10 @@ impl Templates<'_> {
         let first_updated = workload.ordinals.start.saturating_add(workload.ordinals.partition);
         let is_stranded =
             member.broken && workload.rolls_by_itself() && member.seen.pod.ordinal() >= Some(first_updated);
+        let leaves_for = leaves_for.filter(|_| !is_stranded);
         let home = leaves_for.unwrap_or(home);
         match leaves_for {
-            Some(_) if !self.is_update(home) && !is_stranded => Tie::Leaving(home),
+            Some(_) if !self.is_update(home) => Tie::Leaving(home),
             _ if is_exhibit => Tie::Exhibit,
             _ if self.line(home) == self.line(self.attempt.current) => Tie::None,
             _ if self.is_update(home) => Tie::Released(home),

@@ -37,6 +37,23 @@ fn pod_whose_source_is_missing_waits_for_it_as_it_would_without_sluice() {
 }
 
 #[test]
+fn source_that_is_deleted_under_a_live_pod_takes_no_pod_away() {
+    let ns = Namespace::new("deleted");
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    ns.apply(idle("web", 1).workload("StatefulSet"));
+    let pod = wait_pods(&ns, "", 1).remove(0);
+    ns.kubectl(&["annotate", "statefulset", "web", "sluice.dev/auto=true"]).succeeds();
+    let current = ns.set("web").wait_ready(0).current_revision;
+    ns.delete::<ConfigMap>("web");
+    let status = ns.set("web").wait_reason(Reason::FileMissing);
+    assert!(message(&status).contains("cannot start without ConfigMap web"), "{status:?}");
+    assert_eq!(
+        (status.update_revision, ns.pod("web-0").revision("web"), ns.pod("web-0").uid()),
+        (current, None, pod.uid())
+    );
+}
+
+#[test]
 fn pod_whose_source_cannot_be_copied_reads_it_live() {
     let ns = adopted("quota");
     ns.apply(secret("login", json!({"PASSWORD": "p"})));

@@ -38,7 +38,7 @@ fn list_of_ignored_sources_is_read_as_people_type_it() {
         ("app\nlogs\n", Ok("login")),
         ("configmap/app Secret/login", Ok("logs")),
         ("", Ok(ALL)),
-        ("app,logs,login", Err(NotAdopted::NoSources)),
+        ("app,logs,login", Err(NotAdopted::AllLive)),
     ] {
         let candidate = candidate(json!({"sluice.dev/ignore": list}), json!({}));
         assert_eq!(

@@ -57,7 +57,7 @@ fn annotations_count_only_if_they_are_honored_and_then_before_the_namespaces_lab
     let none = present(json!({}));
     assert_eq!(on.plan(None, DEFAULT, &none), Err(NotAdopted::NotAsked));
     assert!(off.plan(Some(true), DEFAULT, &none).is_ok());
-    assert_eq!(off.plan(Some(true), HONORING, &none), Err(NotAdopted::NoSources));
+    assert_eq!(off.plan(Some(true), HONORING, &none), Err(NotAdopted::OptedOut));
 }
 
 #[test]

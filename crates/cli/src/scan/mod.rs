@@ -70,7 +70,8 @@ fn section(verdict: &Verdict) -> String {
     let title = paint(&STRONG, &format!("{}/{}", verdict.kind.short_name(), verdict.name));
     let sources = verdict.sources.iter().map(|it| {
         let protection = if it.protection == Protection::Live { ", stays live" } else { "" };
-        format!("{}{protection}{}", it.source, if it.exists == Some(false) { ", not found" } else { "" })
+        let presence = it.exists.map_or(", not seen", |exists| if exists { "" } else { ", does not exist" });
+        format!("{}{protection}{presence}", it.source)
     });
     let row = |label: String, value: &str| [label, text(value)];
     let rows = (sources.map(|source| row(paint(&FAINT, "source"), &source)))

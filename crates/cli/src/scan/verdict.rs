@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use kube::ResourceExt;
 use serde::Serialize;
 use sluice_adoption::{Candidate, NotAdopted, Settings, hold};
+use sluice_api::references::{Holder, Reference};
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::{Effect, Origin};
 use sluice_api::workload::{self, Kind};
@@ -75,6 +76,15 @@ impl Verdict {
         let moves = effect.map(|effect| pacing.moves(*kind, effect));
         if let (Some(moves), Some(pod)) = (moves, &object.spec.template.spec) {
             catches.extend(missing(pod, &sources));
+            let is_variable =
+                |it: &Reference| matches!(it.holder, Holder::Container(_)) && covered.contains(&it.source());
+            if matches!(moves, Moves::ReloadInPlace | Moves::RestartInPlace)
+                && references::all(pod).iter().any(is_variable)
+            {
+                catches.push(
+                    "an edit of what it takes as variables replaces its pods, whatever the effect".into(),
+                );
+            }
             catches.extend(in_pods(pod, moves, pacing.has_one_pod(*kind)).into_iter().map(Into::into));
             catches.extend(in_annotations(workload, &candidate));
         }
@@ -167,7 +177,11 @@ fn in_pods(pod: &PodSpec, moves: Moves, has_one_pod: bool) -> Vec<&'static str> 
             "it has no readiness probe, so only a crash shows that an edit is bad: add one",
         ),
         (
-            has_one_pod && matches!(moves, Moves::Eviction | Moves::RestartInPlace),
+            has_one_pod && moves == Moves::RestartInPlace,
+            "its only pod stops for each edit: add a replica, or use the effect Replace",
+        ),
+        (
+            has_one_pod && moves == Moves::Eviction,
             "its only pod stops for each edit, as it does for a new image: add a replica, or allow a surge",
         ),
         (
@@ -199,7 +213,7 @@ fn in_annotations(workload: &Workload, candidate: &Candidate) -> Vec<String> {
         )
     });
     let reloader = candidate
-        .speaks_to_reloader()
+        .asks_for_reloader()
         .then(|| "a Reloader that still watches it takes each edit past the canary: remove Reloader".into());
     checksum.into_iter().chain(reloader).collect()
 }

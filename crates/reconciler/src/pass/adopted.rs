@@ -8,15 +8,17 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
 use kube::core::DeserializeGuard;
 use serde_json::json;
+use sluice_api::condition::Reason;
 use sluice_api::pod::{Injected, Injection};
-use sluice_api::revision::Id;
+use sluice_api::revision::{Id, Manifest};
 use sluice_api::workload::{controller, is_adopted};
-use sluice_api::{ConfigMapSet, ConfigMapSetSpec, json, names};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Stall, json, names};
 use sluice_index::Snapshot;
 use sluice_rollout::workload::OwnerKey;
 
 use super::scope::{PODS_AT_ONCE, Scope, unless_stale};
 use crate::adopter;
+use crate::catalog::workloads::Entry;
 
 #[derive(Default)]
 pub struct Adopted {
@@ -30,9 +32,7 @@ impl Adopted {
     /// Returns whether the spec was changed, in which case another pass is due. After a refusal this one goes on,
     /// as a rollback may be waiting.
     pub async fn follow(&mut self, scope: &Scope<'_>, set: &ConfigMapSet) -> anyhow::Result<bool> {
-        let (namespace, owner) =
-            (&scope.key.namespace, controller(&set.metadata).filter(|_| is_adopted(&set.metadata)));
-        let entry = owner.and_then(|owner| scope.term.catalog.workloads.entry(namespace, &owner.uid));
+        let (namespace, entry) = (&scope.key.namespace, owner(scope, set));
         let Some(Ok(plan)) = entry.map(|entry| adopter::plan(scope.term, namespace, &entry, &[])) else {
             return Ok(false);
         };
@@ -89,6 +89,31 @@ impl Adopted {
         }
         Ok(is_due)
     }
+}
+
+/// Refuses an edit that takes away what the workload's pods cannot start without. Those that read their sources live
+/// do not say what they need, and would be replaced by pods that never start.
+pub fn check_needs(
+    scope: &Scope,
+    set: &ConfigMapSet,
+    current: &Manifest,
+    edited: &Manifest,
+) -> Result<(), Stall> {
+    let Some(Entry { workload, candidate: Some(candidate) }) = owner(scope, set) else { return Ok(()) };
+    match (candidate.usage.missing(current), candidate.usage.missing(edited)) {
+        (None, Some(what)) => Err(Stall::new(
+            Reason::FileMissing,
+            format!(
+                "the pods of {workload} cannot start without {what}: put it back, or take it out of their template"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn owner(scope: &Scope, set: &ConfigMapSet) -> Option<Entry> {
+    let owner = controller(&set.metadata).filter(|_| is_adopted(&set.metadata))?;
+    scope.term.catalog.workloads.entry(&scope.key.namespace, &owner.uid)
 }
 
 /// Leaves out the pods that only have the labels of an adopted workload's.

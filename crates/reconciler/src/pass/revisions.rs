@@ -17,6 +17,7 @@ use sluice_rollout::pod::{Life, Pod};
 use sluice_rollout::{History, mounts, release};
 use sluice_runtime::client::is_namespace_terminating;
 
+use super::adopted;
 use super::cues::Cues;
 use super::desired::Desired;
 use super::scope::Scope;
@@ -103,10 +104,14 @@ impl Revisions {
                 };
                 let staying = pods.iter().map(|seen| &*seen.pod).filter(|pod| !is_outgoing(pod));
                 mounts::check(&scope.key.name, staying, &revision.manifest)?;
-                if let Some(current) = status.current_revision.and_then(|id| history.get(id))
-                    && pods.iter().all(|seen| seen.pod.life != Life::Serving)
-                {
-                    mounts::check_untried(&set.spec, &current.manifest, &revision.manifest)?;
+                if let Some(current) = status.current_revision.and_then(|id| history.get(id)) {
+                    if pods.iter().all(|seen| seen.pod.life != Life::Serving) {
+                        mounts::check_untried(&set.spec, &current.manifest, &revision.manifest)?;
+                    }
+                    // A new template may name a source that is still to come.
+                    if !cues.are_urgent(set) {
+                        adopted::check_needs(scope, set, &current.manifest, &revision.manifest)?;
+                    }
                 }
             }
             Ok(revision)

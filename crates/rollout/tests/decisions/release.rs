@@ -128,6 +128,42 @@ fn failed_release_is_reported_and_stays_until_either_half_is_mended() {
 }
 
 #[test]
+fn undoing_only_the_template_gives_the_releases_config_a_canary_like_any_edit() {
+    for shape in SHAPES {
+        let mut world = world(shape, "Replace", baking());
+        world.edit("crash");
+        world.change_template(Some(1));
+        world.run(60);
+        world.change_template(Some(0));
+        assert!(world.run(120) >= 2, "{shape:?}");
+        assert_eq!((running(&world).as_str(), world.reason()), ("a a a", Reason::CrashLooping), "{shape:?}");
+    }
+}
+
+#[test]
+fn workload_that_is_stuck_on_a_new_image_gets_edits_again_after_the_progress_deadline() {
+    let mut world = world(Shape::Deployment, "HotUpdate", json!({"maxUnavailable": 2}));
+    world.change_template(Some(NEW_IMAGE));
+    world.run(5);
+    world.edit("b");
+    world.run(500);
+    assert_eq!(running(&world), "a a b");
+    world.run(120);
+    assert_eq!(running(&world), "b b b");
+}
+
+#[test]
+fn broken_upgrade_that_is_rolled_back_and_tried_again_has_a_canary_again() {
+    let mut world = deployment();
+    for (version, expected) in [("crash", "a a crash"), ("a", "a a a"), ("crash", "a a crash")] {
+        world.edit(version);
+        world.change_template(None);
+        world.run(60);
+        assert_eq!(running(&world), expected);
+    }
+}
+
+#[test]
 fn edit_after_the_template_is_tried_on_the_new_templates_pods_alone() {
     let mut world = deployment();
     world.change_template(Some(NEW_IMAGE));

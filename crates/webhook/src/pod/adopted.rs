@@ -41,6 +41,9 @@ impl Webhook {
     /// The set of the pod's workload, if it has what the sources held when the pod's template was written.
     async fn adopted_set(&self, arrival: &Arrival<'_>, pod: &Pod) -> Option<Cued> {
         let selecting = || self.sets.selecting(arrival.namespace, pod.metadata.labels.as_ref());
+        if selecting().iter().any(|set| set.adopter.is_none()) {
+            return None;
+        }
         let may_have_one = selecting().iter().any(|set| set.adopter.is_some());
         if !may_have_one && !self.is_adopted(arrival).await {
             return None;

@@ -52,10 +52,12 @@ impl World {
         // The exception to P2 and P3: the template has just changed in more than annotations.
         let is_release = after.templates.iter().any(|seen| {
             let is_changed = before.templates.iter().any(|old| old.template.body != seen.template.body);
-            seen.release.is_some_and(|it| line(set, it.revision) == line(set, update)) && is_changed
+            let kept = before.templates.first().and_then(|old| old.kept_by(seen.template));
+            let together = seen.release.map(|it| it.revision).or(kept);
+            is_changed && together.is_some_and(|id| line(set, id) == line(set, current))
         });
         if is_held
-            && (is_promoted
+            && ((is_promoted && !is_release)
                 || (after.start_revision == Some(update) && line(set, update) != line(set, current)))
         {
             found.push("P2: a held revision is current, or offered to new pods".into());
