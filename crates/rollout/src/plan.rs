@@ -345,6 +345,7 @@ impl<'a> Planner<'a> {
             _ if member.tie == Tie::Exhibit => false,
             _ if matches!(member.tie, Tie::Released(_)) => true,
             Course::Back if member.tie.is_apart() => member.broken || member.stage.is_moving() || lacks_it,
+            Course::Forward { .. } if member.tie.is_apart() && member.broken => true,
             Course::Retreat => true,
             Course::Halt if self.is_update(member.revision) => lacks_it,
             Course::Forward { paused: true, .. } if member.stage == Stage::Suspended => true,

@@ -329,9 +329,18 @@ impl Templates<'_> {
             && membership.assignment.replaces == Some(record.canary_place(self.update.manifest.line));
         // A StatefulSet waits for a broken pod for ever, even with a template that would mend it.
         let first_updated = workload.ordinals.start.saturating_add(workload.ordinals.partition);
-        let is_stranded =
-            member.broken && workload.rolls_by_itself() && member.seen.pod.ordinal() >= Some(first_updated);
-        let leaves_for = leaves_for.filter(|_| !is_stranded);
+        let is_being_mended = member.number > 0
+            && member.assigned_at() > record.seen_at
+            && leaves_for.is_some_and(|kept| self.line(kept) != self.line(member.revision));
+        let is_stranded = (member.broken || is_being_mended)
+            && workload.rolls_by_itself()
+            && member.seen.pod.ordinal() >= Some(first_updated);
+        let is_replaced_by_going_back =
+            member.activation() == Activation::Replacement && self.is_update(membership.injected.start);
+        let leaves_for = match leaves_for {
+            Some(_) if is_stranded => is_replaced_by_going_back.then_some(home),
+            other => other,
+        };
         let home = leaves_for.unwrap_or(home);
         match leaves_for {
             Some(_) if !self.is_update(home) => Tie::Leaving(home),
