@@ -248,7 +248,15 @@ mod tests {
     fn names_and_durations_are_read_as_kubectl_writes_them() {
         Args::command().debug_assert();
         for text in ["web", "cms/web", "ConfigMapSet/web", "configmapset.sluice.dev/web"] {
-            assert_eq!(set(text).unwrap(), "web");
+            assert_eq!(set(text).unwrap(), Target::Named("web".into()));
+        }
+        for (text, kind) in [
+            ("deploy/web", Kind::Deployment),
+            ("deployment.apps/web", Kind::Deployment),
+            ("StatefulSet/web", Kind::StatefulSet),
+            ("daemonsets/web", Kind::DaemonSet),
+        ] {
+            assert_eq!(set(text).unwrap(), Target::Workload(kind, "web".into()));
         }
         assert!(["pod/web", "cms/../x", "a,b", "..", ""].iter().all(|text| set(text).is_err()));
         assert_eq!(["0", "90s", "1h30m"].map(|text| duration(text).unwrap().as_secs()), [0, 90, 5400]);

@@ -83,8 +83,8 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::serde_json::{from_value, json};
     use kube::core::{ObjectMeta, PartialObjectMetaExt};
-    use serde_json::{from_value, json};
 
     use super::*;
 

@@ -326,10 +326,20 @@ mod tests {
 
     use super::*;
 
-    /// The failure policies of the entries that a new pod is sent to.
-    fn policies(holding: &[&str], namespace: &str, required: bool, inject: &str) -> Vec<String> {
-        let holding = holding.iter().map(ToString::to_string).collect();
-        let excluded = ["kube-system".to_owned()].into();
+    #[derive(Clone, Copy, Debug)]
+    enum Pod {
+        Plain,
+        Requiring,
+        Adopted,
+        OptedOut,
+    }
+
+    /// The failure policies of the entries that a new pod is sent to. Namespace `mixed` also has an adopted workload.
+    fn policies(holding: &[&str], excluded: &[&str], namespace: &str, pod: Pod) -> Vec<String> {
+        let adopted =
+            |name| (name == "mixed").then(|| (Kind::Deployment, "web".into())).into_iter().collect();
+        let holding = holding.iter().map(|&name| (name.into(), adopted(name))).collect();
+        let excluded = excluded.iter().map(ToString::to_string).collect();
         let plan =
             Plan { namespace: "sluice", url: None, bundle: "", excluded: &excluded, holding: &holding };
         let selects = |selector: &Option<LabelSelector>, key: &str, value: &str| {
@@ -337,9 +347,16 @@ mod tests {
                 .unwrap()
                 .matches(&[(key.into(), value.into())].into())
         };
-        let condition = if required { "requires-a-set" } else { "requires-no-set" };
+        let holds = |condition: &MatchCondition| match condition.name.as_str() {
+            "requires-a-set" => matches!(pod, Pod::Requiring),
+            "requires-no-set" => !matches!(pod, Pod::Requiring) || namespace == KUBE_SYSTEM,
+            "adopted" => matches!(pod, Pod::Adopted),
+            "not-adopted" => !matches!(pod, Pod::Adopted),
+            _ => false,
+        };
+        let inject = if matches!(pod, Pod::OptedOut) { "false" } else { "" };
         let entries = plan.mutating().into_iter().filter(|entry| {
-            entry.match_conditions.iter().flatten().all(|it| it.name == condition)
+            entry.match_conditions.iter().flatten().all(holds)
                 && selects(&entry.namespace_selector, NAMESPACE_NAME, namespace)
                 && selects(&entry.object_selector, names::INJECT, inject)
         });
@@ -347,24 +364,25 @@ mod tests {
     }
 
     #[test]
-    fn pod_is_sent_at_most_once_and_fails_closed_only_where_it_needs_a_set() {
-        let holding = ["web", "kube-system"];
-        for (holding, namespace, required, inject, expected) in [
-            (&holding[..], "web", false, "", &["Fail"][..]),
-            (&holding, "web", true, "", &["Fail"]),
-            (&holding, "other", false, "", &["Ignore"]),
-            (&holding, "other", true, "", &["Fail"]),
-            (&[], "web", false, "", &["Ignore"]),
-            (&holding, "web", false, "false", &[]),
-            (&holding, "other", true, "false", &[]),
-            (&holding, "kube-system", false, "", &[]),
-            (&holding, "kube-system", true, "", &[]),
+    fn pod_is_sent_at_most_once_and_fails_closed_only_where_it_needs_a_written_set() {
+        let (holding, excluded) = (&["web", "mixed", KUBE_SYSTEM][..], &[KUBE_SYSTEM][..]);
+        for (holding, excluded, namespace, pod, expected) in [
+            (holding, excluded, "web", Pod::Plain, &["Fail"][..]),
+            (holding, excluded, "web", Pod::Requiring, &["Fail"]),
+            (holding, excluded, "web", Pod::OptedOut, &[]),
+            (holding, excluded, "mixed", Pod::Plain, &["Fail"]),
+            (holding, excluded, "mixed", Pod::Adopted, &["Ignore"]),
+            (holding, excluded, "other", Pod::Plain, &["Ignore"]),
+            (holding, excluded, "other", Pod::Adopted, &["Ignore"]),
+            (holding, excluded, "other", Pod::Requiring, &["Fail"]),
+            (holding, excluded, "other", Pod::OptedOut, &[]),
+            (&[], excluded, "web", Pod::Plain, &["Ignore"]),
+            (holding, excluded, KUBE_SYSTEM, Pod::Plain, &[]),
+            (holding, excluded, KUBE_SYSTEM, Pod::Requiring, &[]),
+            (holding, &[], KUBE_SYSTEM, Pod::Plain, &["Ignore"]),
+            (holding, &[], KUBE_SYSTEM, Pod::Requiring, &["Ignore"]),
         ] {
-            assert_eq!(
-                policies(holding, namespace, required, inject),
-                expected,
-                "{namespace} {required} {inject}"
-            );
+            assert_eq!(policies(holding, excluded, namespace, pod), expected, "{namespace} {pod:?}");
         }
     }
 }

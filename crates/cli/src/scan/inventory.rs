@@ -76,7 +76,7 @@ impl Inventory {
             Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => {}
             sets => sets?
                 .into_iter()
-                .flat_map(|it| it.0)
+                .filter_map(|it| it.0.ok())
                 .for_each(|set| inventory.around(&set.metadata, "").sets.push(set)),
         }
         Ok(inventory)

@@ -79,7 +79,7 @@ fn sidecar_set_that_runs_after_the_webhook_takes_the_stand_ins_place() {
     let manifest =
         runtime.block_on(webhook.revisions.get(&webhook.client, "shop", &set, id)).unwrap().unwrap();
     let (choices, template) = (
-        [Choice { set, id, manifest, assignment: None, made: Ok(Vec::new()) }],
+        [Choice { set, id, manifest, assignment: None, template: None, made: Ok(Vec::new()) }],
         Template::Injected("kruise".into()),
     );
     let admit = |pod: &Value| {
