@@ -10,6 +10,7 @@ use sluice_api::copy::Use;
 use sluice_api::revision::{File, Id, Manifest, SourceKind, SourceRef, Stored};
 use sluice_api::spec::{Activation, Delivery, Origin};
 use sluice_api::view::{Shown, View, is_within};
+use sluice_api::workload::is_adopted;
 use sluice_api::{ConfigMapSetSpec, Stall, names};
 
 use crate::Input;
@@ -191,7 +192,15 @@ impl<'a> Comparer<'a> {
         if injected.live {
             return true;
         }
-        if !pod.may_need_replacing() || to == injected.start || to == pod.held() {
+        if to == injected.start || to == pod.held() {
+            return false;
+        }
+        // An annotation changes an adopted workload's effect, and nobody restarts its pods for that.
+        let set = self.input.set;
+        if is_adopted(&set.metadata) && injected.effect != set.spec.effect_policy.kind {
+            return true;
+        }
+        if !pod.may_need_replacing() {
             return false;
         }
         let Some((from, to)) = history.get(injected.start).zip(history.get(to)) else { return true };

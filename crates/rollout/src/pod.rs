@@ -332,7 +332,9 @@ impl Membership {
 
     /// Whether Sluice has to replace the pod for some changes, or for all.
     pub(crate) fn may_need_replacing(&self) -> bool {
-        self.delivery() == Delivery::Kubelet || !self.injected.uses.is_empty()
+        self.delivery() == Delivery::Kubelet
+            || !self.injected.uses.is_empty()
+            || self.assignment.keeps.is_some()
     }
 
     /// The views' volumes can be told apart only if the list of sets is `complete`.

@@ -24,6 +24,8 @@ use crate::{Clock, Input};
 
 /// How long after an edit a template may change, or a Job be created, and still belong with it.
 const TOGETHER_SECONDS: u32 = 300;
+/// One `kubectl apply` may write the template before the sources. An edit that is seen this much later came with it.
+const TEMPLATE_LEAD_SECONDS: u32 = 10;
 /// A Job's first pod has the sources read, so its edit may be seen this much later than the Job was created.
 const JOB_LEAD_SECONDS: u32 = 30;
 /// A workload that is this many templates behind has the oldest one's new pods start like any other.
@@ -190,6 +192,7 @@ impl Templates<'_> {
             let mut own: Vec<_> = members.iter_mut().filter(is_own).collect();
             let mut record = self.take_in(workload, template, may_try);
             may_try &= record.trial.is_none();
+            self.take_in_late_edit(&mut record);
             self.prune(&mut record, workload, &own);
             own.iter_mut().for_each(|member| member.tie = self.tie(member, &record, workload));
             if let Some(release) = &mut record.release {
@@ -276,6 +279,21 @@ impl Templates<'_> {
             }
         }
         record
+    }
+
+    /// Makes a release of a new template that is still rolling out, and an edit that came just after it.
+    fn take_in_late_edit(&self, record: &mut SeenTemplate) {
+        let edited = self.attempt.rollout.started_at;
+        let is_just_after = record.seen_at < edited && edited <= after(record.seen_at, TEMPLATE_LEAD_SECONDS);
+        let is_new = record.release.is_none_or(|it| !self.is_update(it.revision));
+        if let Some(earlier) = record.earlier.first_mut()
+            && is_just_after
+            && is_new
+            && self.is_together()
+        {
+            earlier.superseded = true;
+            record.release = Some(Release { revision: self.update.id, failed: false });
+        }
     }
 
     /// Drops what has served its purpose, and points the rest at the heads of their lines.

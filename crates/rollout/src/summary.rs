@@ -341,6 +341,11 @@ impl Situation<'_> {
         if updated >= status.expected_updated_replicas && !is_busy {
             let held = |why| Summary(Kind::Ready, Reason::PartitionHeld, format!("{tally}{why}"));
             return match self.course {
+                Course::Back if all == 0 && status.uninjected_replicas > 0 => {
+                    let pods = words::pods(status.uninjected_replicas as usize);
+                    let message = format!("revision {update} is current; {pods} started without it");
+                    Summary(Kind::Ready, Reason::RolledOut, message)
+                }
                 Course::Back if updated == all => Summary(Kind::Ready, Reason::RolledOut, tally),
                 Course::Forward { .. } if all == 0 => reconciling(
                     Reason::WaitingForPods,

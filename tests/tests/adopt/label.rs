@@ -147,6 +147,20 @@ fn effect_and_bake_are_the_annotations() {
     ns.apply(config_map("web", json!({"config": "v2"})));
     set.wait("the edit is current", |status| status.current_revision != before);
     assert_eq!((pod.read("/etc/app/config").as_deref(), ns.pod(pod.name()).restarts()), (Some("v2"), 0));
+
+    // On the workload itself, the annotation makes no new pod. Nor does an edit need one under the old effect.
+    let ns = adopted("effect-removed");
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    let mut workload =
+        mounts_its_source("web", 1).annotation(names::BAKE_SECONDS, "0").workload("Deployment");
+    workload["metadata"]["annotations"] = json!({names::EFFECT: "HotUpdate"});
+    ns.apply(workload);
+    let (pod, set) = (wait_running(&ns, &["v1"]).remove(0), ns.set("web"));
+    annotate(&ns, "web", names::EFFECT, Value::Null);
+    set.wait("the pod has another effect", |status| !status.is(Kind::PodsInjected));
+    ns.apply(config_map("web", json!({"config": "v2"})));
+    assert_ne!(wait_running(&ns, &["v2"])[0].uid(), pod.uid());
+    set.wait("every pod has the effect", |status| status.is(Kind::PodsInjected));
 }
 
 #[test]

@@ -46,6 +46,25 @@ fn config_that_has_failed_on_the_old_image_goes_through_with_the_new_one() {
 }
 
 #[test]
+fn deployment_that_is_applied_before_its_config_map_is_released_with_it() {
+    let ns = adopted("order");
+    let apply = |format: &str, files: [&str; 2]| {
+        // As an ordinary edit, it would hold the second pod back for the bake.
+        let values = json!({"replicas": 2, "format": format, "annotations": {names::BAKE_SECONDS: "3600"}});
+        let rendered = files.map(|file| {
+            let only = format!("--show-only=templates/{file}.yaml");
+            ns.helm(&["template", "web", "tests/charts/app", &only, "--values=-"]).stdin(&values).succeeds()
+        });
+        ns.kubectl(&["apply", "--filename=-"]).stdin(rendered.join("\n")).succeeds();
+    };
+    apply("one", ["configmap", "deployment"]);
+    wait_running(&ns, &["one v1"; 2]);
+    apply("two", ["deployment", "configmap"]);
+    wait_running(&ns, &["two v1"; 2]);
+    ns.set("web").wait_reason(Reason::RolledOut);
+}
+
+#[test]
 fn broken_release_is_reported_and_a_pod_of_the_old_template_comes_back_on_the_old_config() {
     let ns = adopted("broken-release");
     let mut release = Release { ns: &ns, values: json!({"annotations": {names::BAKE_SECONDS: "0"}}) };

@@ -56,6 +56,11 @@ impl Pacing {
         kind != Kind::DaemonSet && self.replicas.unwrap_or(1) == 1
     }
 
+    /// Whether its own rollout never runs two versions at once.
+    pub fn recreates_several(&self, kind: Kind) -> bool {
+        self.strategy.r#type == "Recreate" && !self.has_one_pod(kind)
+    }
+
     pub fn moves(&self, kind: Kind, effect: Effect) -> Moves {
         let Strategy { r#type, rolling_update } =
             if kind == Kind::Deployment { &self.strategy } else { &self.update_strategy };

@@ -86,6 +86,9 @@ impl Verdict {
                 );
             }
             catches.extend(in_pods(pod, moves, pacing.has_one_pod(*kind)).into_iter().map(Into::into));
+            if pacing.recreates_several(*kind) {
+                catches.push("its strategy is Recreate, but pods with and without an edit run side by side during the canary".into());
+            }
             catches.extend(in_annotations(workload, &candidate));
         }
         Self {

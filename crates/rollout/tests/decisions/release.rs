@@ -4,6 +4,8 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 use sluice_api::command::Commands;
 use sluice_api::condition::Reason;
+use sluice_api::names;
+use sluice_api::spec::Effect;
 use sluice_rollout::release;
 use sluice_rollout::workload::Strategy;
 
@@ -144,7 +146,7 @@ fn undoing_only_the_template_gives_the_releases_config_a_canary_like_any_edit() 
 fn workload_that_is_stuck_on_a_new_image_gets_edits_again_after_the_progress_deadline() {
     let mut world = world(Shape::Deployment, "HotUpdate", json!({"maxUnavailable": 2}));
     world.change_template(Some(NEW_IMAGE));
-    world.run(5);
+    world.run(12);
     world.edit("b");
     world.run(500);
     assert_eq!(running(&world), "a a b");
@@ -164,10 +166,46 @@ fn broken_upgrade_that_is_rolled_back_and_tried_again_has_a_canary_again() {
 }
 
 #[test]
+fn edit_just_after_the_template_is_released_with_it() {
+    for shape in SHAPES {
+        let mut world = world(shape, "Replace", baking());
+        world.change_template(Some(NEW_IMAGE));
+        world.run(3);
+        world.edit("new");
+        // That is half of the bake.
+        world.run(30);
+        assert_eq!(
+            (running(&world).as_str(), world.reason()),
+            ("new new new", Reason::RolledOut),
+            "{shape:?}"
+        );
+    }
+}
+
+#[test]
+fn adopted_workloads_next_edit_replaces_pods_of_its_former_effect() {
+    for (from, to) in [("HotUpdate", Effect::Replace), ("ReStart", Effect::Replace)] {
+        let mut world = world(Shape::Deployment, from, baking());
+        let set = &mut world.sets[0].object;
+        set.metadata.labels = Some([(names::ADOPTED.into(), "true".into())].into());
+        let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "top", "controller": true}]);
+        set.metadata.owner_references = serde_json::from_value(owner).unwrap();
+        set.spec.effect_policy.kind = to;
+        world.run(100);
+        assert_eq!(world.evictions, 0);
+        world.edit("b");
+        assert_eq!(world.run(120), 3);
+        assert_eq!(world.reason(), Reason::RolledOut, "{}", world.sets[0].message());
+        assert_eq!(running(&world), "b b b");
+        assert!(world.pods.values().all(|pod| pod.membership().injected.effect == to), "{from}");
+    }
+}
+
+#[test]
 fn edit_after_the_template_is_tried_on_the_new_templates_pods_alone() {
     let mut world = deployment();
     world.change_template(Some(NEW_IMAGE));
-    world.run(5);
+    world.run(12);
     world.edit("new");
     for _ in 0..200 {
         world.run(1);

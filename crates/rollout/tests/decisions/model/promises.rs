@@ -49,9 +49,15 @@ impl World {
         let needed_pods = after.rollout.as_ref().unwrap().needs_pods && serving().count() > 0;
 
         let mut found = Vec::new();
-        // The exception to P2 and P3: the template has just changed in more than annotations.
+        // The exception to P2 and P3: the template has just changed in more than annotations, or did so at most 10 s
+        // before the edit and is still rolling out.
         let is_release = after.templates.iter().any(|seen| {
-            let is_changed = before.templates.iter().any(|old| old.template.body != seen.template.body);
+            let lead =
+                after.rollout.as_ref().map_or(0, |it| it.started_at.duration_since(seen.seen_at).as_millis());
+            let is_changed = before.templates.iter().any(|old| {
+                old.template.body != seen.template.body
+                    || (!old.earlier.is_empty() && (1..=10_000).contains(&lead))
+            });
             let kept = before.templates.first().and_then(|old| old.kept_by(seen.template));
             let together = seen.release.map(|it| it.revision).or(kept);
             is_changed && together.is_some_and(|id| line(set, id) == line(set, current))
