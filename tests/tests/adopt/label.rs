@@ -128,7 +128,7 @@ fn set_of_each_kind_covers_the_first_pod_follows_its_references_and_leaves_with_
     annotate(&ns, "web", names::IGNORE, json!(" web , "));
     wait_sources(&ns, "web", &["login"]);
     ns.patch::<Deployment>("web", json!([{"op": "remove", "path": variables}]));
-    wait_event_on(&ns, "Deployment", Reason::Unadopted, "no ConfigMap or Secret");
+    wait_event_on(&ns, "Deployment", Reason::Unadopted, "all its sources stay live");
 
     ns.delete::<StatefulSet>("web");
     ns.delete::<DaemonSet>("web");
