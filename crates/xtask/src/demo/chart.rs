@@ -17,7 +17,7 @@ const RELEASE: &str = "shop";
 const WORKLOAD: &str = "deploy/shop";
 const CLIENT: &str = "client";
 /// It waits for the Service's first answer, and from then on prints each answer or `failed`.
-const REQUESTS: &str = "trap exit TERM; ask() { wget -q -T 5 -O - http://$SHOP_SERVICE_HOST/; }
+const REQUESTS: &str = "trap exit TERM; ask() { timeout 5 wget -q -O - http://$SHOP_SERVICE_HOST/; }
 until ask; do sleep 1; done 2>/dev/null
 while sleep 0.1; do ask || echo failed; done";
 
