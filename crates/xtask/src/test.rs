@@ -22,7 +22,9 @@ const BARE_SUITE: &str = "packages";
 /// The suite whose tests have control planes of their own.
 const PRIVATE_SUITE: &str = "platform";
 /// Suites that run beside the others, one test at a time. With more, the kubelet falls far behind with pods' statuses.
-const SIDE_SUITES: [&str; 4] = ["hub", "rollout", "sources", "tooling"];
+const SIDE_SUITES: [&str; 5] = ["admission", "hub", "rollout", "sources", "tooling"];
+/// The tests with the simulation, which computes for minutes and has no real timers.
+const SIMULATION: &str = "decisions";
 /// What the names of tests that need the cluster to themselves have in them.
 const ALONE: &str = "::alone_";
 
@@ -43,11 +45,9 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     let (mut suites, units): (Vec<_>, Vec<_>) =
         workspace.build_tests(&[])?.into_iter().partition(|program| program.needs_cluster);
     suites.retain(|suite| suite.name != upgrade::SUITE);
-    let unit = |program: &TestProgram| {
-        let mut command = Command::new(&program.path);
-        command.current_dir(&program.package).env("CARGO_MANIFEST_DIR", &program.package).arg("--quiet");
-        Ok(command)
-    };
+    let (simulation, units): (Vec<_>, Vec<_>) =
+        units.into_iter().partition(|program| program.name == SIMULATION);
+
     workspace.cargo("test").args(["--workspace", "--doc", "--quiet"]).run()?;
 
     let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
@@ -55,11 +55,10 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
         let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
         install::install(workspace, &cluster).map(|()| cluster)
     })?;
-    run_suites(&cluster, &suites)?;
+    run_suites(&cluster, &suites, &simulation)?;
     workspace.build(&[chaos::PROGRAM])?;
     let lint = |log: &File| {
-        // On Linux this is about one thread, and the programs that it starts.
-        rustix::process::nice(19)?;
+        yield_processors()?;
         let mut clippy = workspace.cargo("clippy");
         clippy.args(["--workspace", "--all-targets", "--", "--deny=warnings"]);
         clippy.stdout(log.try_clone()?).stderr(log.try_clone()?).run()
@@ -89,9 +88,9 @@ pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[Stri
     run_each(programs, |program| inside(cluster, program, arguments))
 }
 
-/// A test that needs the cluster to itself would have all others wait, so those come last, beside the suite
-/// that does not use the cluster.
-fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
+/// A test that needs the cluster to itself would have all others wait, so those come last, beside what
+/// does not use the cluster.
+fn run_suites(cluster: &Cluster, suites: &[TestProgram], simulation: &[TestProgram]) -> Result<()> {
     let (private, others): (Vec<_>, Vec<_>) = suites.iter().partition(|suite| suite.name == PRIVATE_SUITE);
     let (side, main): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|suite| SIDE_SUITES.contains(&suite.name.as_str()));
@@ -101,8 +100,23 @@ fn run_suites(cluster: &Cluster, suites: &[TestProgram]) -> Result<()> {
         inside(cluster, suite, &["--skip".into(), ALONE.into(), "--test-threads=1".into()])
     };
     let first = beside(logged(side, in_turn), || run_each(main, shared));
-    let second = beside(logged(private, shared), || run_each(suites, alone));
-    first.and(second)
+    let apart = |log: &File| {
+        let private = logged(private, shared)(log);
+        yield_processors()?;
+        private.and(logged(simulation, unit)(log))
+    };
+    first.and(beside(apart, || run_each(suites, alone)))
+}
+
+/// On Linux this is about one thread, and the programs that it starts.
+fn yield_processors() -> Result<()> {
+    Ok(rustix::process::nice(19).map(drop)?)
+}
+
+fn unit(program: &TestProgram) -> Result<Command> {
+    let mut command = Command::new(&program.path);
+    command.current_dir(&program.package).env("CARGO_MANIFEST_DIR", &program.package).arg("--quiet");
+    Ok(command)
 }
 
 /// [`run_each`], with the output going to a log.
