@@ -77,6 +77,13 @@ fn pods_move_as_the_workloads_strategy_allows_and_each_catch_is_named() {
         ("Deployment", "", "replicas: 3", "Surge", "sluice.dev/checksums: hold"),
         ("Deployment", "", "strategy: {type: Recreate}", "Eviction", "its only pod stops"),
         ("Deployment", "", "strategy: {rollingUpdate: {maxSurge: 0}}", "Eviction", "its only pod stops"),
+        (
+            "Deployment",
+            "{sluice.dev/checksums: hold}",
+            "replicas: 2\n  strategy: {type: Recreate}",
+            "Eviction",
+            "side by side",
+        ),
         ("StatefulSet", "", "updateStrategy: {type: OnDelete}", "ByHand", "when you delete"),
         (
             "DaemonSet",
