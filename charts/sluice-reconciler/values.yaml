@@ -6,6 +6,9 @@ watchSecrets: true
 honorReloaderAnnotations: false
 # The Prometheus that answers the queries of updateStrategy.analysis, such as http://prometheus.monitoring:9090.
 prometheusUrl: ""
+# A Secret in this namespace with what that server asks for: token, or username and password; ca.crt; header.NAME.
+# If it has more than ca.crt, sets cannot bring Secrets of their own.
+prometheusSecret: ""
 # How long an unused revision outlives the history limit, for pods that are being admitted with it.
 revisionGraceSeconds: 60
 

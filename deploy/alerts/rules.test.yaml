@@ -20,6 +20,8 @@ tests:
       - {series: sluice_syncer_stale_bundles, values: 0x20 1x40}
       - {series: 'sluice_certificate_expiry_timestamp_seconds{secret="sluice-hub-tls"}', values: 606000x60}
       - {series: 'sluice_sets{condition="Stalled", reason="Refused"}', values: 0x20 1x40}
+      - {series: 'sluice_sets{condition="PodsHealthy", reason="PodsRefused"}', values: 0x20 1x40}
+      - {series: 'sluice_sets{condition="PodsHealthy", reason="PodsNotReady"}', values: 1x60}
       - {series: 'sluice_sets{condition="AgentsConnected", reason="AgentsDisconnected"}', values: 1x2 0x17 1x40}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
@@ -41,4 +43,5 @@ tests:
           - {labels: '{alertname="SluiceSyncerFailing"}', value: 1}
           - {labels: '{alertname="SluiceCertificateExpiring", secret="sluice-hub-tls"}', value: 1}
           - {labels: '{alertname="SluiceSetStalled", reason="Refused"}', value: 1}
+          - {labels: '{alertname="SluicePodsFailing", reason="PodsRefused"}', value: 1}
           - {labels: '{alertname="SluicePodsOutOfReach", reason="AgentsDisconnected"}', value: 1}

@@ -59,8 +59,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A ConfigMapSet is stalled ({{ $labels.reason }}). `kubectl get cms -A` shows which.
+      - alert: SluicePodsFailing
+        expr: sum by (reason) (sluice_sets{condition="PodsHealthy", reason=~"PodsFailing|PodsRefused"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods of a ConfigMapSet are failing or refused ({{ $labels.reason }}). `kubectl sluice doctor -A` says why.
       - alert: SluicePodsOutOfReach
-        expr: sum by (reason) (sluice_sets{reason=~"AgentsDisconnected|PodsNotInjected"}) > 0
+        expr: sum by (reason) (sluice_sets{reason=~"AgentsDisconnected|ReportsRefused|PodsNotInjected"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -661,6 +661,7 @@ spec:
                   minReadySeconds: 0
                   partition: 0
                   paused: false
+                  probationSeconds: 600
                   progressDeadlineSeconds: 600
                   unhealthySeconds: 30
                 description: Which pods move, how fast, and what counts as a failure.
@@ -668,7 +669,7 @@ spec:
                   analysis:
                     description: >-
                       Prometheus queries that judge a revision. Each must pass at every step and at
-                      the end.
+                      the end, and can fail it on probation.
                     items:
                       description: A query and the bounds that its value must keep.
                       properties:
@@ -711,6 +712,12 @@ spec:
                               maxLength: 8192
                               minLength: 1
                               type: string
+                            secretName:
+                              description: |-
+                                A Secret in the set's namespace with what the server asks for: `token`, or `username` and `password`;
+                                `ca.crt`; and `header.NAME` for each further header.
+                              nullable: true
+                              type: string
                           required:
                           - query
                           type: object
@@ -722,7 +729,9 @@ spec:
                     type: array
                   autoRollback:
                     default: true
-                    description: Move the pods of a failed revision back to the current one.
+                    description: >-
+                      Move the pods of a failed revision back to the current one or, after a
+                      probation, to the last good one.
                     type: boolean
                   last:
                     description: These pods move after all others.
@@ -817,6 +826,15 @@ spec:
                       type: string
                     maxItems: 1000
                     type: array
+                  probationSeconds:
+                    default: 600
+                    description: >-
+                      A revision or a rotation can still fail for this long after it has reached
+                      every pod. 0 turns that off.
+                    format: int32
+                    maximum: 604800.0
+                    minimum: 0.0
+                    type: integer
                   progressDeadlineSeconds:
                     default: 600
                     description: >-
@@ -872,24 +890,34 @@ spec:
                   description: A check of one file.
                   properties:
                     file:
-                      description: The file's path in the revision.
+                      description: >-
+                        The file's path in the revision. Without it, `maxSizeChangePercent` holds for
+                        every file.
                       type: string
                     format:
-                      description: The syntax that the file must have.
+                      default: any
+                      description: The syntax that the file must have. `any` is for a rule about its size alone.
                       enum:
                       - json
                       - yaml
                       - toml
+                      - any
                       type: string
+                    maxSizeChangePercent:
+                      description: >-
+                        A file that grows or shrinks by more than this against the last good revision
+                        waits for `kubectl sluice promote`.
+                      format: int32
+                      maximum: 100000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     schema:
                       description: >-
                         A JSON Schema that the parsed file must satisfy. It cannot refer to other
                         documents.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
-                  required:
-                  - file
-                  - format
                   type: object
                 maxItems: 100
                 type: array
@@ -935,8 +963,55 @@ spec:
                   - verdict
                   type: object
                 type: array
+              brake:
+                description: The revisions that have failed in a row.
+                nullable: true
+                properties:
+                  current:
+                    description: The line that was current after each of the failures.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  failed:
+                    description: The latest lines that failed, each named once.
+                    items:
+                      pattern: ^[0-9a-f]{16}$
+                      type: string
+                    type: array
+                  until:
+                    description: When the next revision may be tried.
+                    type: string
+                required:
+                - current
+                - failed
+                - until
+                type: object
+              comparison:
+                description: The search for the cause, when most pods fail during a probation.
+                nullable: true
+                properties:
+                  revision:
+                    description: The earlier revision that is compared with the current one.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  runSeconds:
+                    default: 0
+                    description: How long the failing pods ran before they crashed.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When it got there.
+                    type: string
+                  stage:
+                    description: How far it is.
+                    type: string
+                required:
+                - revision
+                - since
+                - stage
+                type: object
               conditions:
-                description: "`Ready`, `Reconciling` and `Stalled` as kstatus reads them, `AgentsConnected`, `PodsInjected` and `SourcesSettled`."
+                description: "`Ready`, `Reconciling` and `Stalled` as kstatus reads them, `PodsHealthy`, `AgentsConnected`, `PodsInjected` and `SourcesSettled`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -999,6 +1074,75 @@ spec:
                 nullable: true
                 pattern: ^[0-9a-f]{16}$
                 type: string
+              demotion:
+                description: >-
+                  A revision that has failed its probation and is no longer the update, until its
+                  pods have left it.
+                nullable: true
+                properties:
+                  failure:
+                    description: Why it no longer is.
+                    properties:
+                      at:
+                        description: When it happened.
+                        type: string
+                      attempt:
+                        default: 0
+                        description: The attempt that failed. `kubectl sluice retry` starts the next.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      evidence:
+                        description: The pod that showed it.
+                        nullable: true
+                        properties:
+                          container:
+                            description: The container that crashed or was unready.
+                            nullable: true
+                            type: string
+                          exitCode:
+                            description: The code that it exited with.
+                            format: int32
+                            nullable: true
+                            type: integer
+                          pod:
+                            description: The pod's name.
+                            type: string
+                          reason:
+                            description: The container runtime's word for that exit, such as `Error` or `OOMKilled`.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: The pod's UID.
+                            type: string
+                        required:
+                        - pod
+                        - uid
+                        type: object
+                      message:
+                        description: What happened, and to which pod.
+                        type: string
+                      reason:
+                        description: The kind of failure.
+                        type: string
+                      rotated:
+                        description: "Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those."
+                        nullable: true
+                        pattern: ^[0-9a-f]{16}$
+                        type: string
+                    required:
+                    - at
+                    - message
+                    - reason
+                    type: object
+                  revision:
+                    description: The revision that was current.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                required:
+                - failure
+                - revision
+                type: object
               expectedUpdatedReplicas:
                 default: 0
                 description: How many pods the partition and the present step want updated.
@@ -1029,17 +1173,56 @@ spec:
                     format: int32
                     minimum: 0.0
                     type: integer
+                  evidence:
+                    description: The pod that showed it.
+                    nullable: true
+                    properties:
+                      container:
+                        description: The container that crashed or was unready.
+                        nullable: true
+                        type: string
+                      exitCode:
+                        description: The code that it exited with.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      pod:
+                        description: The pod's name.
+                        type: string
+                      reason:
+                        description: The container runtime's word for that exit, such as `Error` or `OOMKilled`.
+                        nullable: true
+                        type: string
+                      uid:
+                        description: The pod's UID.
+                        type: string
+                    required:
+                    - pod
+                    - uid
+                    type: object
                   message:
                     description: What happened, and to which pod.
                     type: string
                   reason:
                     description: The kind of failure.
                     type: string
+                  rotated:
+                    description: "Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those."
+                    nullable: true
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
                 required:
                 - at
                 - message
                 - reason
                 type: object
+              lastGoodRevision:
+                description: >-
+                  The last revision that outlasted a probation, or else the first or a released
+                  one. It is always kept.
+                nullable: true
+                pattern: ^[0-9a-f]{16}$
+                type: string
               observedGeneration:
                 default: 0
                 description: The generation of the spec that this status describes.
@@ -1077,10 +1260,22 @@ spec:
                     format: int32
                     minimum: 0.0
                     type: integer
+                  fallback:
+                    description: While it is on probation, the line of the last good revision.
+                    nullable: true
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
                 required:
                 - at
                 - count
                 type: object
+              queuedRevision:
+                description: >-
+                  A newer revision that waits for the update to finish, as edits have overtaken
+                  three in a row.
+                nullable: true
+                pattern: ^[0-9a-f]{16}$
+                type: string
               readyReplicas:
                 default: 0
                 description: Those that are Ready.
@@ -1218,6 +1413,14 @@ spec:
                       Whether the revision needs a pod's confirmation to become current. It does not if the set had
                       no pods when its content changed.
                     type: boolean
+                  oversized:
+                    description: Whether it waits for `promote`, as a file is past its `maxSizeChangePercent`.
+                    type: boolean
+                  overtakings:
+                    description: How many rollouts in a row were overtaken by a newer edit before this one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
                   progressedAt:
                     description: >-
                       What `progressDeadlineSeconds` counts from. It is absent while the clock is
@@ -1233,9 +1436,267 @@ spec:
                   startedAt:
                     description: When this attempt began.
                     type: string
+                  watch:
+                    description: What has been seen of its canaries.
+                    properties:
+                      crashingBefore:
+                        description: >-
+                          How many pods kept crashing before the change, if they were at most half. They
+                          are no sign of an outage.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      outageEndedAt:
+                        description: When those pods had recovered. The canaries are not blamed for anything earlier.
+                        nullable: true
+                        type: string
+                      outageSince:
+                        description: >-
+                          While pods without the change are failing too, the time from which their
+                          troubles count.
+                        nullable: true
+                        type: string
+                      setbacks:
+                        description: >-
+                          Crashes and spells of unreadiness in this bake. The first starts it again, and
+                          the second is a failure.
+                        items:
+                          properties:
+                            at:
+                              description: When it happened.
+                              type: string
+                            attempt:
+                              default: 0
+                              description: The attempt that failed. `kubectl sluice retry` starts the next.
+                              format: int32
+                              minimum: 0.0
+                              type: integer
+                            evidence:
+                              description: The pod that showed it.
+                              nullable: true
+                              properties:
+                                container:
+                                  description: The container that crashed or was unready.
+                                  nullable: true
+                                  type: string
+                                exitCode:
+                                  description: The code that it exited with.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                pod:
+                                  description: The pod's name.
+                                  type: string
+                                reason:
+                                  description: The container runtime's word for that exit, such as `Error` or `OOMKilled`.
+                                  nullable: true
+                                  type: string
+                                uid:
+                                  description: The pod's UID.
+                                  type: string
+                              required:
+                              - pod
+                              - uid
+                              type: object
+                            message:
+                              description: What happened, and to which pod.
+                              type: string
+                            reason:
+                              description: The kind of failure.
+                              type: string
+                            rotated:
+                              description: "Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those."
+                              nullable: true
+                              pattern: ^[0-9a-f]{16}$
+                              type: string
+                          required:
+                          - at
+                          - message
+                          - reason
+                          type: object
+                        type: array
+                    type: object
                 required:
                 - line
                 - startedAt
+                type: object
+              rotation:
+                description: >-
+                  The latest change of the Secrets tracked `Latest`, until it has outlasted its
+                  probation.
+                nullable: true
+                properties:
+                  failure:
+                    description: Why it was undone.
+                    nullable: true
+                    properties:
+                      at:
+                        description: When it happened.
+                        type: string
+                      attempt:
+                        default: 0
+                        description: The attempt that failed. `kubectl sluice retry` starts the next.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      evidence:
+                        description: The pod that showed it.
+                        nullable: true
+                        properties:
+                          container:
+                            description: The container that crashed or was unready.
+                            nullable: true
+                            type: string
+                          exitCode:
+                            description: The code that it exited with.
+                            format: int32
+                            nullable: true
+                            type: integer
+                          pod:
+                            description: The pod's name.
+                            type: string
+                          reason:
+                            description: The container runtime's word for that exit, such as `Error` or `OOMKilled`.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: The pod's UID.
+                            type: string
+                        required:
+                        - pod
+                        - uid
+                        type: object
+                      message:
+                        description: What happened, and to which pod.
+                        type: string
+                      reason:
+                        description: The kind of failure.
+                        type: string
+                      rotated:
+                        description: "Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those."
+                        nullable: true
+                        pattern: ^[0-9a-f]{16}$
+                        type: string
+                    required:
+                    - at
+                    - message
+                    - reason
+                    type: object
+                  overtakings:
+                    description: How many rotations in a row were overtaken by newer values.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  previous:
+                    description: The same revision with the values from before.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  reachedAt:
+                    description: When its canary had the new values and was available, which starts the bake.
+                    nullable: true
+                    type: string
+                  retries:
+                    description: >-
+                      How often it was tried again after it was undone, as the pods were failing on
+                      the old values.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  revision:
+                    description: A revision with the new values.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  since:
+                    description: When it got there.
+                    type: string
+                  stage:
+                    description: How far it is.
+                    type: string
+                  watch:
+                    description: What has been seen of its canary.
+                    properties:
+                      crashingBefore:
+                        description: >-
+                          How many pods kept crashing before the change, if they were at most half. They
+                          are no sign of an outage.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      outageEndedAt:
+                        description: When those pods had recovered. The canaries are not blamed for anything earlier.
+                        nullable: true
+                        type: string
+                      outageSince:
+                        description: >-
+                          While pods without the change are failing too, the time from which their
+                          troubles count.
+                        nullable: true
+                        type: string
+                      setbacks:
+                        description: >-
+                          Crashes and spells of unreadiness in this bake. The first starts it again, and
+                          the second is a failure.
+                        items:
+                          properties:
+                            at:
+                              description: When it happened.
+                              type: string
+                            attempt:
+                              default: 0
+                              description: The attempt that failed. `kubectl sluice retry` starts the next.
+                              format: int32
+                              minimum: 0.0
+                              type: integer
+                            evidence:
+                              description: The pod that showed it.
+                              nullable: true
+                              properties:
+                                container:
+                                  description: The container that crashed or was unready.
+                                  nullable: true
+                                  type: string
+                                exitCode:
+                                  description: The code that it exited with.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                pod:
+                                  description: The pod's name.
+                                  type: string
+                                reason:
+                                  description: The container runtime's word for that exit, such as `Error` or `OOMKilled`.
+                                  nullable: true
+                                  type: string
+                                uid:
+                                  description: The pod's UID.
+                                  type: string
+                              required:
+                              - pod
+                              - uid
+                              type: object
+                            message:
+                              description: What happened, and to which pod.
+                              type: string
+                            reason:
+                              description: The kind of failure.
+                              type: string
+                            rotated:
+                              description: "Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those."
+                              nullable: true
+                              pattern: ^[0-9a-f]{16}$
+                              type: string
+                          required:
+                          - at
+                          - message
+                          - reason
+                          type: object
+                        type: array
+                    type: object
+                required:
+                - previous
+                - revision
+                - since
+                - stage
                 type: object
               sources:
                 description: The versions of the sources whose content was last seen.
@@ -1380,7 +1841,9 @@ spec:
                 description: The `customVersion` of the update revision.
                 type: string
               updateRevision:
-                description: The revision that the spec and its sources describe.
+                description: >-
+                  The revision that the spec and its sources describe, leaving aside a queued
+                  edit and a rotation that has not passed.
                 nullable: true
                 pattern: ^[0-9a-f]{16}$
                 type: string

@@ -86,7 +86,7 @@ rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list]
-  # Why a controller cannot replace an evicted pod.
+  # Why a controller cannot create a pod.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

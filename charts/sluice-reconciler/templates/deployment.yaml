@@ -9,4 +9,8 @@
 {{- with .Values.prometheusUrl }}
 {{- $args = append $args (print "--prometheus-url=" .) }}
 {{- end }}
+{{- with .Values.prometheusSecret }}
+{{- $_ := required "prometheusSecret needs prometheusUrl" $.Values.prometheusUrl }}
+{{- $args = append $args (print "--prometheus-secret=" .) }}
+{{- end }}
 {{- include "sluice.deployment" (dict "root" . "args" $args "port" "hub") }}

@@ -48,7 +48,7 @@ rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list]
-  # Why a controller cannot replace an evicted pod.
+  # Why a controller cannot create a pod.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
@@ -69,6 +69,12 @@ rules:
     resources: [secrets]
     resourceNames: [sluice-hub-tls]
     verbs: [get, list, watch]
+  {{- with .Values.prometheusSecret }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote . }}]
+    verbs: [get]
+  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, 
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::{
     Amount, ConfigMapRef, Effect, EffectPolicy, Mount, SecretRef, Source, Step, Track, UpdateStrategy,
+    Validation,
 };
 use sluice_api::workload::Kind;
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, limits, names, words};
@@ -195,14 +196,19 @@ impl Candidate {
             bake_seconds: self.wishes.bake_seconds.unwrap_or(BAKE_SECONDS),
             manual: false,
         };
+        let usual = UpdateStrategy::default();
+        let sizes = |percent| Validation { max_size_change_percent: Some(percent), ..Validation::default() };
         let spec = ConfigMapSetSpec {
+            validation: self.wishes.max_size_change_percent.map(sizes).into_iter().collect(),
             data_from: sources.iter().map(entry).collect(),
             containers,
             effect_policy: EffectPolicy { kind: effect, ..EffectPolicy::default() },
             update_strategy: UpdateStrategy {
                 steps: vec![first],
                 max_unavailable: Amount::Percent("25%".into()),
-                ..UpdateStrategy::default()
+                probation_seconds: self.wishes.probation_seconds.unwrap_or(usual.probation_seconds),
+                unhealthy_seconds: self.wishes.unhealthy_seconds.unwrap_or(usual.unhealthy_seconds),
+                ..usual
             },
             ..ConfigMapSetSpec::selecting(self.selector.clone())
         };

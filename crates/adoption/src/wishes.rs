@@ -1,18 +1,32 @@
 //! Sluice's own annotations on a workload and its pod template, as people type them. The template's win. What
 //! cannot be understood counts as unsaid, and is described with its fix.
 
+use std::ops::RangeInclusive;
+
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use sluice_api::names::{self, AUTO, BAKE_SECONDS, CHECKSUMS, EFFECT, IGNORE};
+use sluice_api::names::{
+    self, AUTO, BAKE_SECONDS, CHECKSUMS, EFFECT, IGNORE, MAX_SIZE_CHANGE_PERCENT, PROBATION_SECONDS,
+    UNHEALTHY_SECONDS,
+};
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::Effect;
 use sluice_api::{Labels, references};
 
 use crate::{annotations, labels, pod_annotations, pod_labels, quoted};
 
-const KEYS: [&str; 5] = [AUTO, IGNORE, EFFECT, BAKE_SECONDS, CHECKSUMS];
+const KEYS: [&str; 8] = [
+    AUTO,
+    IGNORE,
+    EFFECT,
+    BAKE_SECONDS,
+    PROBATION_SECONDS,
+    UNHEALTHY_SECONDS,
+    MAX_SIZE_CHANGE_PERCENT,
+    CHECKSUMS,
+];
 const EFFECTS: [Effect; 3] = [Effect::Replace, Effect::ReStart, Effect::HotUpdate];
-const LONGEST_BAKE: u32 = 604_800;
+const DAY: u32 = 86_400;
 /// Faults that are described for one object.
 const SHOWN: usize = 10;
 
@@ -23,6 +37,9 @@ pub struct Wishes {
     pub ignored: Vec<SourceRef>,
     pub effect: Option<Effect>,
     pub bake_seconds: Option<u32>,
+    pub probation_seconds: Option<u32>,
+    pub unhealthy_seconds: Option<u32>,
+    pub max_size_change_percent: Option<u32>,
     pub holds_checksums: bool,
     pub faults: Vec<String>,
 }
@@ -63,17 +80,28 @@ impl Wishes {
 
     fn take(&mut self, key: &str, value: &str, template: &PodTemplateSpec) -> Result<(), String> {
         let ignored = |fix: &str| format!("{} is ignored: {fix}", quoted(value));
+        let number = |unit: char, what: &str, range: RangeInclusive<u32>| {
+            let number = value
+                .strip_suffix(unit)
+                .unwrap_or(value)
+                .trim_end()
+                .parse()
+                .ok()
+                .filter(|it| range.contains(it));
+            number.ok_or_else(|| ignored(&format!("write {what} from {} to {}", range.start(), range.end())))
+        };
+        let seconds = |range| number('s', "a number of seconds", range);
         match key {
             AUTO => self.auto = Some(switch(value).ok_or_else(|| ignored(SWITCH))?),
             EFFECT => {
                 let effect = EFFECTS.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(value));
                 self.effect = Some(effect.ok_or_else(|| ignored("write Replace, ReStart or HotUpdate"))?);
             }
-            BAKE_SECONDS => {
-                let seconds =
-                    value.strip_suffix('s').unwrap_or(value).parse().ok().filter(|it| *it <= LONGEST_BAKE);
-                let fix = format!("write a number of seconds from 0 to {LONGEST_BAKE}");
-                self.bake_seconds = Some(seconds.ok_or_else(|| ignored(&fix))?);
+            BAKE_SECONDS => self.bake_seconds = Some(seconds(0..=7 * DAY)?),
+            PROBATION_SECONDS => self.probation_seconds = Some(seconds(0..=7 * DAY)?),
+            UNHEALTHY_SECONDS => self.unhealthy_seconds = Some(seconds(1..=DAY)?),
+            MAX_SIZE_CHANGE_PERCENT => {
+                self.max_size_change_percent = Some(number('%', "a whole percentage", 0..=100_000)?)
             }
             CHECKSUMS if value.eq_ignore_ascii_case("hold") => self.holds_checksums = true,
             CHECKSUMS => return Err(ignored("write hold, or remove it")),

@@ -9,7 +9,7 @@ use crate::revision::Id;
 
 /// `LINE`: move no more pods to it.
 pub const PAUSE: &str = "sluice.dev/pause";
-/// `LINE:N`: pass steps 1 to N without their bakes, gates and analyses. `LINE:full`: pass them all.
+/// `LINE:N`: pass the check of sizes, and steps 1 to N without their bakes, gates and analyses. `LINE:full`: pass them all.
 pub const PROMOTE: &str = "sluice.dev/promote";
 /// `LINE`: fail it, and move its pods back whatever `autoRollback` says.
 pub const ABORT: &str = "sluice.dev/abort";
@@ -18,7 +18,10 @@ pub const RETRY: &str = "sluice.dev/retry";
 /// `LINE:REVISION`: fail it, even if it is current, and make the other revision current.
 pub const ROLLBACK: &str = "sluice.dev/rollback";
 
-/// Every command's annotation.
+/// `REVISION`, from `status.rotation.revision`: put its rotated values in force, with no canary and no probation.
+pub const PROMOTE_ROTATION: &str = "sluice.dev/promote-rotation";
+
+/// The annotation of every command about a line.
 pub const ALL: [&str; 5] = [PAUSE, PROMOTE, ABORT, RETRY, ROLLBACK];
 
 /// The commands in force for one revision.

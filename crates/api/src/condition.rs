@@ -39,6 +39,8 @@ named! {
         Reconciling,
         /// The rollout will not finish without a change or a command.
         Stalled,
+        /// No pod is failing, and none is refused.
+        PodsHealthy,
         /// Every running pod's agent is connected to a hub.
         AgentsConnected,
         /// Every matching pod has the mounts and the effect of the present spec.
@@ -66,7 +68,13 @@ named! {
         WaitingForDisruptionBudget,
         /// Reconciling: a step's bake is running.
         Baking,
-        /// Reconciling: a manual step waits for `promote`.
+        /// Reconciling: one pod tries new values of the Secrets tracked `Latest`.
+        Rotating,
+        /// Reconciling: the canary is failing, and so are pods without the change.
+        OutageElsewhere,
+        /// Reconciling: three revisions have failed in a row, so the next one waits.
+        BackingOff,
+        /// Reconciling: a manual step, or a file past its `maxSizeChangePercent`, waits for `promote`.
         AwaitingPromotion,
         /// Reconciling: an analysis has not passed yet.
         AwaitingAnalysis,
@@ -96,8 +104,12 @@ named! {
         PodNotReplaced,
         /// Stalled: the effect cannot serve the pods that the set selects.
         EffectUnsuited,
-        /// Stalled: a pod has refused a revision that is already current.
+        /// Stalled: most pods are failing, or one has refused a revision that is already current.
         PodsFailing,
+        /// Stalled: a workload's new pods are refused.
+        PodsRefused,
+        /// Stalled: new values of the Secrets tracked `Latest` broke pods, and were undone.
+        RotationFailed,
         /// Stalled: pods of a new template are broken on the revision that came with it, which is not taken back.
         ReleaseFailed,
         /// Stalled: the spec is invalid, and was stored while the webhook was not asked.
@@ -119,10 +131,14 @@ named! {
         /// Stalled: an object that Sluice must write exists with other content, or cannot be created.
         RevisionNotStored,
 
-        /// AgentsConnected, PodsInjected and SourcesSettled are true.
+        /// PodsHealthy, AgentsConnected, PodsInjected and SourcesSettled are true.
         AsExpected,
+        /// PodsHealthy is false: pods have never been Ready, as with standbys, and others serve.
+        PodsNotReady,
         /// AgentsConnected is false.
         AgentsDisconnected,
+        /// AgentsConnected is false: the API server refuses the pods' status objects.
+        ReportsRefused,
         /// PodsInjected is false: matching pods were created without this set.
         PodsNotInjected,
         /// PodsInjected is false: pods were created with other mounts or another effect.

@@ -17,6 +17,7 @@ pub mod spec;
 mod stall;
 pub mod status;
 pub mod template;
+pub mod trial;
 pub mod view;
 pub mod words;
 pub mod workload;

@@ -27,6 +27,12 @@ pub const IGNORE: &str = "sluice.dev/ignore";
 pub const EFFECT: &str = "sluice.dev/effect";
 /// Annotation on a workload or its template: the bake of its set's first step.
 pub const BAKE_SECONDS: &str = "sluice.dev/bake-seconds";
+/// Annotation: an adopted workload's `probationSeconds`.
+pub const PROBATION_SECONDS: &str = "sluice.dev/probation-seconds";
+/// Annotation: an adopted workload's `unhealthySeconds`.
+pub const UNHEALTHY_SECONDS: &str = "sluice.dev/unhealthy-seconds";
+/// Annotation: the `maxSizeChangePercent` of all an adopted workload's files.
+pub const MAX_SIZE_CHANGE_PERCENT: &str = "sluice.dev/max-size-change-percent";
 /// Annotation on a workload or its template: `hold` keeps a changed checksum out of the template.
 pub const CHECKSUMS: &str = "sluice.dev/checksums";
 /// Annotation that the webhook writes on a workload: the checksums that were asked for and kept out.

@@ -233,6 +233,9 @@ pub struct Fate {
     pub promotion: Option<Promotion>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// A rotation has derived it, and its values are not in force. It does not stand for its line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untried: bool,
 }
 
 /// A stored revision, as its ConfigMap's metadata describes it.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::condition::{Kind, Reason};
 use crate::revision::{Id, SourceKind, SourceRef};
 use crate::template::SeenTemplate;
+use crate::trial::{Brake, Comparison, Demotion, Evidence, Rotation, Watch};
 
 /// Where the rollout stands.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -33,9 +34,15 @@ pub struct ConfigMapSetStatus {
     /// The last revision that every pod ran, or that was released with the pods' template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_revision: Option<Id>,
-    /// The revision that the spec and its sources describe.
+    /// The last revision that outlasted a probation, or else the first or a released one. It is always kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good_revision: Option<Id>,
+    /// The revision that the spec and its sources describe, leaving aside a queued edit and a rotation that has not passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update_revision: Option<Id>,
+    /// A newer revision that waits for the update to finish, as edits have overtaken three in a row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_revision: Option<Id>,
     /// The revision that a new pod starts on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_revision: Option<Id>,
@@ -75,6 +82,18 @@ pub struct ConfigMapSetStatus {
     /// When the current revision became current.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promotion: Option<Promotion>,
+    /// The latest change of the Secrets tracked `Latest`, until it has outlasted its probation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<Rotation>,
+    /// The search for the cause, when most pods fail during a probation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+    /// A revision that has failed its probation and is no longer the update, until its pods have left it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demotion: Option<Demotion>,
+    /// The revisions that have failed in a row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brake: Option<Brake>,
     /// Moves that are decided but not yet seen on their pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reservations: Vec<Reservation>,
@@ -88,7 +107,7 @@ pub struct ConfigMapSetStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub sources_wanted_at: Option<Timestamp>,
-    /// `Ready`, `Reconciling` and `Stalled` as kstatus reads them, `AgentsConnected`, `PodsInjected` and `SourcesSettled`.
+    /// `Ready`, `Reconciling` and `Stalled` as kstatus reads them, `PodsHealthy`, `AgentsConnected`, `PodsInjected` and `SourcesSettled`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -163,6 +182,19 @@ pub struct Failure {
     /// The attempt that failed. `kubectl sluice retry` starts the next.
     #[serde(default)]
     pub attempt: u32,
+    /// The pod that showed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Box<Evidence>>,
+    /// Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotated: Option<Id>,
+}
+
+impl Failure {
+    /// One of the first attempt, with no evidence.
+    pub fn new(reason: Reason, message: String, at: Timestamp) -> Self {
+        Self { reason, message, at, attempt: 0, evidence: None, rotated: None }
+    }
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -201,9 +233,18 @@ pub struct Rollout {
     /// no pods when its content changed.
     #[serde(default)]
     pub needs_pods: bool,
+    /// Whether it waits for `promote`, as a file is past its `maxSizeChangePercent`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub oversized: bool,
+    /// How many rollouts in a row were overtaken by a newer edit before this one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub overtakings: u32,
+    /// What has been seen of its canaries.
+    #[serde(default, skip_serializing_if = "Watch::is_empty")]
+    pub watch: Watch,
 }
 
-fn is_zero(count: &u32) -> bool {
+pub(crate) fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
@@ -214,6 +255,9 @@ pub struct Promotion {
     /// When it happened.
     #[schemars(with = "String")]
     pub at: Timestamp,
+    /// While it is on probation, the line of the last good revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Id>,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]

@@ -60,6 +60,9 @@ pub enum Command {
         /// Pass every remaining step
         #[arg(long)]
         full: bool,
+        /// Put rotated Secrets in force, with no canary and no probation. It is the default when no rollout is under way
+        #[arg(long, conflicts_with = "full")]
+        rotation: bool,
     },
     /// Fail the update, and move its pods back
     Abort(Set),

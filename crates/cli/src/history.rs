@@ -9,6 +9,7 @@ use serde::Serialize;
 use sluice_api::names;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::Failure;
+use sluice_api::trial::Evidence;
 
 use crate::args::Format;
 use crate::cluster::{Cluster, allowed};
@@ -28,6 +29,11 @@ struct Entry<'a> {
     pods: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<&'a Failure>,
+    /// The command that shows the failed container's log, while its pod exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    logs: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    last_good: bool,
 }
 
 pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Result<bool> {
@@ -41,17 +47,25 @@ pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
         let runs_it = |pod: &&PartialObjectMeta<Pod>| {
             pod.labels().get(&label) == assigned.as_ref() && pod.metadata.deletion_timestamp.is_none()
         };
+        let failure = match &status.failure {
+            Some(failure) if status.failed_revision == Some(*id) => Some(failure),
+            _ => fate.failure.as_ref(),
+        };
+        let exists =
+            |it: &&Evidence| pods.iter().flatten().any(|pod| pod.metadata.uid.as_ref() == Some(&it.uid));
         Entry {
+            failure,
+            logs: failure
+                .and_then(|it| it.evidence.as_deref())
+                .filter(exists)
+                .map(|it| it.logs(&cluster.namespace)),
+            last_good: status.last_good_revision == Some(*id),
             revision: *id,
             custom_version: &manifest.custom_version,
             state: State::of(*id, &status, &history),
             targeted_at: fate.targeted_at,
             files: manifest.files.len(),
             pods: pods.as_ref().map(|pods| pods.iter().filter(runs_it).count()),
-            failure: match &status.failure {
-                Some(failure) if status.failed_revision == Some(*id) => Some(failure),
-                _ => fate.failure.as_ref(),
-            },
         }
     };
     let mut entries: Vec<_> = history.iter().map(entry).collect();
@@ -62,16 +76,20 @@ pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
 
 fn table(entries: &[Entry]) -> String {
     let row = |entry: &Entry| {
+        let logs = entry.logs.as_ref().map(|command| format!("; see {command}"));
         [
             entry.revision.to_string(),
             screen::text(entry.custom_version),
-            entry.state.painted(),
+            entry.state.painted()
+                + if entry.last_good && entry.state != State::Current { ", last good" } else { "" },
             entry.pods.map(|pods| pods.to_string()).unwrap_or_default(),
             entry.files.to_string(),
             screen::age(entry.targeted_at, Timestamp::now()),
             entry
                 .failure
-                .map(|why| screen::text(&format!("{}: {}", why.reason, why.message)))
+                .map(|why| {
+                    screen::text(&format!("{}: {}{}", why.reason, why.message, logs.unwrap_or_default()))
+                })
                 .unwrap_or_default(),
         ]
     };

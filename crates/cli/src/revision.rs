@@ -17,6 +17,10 @@ use crate::screen::{self, BAD, BUSY, FAINT, GOOD};
 pub enum State {
     Current,
     Update,
+    /// It waits for the update to finish.
+    Queued,
+    /// It has values of the Secrets tracked `Latest` that are not in force.
+    Candidate,
     Failed,
     /// It has a successor with newer values of the Secrets tracked `Latest`.
     Rotated,
@@ -34,7 +38,10 @@ impl State {
             _ if status.current_revision == Some(id) => Self::Current,
             _ if status.failed_revision == Some(id) => Self::Failed,
             _ if status.update_revision == Some(id) => Self::Update,
+            _ if status.queued_revision == Some(id) => Self::Queued,
             None => Self::Unknown,
+            Some(stored) if stored.fate.untried && stored.fate.failure.is_some() => Self::Failed,
+            Some(stored) if stored.fate.untried => Self::Candidate,
             Some(_) if history.head(id).is_some_and(|head| head.id != id) => Self::Rotated,
             Some(stored) if stored.fate.failure.is_some() => Self::Failed,
             Some(stored) if stored.fate.promotion.is_some() => Self::Previous,

@@ -11,9 +11,10 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
-use sluice_api::command::{Commands, Promote};
+use sluice_api::command::{Commands, PROMOTE_ROTATION, Promote};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{Id, Stored};
+use sluice_api::trial::{Rotation, RotationStage};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::History;
 
@@ -29,6 +30,7 @@ pub enum Order {
     Pause,
     Resume,
     Promote { full: bool },
+    PromoteRotation,
     Abort,
     Retry,
     Rollback { to: Option<String> },
@@ -36,6 +38,9 @@ pub enum Order {
 
 pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
     let mut set = observed(cluster, name).await?;
+    if is_about_the_rotation(&set, order) {
+        return promote_rotation(cluster, &set).await;
+    }
     let history = match order {
         Order::Rollback { .. } => cluster.history(name).await?,
         _ => History::default(),
@@ -43,8 +48,10 @@ pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
     let (aim, mut attempts) = (target(&set, order), 1..ATTEMPTS);
     loop {
         let (line, commands, outcome) = decide(&set, &history, order)?;
-        let params = PatchParams { field_manager: Some("sluice-plugin".into()), ..PatchParams::default() };
-        match cluster.api::<ConfigMapSet>().patch_metadata(name, &params, &patch(&set, line, commands)?).await
+        match cluster
+            .api::<ConfigMapSet>()
+            .patch_metadata(name, &params(), &patch(&set, line, commands)?)
+            .await
         {
             // The API server calls a failed test invalid.
             Err(kube::Error::Api(status))
@@ -61,6 +68,37 @@ pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
             "the rollout has just moved on: look at kubectl sluice status {name} first"
         );
     }
+}
+
+/// The rotation that is not in force.
+fn waiting_rotation(status: &ConfigMapSetStatus) -> Option<&Rotation> {
+    status.rotation.as_ref().filter(|it| matches!(it.stage, RotationStage::Canary | RotationStage::Undone))
+}
+
+/// A plain `promote` that could be meant for a rollout never forces a credential that has broken a pod.
+fn is_about_the_rotation(set: &ConfigMapSet, order: &Order) -> bool {
+    let is_all_there_is = |status: &ConfigMapSetStatus| {
+        waiting_rotation(status).is_some() && status.current_revision == status.update_revision
+    };
+    match order {
+        Order::PromoteRotation => true,
+        Order::Promote { .. } => set.status.as_ref().is_some_and(is_all_there_is),
+        _ => false,
+    }
+}
+
+/// The annotation names the values by a revision, so it cannot hit later ones.
+async fn promote_rotation(cluster: &Cluster, set: &ConfigMapSet) -> Result<bool> {
+    let (name, rotation) = (set.name_any(), set.status.as_ref().and_then(waiting_rotation));
+    let revision = rotation.context("no rotation is being tried, or has been undone")?.revision;
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {PROMOTE_ROTATION: revision}}}));
+    cluster.api::<ConfigMapSet>().patch_metadata(&name, &params(), &patch).await?;
+    screen::print(&format!("{name}: promoted the rotation to {revision}; every pod gets its values\n"))?;
+    Ok(true)
+}
+
+fn params() -> PatchParams {
+    PatchParams { field_manager: Some("sluice-plugin".into()), ..PatchParams::default() }
 }
 
 /// Tests what the decision rests on, and not the `resourceVersion`: a large rollout's status changes
@@ -139,6 +177,7 @@ fn decide(set: &ConfigMapSet, history: &History, order: &Order) -> Result<(Id, C
             );
             format!("promoted {update} {}", promote(set, status, *full, &mut commands)?)
         }
+        Order::PromoteRotation => bail!("a rotation is not promoted through its line"),
         Order::Abort => {
             ensure!(
                 !is_current,
@@ -153,17 +192,24 @@ fn decide(set: &ConfigMapSet, history: &History, order: &Order) -> Result<(Id, C
                 !is_current && status.reason(Kind::Ready) == Some(Reason::ProgressDeadlineExceeded);
             // A failure or an invalid spec may be the reason shown instead.
             let lost_a_pod = status.is(Kind::Stalled) && !status.replacements.is_empty();
+            let is_braked =
+                !is_current && status.brake.as_ref().is_some_and(|it| it.until > jiff::Timestamp::now());
+            let undone = waiting_rotation(status).and_then(|it| it.failure.as_ref());
             let cannot_move = status.reason(Kind::Ready) == Some(Reason::PodCannotMove);
             ensure!(
-                has_failed || timed_out || lost_a_pod || cannot_move,
+                has_failed || timed_out || lost_a_pod || cannot_move || is_braked || undone.is_some(),
                 "{update} has not failed, so there is nothing to retry"
             );
-            let last = status.failure.as_ref().map_or(0, |failure| failure.attempt);
+            let last = status.failure.iter().chain(undone).map(|failure| failure.attempt).max().unwrap_or(0);
             commands = Commands {
                 attempt: last.max(rollout.attempt).max(commands.attempt) + 1,
                 ..Commands::default()
             };
-            format!("rolling {update} out again")
+            if is_current && undone.is_some() {
+                "trying the rotation again".into()
+            } else {
+                format!("rolling {update} out again")
+            }
         }
         Order::Rollback { to } => {
             let to = rollback_target(to.as_deref(), status, rollout.line, history)?;
@@ -183,8 +229,13 @@ fn promote(
 ) -> Result<String> {
     let strategy = &set.spec.update_strategy;
     let steps = strategy.steps.len();
+    let is_oversized = status.rollout.as_ref().is_some_and(|it| it.oversized);
     let mut outcome = match &status.step {
-        None if !(full && status.replicas == 0) => bail!(
+        _ if is_oversized && !full => {
+            commands.promote = commands.promote.or(Some(Promote::Through(0)));
+            "past the check of its sizes".into()
+        }
+        None if !(full && (status.replicas == 0 || is_oversized)) => bail!(
             "promote passes steps, and this rollout has none: a partition or podNames is lifted by editing the spec"
         ),
         Some(step) if !full && commands.promote != Some(Promote::Full) => {

@@ -14,4 +14,5 @@ mod reports;
 mod service;
 mod session;
 
+pub use reports::empty_status;
 pub use service::Hub;

@@ -77,7 +77,7 @@ impl Object<'_> {
     ) -> kube::Result<()> {
         let mut object = match known {
             Some(known) => known,
-            None => api.create(&Default::default(), &self.empty()).await?,
+            None => api.create(&Default::default(), &empty_status(self.set, self.pod)).await?,
         };
         object.status = Some(report);
         self.index.wrote(DeserializeGuard(Ok(api
@@ -89,25 +89,26 @@ impl Object<'_> {
     fn name(&self) -> String {
         names::pod_status(self.set, &self.pod.name, &self.pod.uid)
     }
+}
 
-    fn empty(&self) -> ConfigMapSetPodStatus {
-        let owner = OwnerReference {
-            api_version: "v1".into(),
-            kind: "Pod".into(),
-            name: self.pod.name.clone(),
-            uid: self.pod.uid.clone(),
-            ..OwnerReference::default()
-        };
-        ConfigMapSetPodStatus {
-            metadata: ObjectMeta {
-                name: Some(self.name()),
-                labels: Some([(names::SET.into(), self.set.into())].into()),
-                owner_references: Some(vec![owner]),
-                ..ObjectMeta::default()
-            },
-            spec: ConfigMapSetPodStatusSpec { set_name: self.set.into(), pod_uid: self.pod.uid.clone() },
-            status: None,
-        }
+/// A pod's status object, as it is created.
+pub fn empty_status(set: &str, pod: &Pod) -> ConfigMapSetPodStatus {
+    let owner = OwnerReference {
+        api_version: "v1".into(),
+        kind: "Pod".into(),
+        name: pod.name.clone(),
+        uid: pod.uid.clone(),
+        ..OwnerReference::default()
+    };
+    ConfigMapSetPodStatus {
+        metadata: ObjectMeta {
+            name: Some(names::pod_status(set, &pod.name, &pod.uid)),
+            labels: Some([(names::SET.into(), set.into())].into()),
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        },
+        spec: ConfigMapSetPodStatusSpec { set_name: set.into(), pod_uid: pod.uid.clone() },
+        status: None,
     }
 }
 

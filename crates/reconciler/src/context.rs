@@ -17,6 +17,8 @@ use crate::{Flags, adopter, prometheus, queue};
 pub struct Context {
     pub flags: Flags,
     pub pod_name: String,
+    /// Sluice's own.
+    pub namespace: String,
     pub client: Client,
     /// For evictions, where 429 is an answer and not a reason to try again.
     pub unretried: Client,

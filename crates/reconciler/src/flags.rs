@@ -28,6 +28,9 @@ pub struct Flags {
     /// The Prometheus that answers the queries of `analysis`, such as http://prometheus.monitoring:9090.
     #[arg(long)]
     pub prometheus_url: Option<http::Uri>,
+    /// A Secret in Sluice's namespace with the credentials, headers or CAs for that Prometheus.
+    #[arg(long, requires = "prometheus_url")]
+    pub prometheus_secret: Option<String>,
     /// How long a revision outlives its last use, for the sake of pods that are being admitted.
     #[arg(long, default_value_t = 60)]
     pub revision_grace_seconds: u32,

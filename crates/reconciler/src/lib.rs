@@ -57,6 +57,7 @@ pub async fn run(runtime: Runtime, flags: Flags) -> anyhow::Result<()> {
         leader: Leader::elect(&runtime, sluice_api::names::RECONCILER)?,
         metrics: metrics::Metrics::new(&runtime.metrics),
         pod_name: runtime.pod_name.clone(),
+        namespace: runtime.namespace.clone(),
         client,
         index,
         contents,

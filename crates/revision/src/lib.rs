@@ -7,4 +7,4 @@ mod content;
 pub mod source;
 pub mod syntax;
 
-pub use content::{CopyObject, Key, Revision, assemble, check_without_missing, rotate};
+pub use content::{CopyObject, Key, Revision, assemble, check_without_missing, rotate, with_values_of};

@@ -57,7 +57,11 @@ fn any_file_is_checked_in_64_mib_or_refused_by_a_limit() {
     let before = peak_mebibytes();
     for (index, (format, schema, content, expected)) in cases.into_iter().enumerate() {
         assert!(content.len() <= PLAIN_BYTES, "case {index} is larger than a revision");
-        let outcome = validate(&Validation { file: "app".into(), format, schema }, content.as_bytes(), false);
+        let outcome = validate(
+            &Validation { file: "app".into(), format, schema, ..Validation::default() },
+            content.as_bytes(),
+            false,
+        );
         let outcome = outcome.map_or_else(|invalid| invalid.to_string(), |()| "ok".into());
         let taken = peak_mebibytes() - before;
         println!("case {index}: {taken} MiB");

@@ -22,6 +22,8 @@ pub struct Sample {
 pub struct Query {
     pub name: String,
     pub promql: String,
+    /// The Secret to authenticate with.
+    pub secret: Option<String>,
 }
 
 /// The measurements after taking in `samples`. One that was taken in before, or that predates the
@@ -110,7 +112,7 @@ pub fn query(analysis: &Analysis, namespace: &str, updated: &[&str], stable: &[&
     let promql = (analysis.prometheus.query.replace("{{pods}}", &any_of(updated)))
         .replace("{{stablePods}}", &any_of(stable))
         .replace("{{namespace}}", namespace);
-    Query { name: analysis.name.clone(), promql }
+    Query { name: analysis.name.clone(), promql, secret: analysis.prometheus.secret_name.clone() }
 }
 
 /// A regular expression for exactly these names. It has no backslash or quote, so it means the same

@@ -7,6 +7,8 @@ use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::{Failure, Measurement, Promotion, Rollout, Step};
+use sluice_api::template::SeenTemplate;
+use sluice_api::trial::{Brake, Demotion, Rotation, RotationStage, Watch};
 
 use crate::budget::Group;
 use crate::clock::after;
@@ -15,8 +17,10 @@ use crate::history::Line;
 use crate::member::Member;
 use crate::plan::Course;
 use crate::release::Tie;
+use crate::stage::Observed;
 use crate::steps::{self, StepState, Steps};
-use crate::{Clock, analysis, blame};
+use crate::watch::{self, Finding, Watcher};
+use crate::{Clock, analysis, blame, pace, rotation, sizes, trouble};
 
 /// How long after a backup's current revision the rest of its namespace may take to arrive.
 const RESTORE_SECONDS: u32 = 600;
@@ -36,6 +40,35 @@ pub struct Attempt<'a> {
     pub open_to_new_pods: bool,
     /// It began while the set was being restored.
     pub is_restoring: bool,
+    /// Why a file of the update waits for `promote`.
+    pub oversize: Option<String>,
+    /// Why the update goes no further for now, though nobody has paused it.
+    pub hold: Option<(Reason, String)>,
+    pub demotion: Option<Demotion>,
+    pub brake: Option<Brake>,
+}
+
+/// What else bears on an attempt.
+#[derive(Clone, Copy)]
+pub struct Scene<'a, 'b> {
+    pub before: &'b ConfigMapSetStatus,
+    pub groups: &'b [Group<'b>],
+    pub stand_ins: &'b [Observed<'a>],
+    /// Pods that workloads have yet to create on the update revision.
+    pub absent: u32,
+    pub templates: &'b [SeenTemplate],
+    pub rotation: Option<&'b Rotation>,
+    /// Most pods are failing, so the update may be their repair.
+    pub is_failing: bool,
+}
+
+fn is_an_order(failure: &Failure) -> bool {
+    matches!(failure.reason, Reason::Aborted | Reason::RolledBack)
+}
+
+/// Whether a failure of the update's line holds for this attempt, and for the values that the update has now.
+pub fn stands(failure: &Failure, update: Id, attempt: u32) -> bool {
+    failure.attempt >= attempt && failure.rotated.is_none_or(|id| id == update)
 }
 
 impl<'a> Attempt<'a> {
@@ -51,7 +84,10 @@ impl<'a> Attempt<'a> {
         let same = before
             .rollout
             .as_ref()
-            .filter(|rollout| rollout.line == line && rollout.attempt >= commands.attempt);
+            .filter(|rollout| rollout.line == line && rollout.attempt >= commands.attempt)
+            .filter(|_| before.failure.as_ref().is_none_or(|it| stands(it, update.id, 0)));
+        let overtaken =
+            before.rollout.as_ref().filter(|it| it.line != line && pace::is_under_way(input, before));
         let mut rollout = same.cloned().unwrap_or(Rollout {
             line,
             attempt: commands.attempt,
@@ -60,13 +96,24 @@ impl<'a> Attempt<'a> {
             remaining: 0,
             going_back: 0,
             needs_pods: commands.attempt > 0,
+            oversized: false,
+            overtakings: overtaken.map_or(0, |it| it.overtakings.saturating_add(1)),
+            watch: Watch { outage_since: overtaken.and_then(|it| it.watch.outage_since), ..Watch::default() },
         });
-        let recorded = update.fate.failure.clone().filter(|failure| failure.attempt >= rollout.attempt);
-        let (current, promotion) =
-            input.history.current(before).unwrap_or((update.id, Promotion { count: 0, at: now }));
+        let recorded = update.fate.failure.clone().filter(|it| stands(it, update.id, rollout.attempt));
+        let (current, promotion) = input
+            .history
+            .current(before)
+            .unwrap_or((update.id, Promotion { count: 0, at: now, fallback: None }));
         let is_restoring = is_restoring(input, current, promotion, rollout.started_at);
         rollout.needs_pods |= is_restoring;
+        let is_new = input.history.line(current) != Line(line) && commands.promote.is_none();
+        let good = input.history.head(promotion.fallback.unwrap_or(current)).filter(|_| is_new);
         Self {
+            oversize: good.and_then(|good| sizes::excess(input, good, update, |file| !file.latest)),
+            hold: None,
+            demotion: before.demotion.clone().filter(|it| input.history.line(it.revision) != Line(line)),
+            brake: before.brake.clone(),
             step: same.and(before.step.clone()),
             measurements: same.map(|_| before.analysis.clone()).unwrap_or_default(),
             failure: same.and(before.failure.clone()).or(recorded),
@@ -82,67 +129,134 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Makes a revision current, as it belongs with the template of every pod's workload.
+    pub fn is_update(&self, id: Id) -> bool {
+        self.input.history.line(id) == Line(self.rollout.line)
+    }
+
+    /// Makes a revision current with no way back, as it belongs with the pods' template or is known to be good.
     pub fn release(&mut self, revision: Id, now: Timestamp) {
         if self.input.history.line(self.current) != self.input.history.line(revision) {
-            self.promote(revision, now);
+            self.promote(revision, false, now);
+            self.oversize = None;
         }
     }
 
+    /// Fails the current revision, and makes an earlier one current again.
+    pub fn demote(&mut self, to: Id, failure: Failure) {
+        let (failed, now) = (self.current, failure.at);
+        if self.is_update(failed) {
+            self.failure = Some(Failure { attempt: self.rollout.attempt, ..failure });
+        } else {
+            self.demotion =
+                self.input.history.head(failed).map(|head| Demotion { revision: head.id, failure });
+        }
+        self.promote(to, true, now);
+        self.count_failure(self.input.history.line(failed), now);
+    }
+
+    /// Lets a failure from after `since` lapse with the update's values, as those were at fault.
+    pub fn put_down_to_values(&mut self, since: Timestamp) {
+        if let Some(failure) = self.failure.as_mut().filter(|it| it.at >= since && !is_an_order(it)) {
+            failure.rotated = Some(self.update.id);
+        }
+    }
+
+    /// An edit that has hurt its canary counts as failed, even if the next one came before the verdict.
+    pub fn count_overtaken(&mut self, before: &ConfigMapSetStatus, members: &[Member], now: Timestamp) {
+        let Some(line) =
+            before.rollout.as_ref().map(|it| Line(it.line)).filter(|it| it.0 != self.rollout.line)
+        else {
+            return;
+        };
+        let is_hurt = |it: &Member| {
+            let has_crashed =
+                trouble::last_crash(&it.seen).is_some_and(|crash| crash.at() >= it.assigned_at());
+            self.input.history.line(it.revision) == line
+                && blame::is_a_fair_test(it)
+                && (has_crashed || it.stage.is_refused())
+        };
+        if pace::is_under_way(self.input, before)
+            && self.rollout.watch.outage_since.is_none()
+            && members.iter().any(is_hurt)
+        {
+            self.count_failure(line, now);
+            self.rollout.overtakings = 0;
+        }
+    }
+
+    fn count_failure(&mut self, failed: Line, now: Timestamp) {
+        let (current, seconds) =
+            (self.input.history.line(self.current), self.input.set.spec.update_strategy.unhealthy_seconds);
+        self.brake = Some(pace::brake(self.brake.as_ref(), failed, current, seconds, now));
+    }
+
     /// Takes in what the pods, the analyses and the operators say, and tells where the pods are to go.
-    /// `absent` pods have yet to be created on the update revision by their workloads.
     pub fn advance(
         &mut self,
-        members: &[Member],
-        groups: &[Group],
-        absent: u32,
-        clock: &Clock,
+        members: &'a [Member<'a>],
+        scene: &Scene<'a, '_>,
+        clock: &'a Clock,
     ) -> Course<'a> {
         let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
-        self.rollout.needs_pods |= !groups.is_empty();
+        self.rollout.needs_pods |= !scene.groups.is_empty();
         let rollback = self.commands.rollback.and_then(|to| history.head(to));
         let rollback = rollback.filter(|to| to.manifest.line != self.rollout.line);
-        if let Some(to) = rollback.filter(|to| Line::from(*to) != history.line(self.current)) {
-            self.promote(to.id, clock.now);
+        if let Some(to) = rollback {
+            self.release(to.id, clock.now);
         }
-        if history.line(self.current) == Line(self.rollout.line) {
+        let good = self.promotion.fallback.map_or(history.line(self.current), Line);
+        self.brake.take_if(|it| ![good, history.line(self.current)].contains(&Line(it.current)));
+        if self.is_update(self.current) {
             return self.conclude();
         }
-        self.measurements = analysis::record(
-            &strategy.analysis,
-            &self.measurements,
-            self.input.samples,
-            self.rollout.started_at,
-        );
         let order = match rollback {
             Some(to) => Some((Reason::RolledBack, format!("an operator rolled back to {}", to.id))),
             None => self.commands.abort.then(|| (Reason::Aborted, "an operator aborted it".into())),
         };
         if self.failure.is_none() {
-            let cause = order.clone().or_else(|| self.judge(members, clock));
-            self.failure = cause.map(|(reason, message)| Failure {
-                reason,
-                message,
-                at: clock.now,
-                attempt: self.rollout.attempt,
-            });
+            let ordered = order.clone().map(|(reason, message)| Failure::new(reason, message, clock.now));
+            let failure = ordered.or_else(|| self.judge(members, scene.stand_ins, clock));
+            self.failure = failure.map(|failure| Failure { attempt: self.rollout.attempt, ..failure });
+            if self.failure.as_ref().is_some_and(|it| !is_an_order(it)) {
+                self.count_failure(Line(self.rollout.line), clock.now);
+            }
+        }
+        if scene.rotation.is_some_and(|it| it.stage == RotationStage::Undone)
+            && rotation::came_with(self.input, self.update, self.current)
+        {
+            self.put_down_to_values(self.rollout.started_at.max(self.update.fate.targeted_at));
+        }
+        if self.failure.is_some() {
+            (self.hold, self.rollout.watch, self.rollout.overtakings) = Default::default();
         }
         match self.failure.as_ref().map(|failure| failure.reason) {
-            None => self.go_forward(members, groups, absent, clock),
+            None => self.go_forward(members, scene, clock),
             Some(Reason::Aborted | Reason::RolledBack) => Course::Retreat,
             Some(_) if strategy.auto_rollback || order.is_some() => Course::Retreat,
             Some(_) => Course::Halt,
         }
     }
 
-    fn go_forward(&mut self, members: &[Member], groups: &[Group], absent: u32, clock: &Clock) -> Course<'a> {
-        let strategy = &self.input.set.spec.update_strategy;
+    fn go_forward(&mut self, members: &[Member], scene: &Scene, clock: &Clock) -> Course<'a> {
+        let (strategy, Scene { groups, absent, .. }) = (&self.input.set.spec.update_strategy, *scene);
+        self.hold = self.hold.take().or_else(|| self.delay(members, scene, clock));
         let (update, promote) = (self.update.id, self.commands.promote);
         // While the spec describes no revision, its partition and steps are not meant for this one.
-        let paused = strategy.paused || self.commands.pause || self.input.update.is_err();
-        let steps =
-            Steps { strategy, groups, update, measurements: &self.measurements, promote, paused, absent };
+        let paused =
+            strategy.paused || self.commands.pause || self.input.update.is_err() || self.hold.is_some();
+        let steps = Steps {
+            strategy,
+            groups,
+            update: self.update,
+            measurements: &self.measurements,
+            promote,
+            paused,
+            absent,
+        };
         let (step, state) = steps.advance(self.step.as_ref(), clock);
+        if self.step.as_ref().is_some_and(|it| it.number != step.number) {
+            self.rollout.watch.setbacks.clear();
+        }
         let limit = steps::definition(strategy, &step).map(|step| &step.pods);
         // While the spec holds pods back, "every pod is updated" may only mean that those are being replaced.
         let for_every_pod = limit.is_none()
@@ -151,7 +265,10 @@ impl<'a> Attempt<'a> {
             && !paused;
         let needs_no_pod = groups.is_empty() && (!self.rollout.needs_pods || promote == Some(Promote::Full));
         if for_every_pod && (state == StepState::Done || needs_no_pod) {
-            self.promote(update, clock.now);
+            let is_released =
+                scene.templates.iter().any(|it| it.release.is_some_and(|it| self.is_update(it.revision)));
+            self.promote(update, !is_released, clock.now);
+            self.measurements.clear();
             return self.conclude();
         }
         self.open_to_new_pods = for_every_pod
@@ -169,6 +286,7 @@ impl<'a> Attempt<'a> {
         let strategy = &self.input.set.spec.update_strategy;
         let step = self.step.as_ref().and_then(|step| steps::definition(strategy, step));
         match self.step_state {
+            _ if matches!(self.hold, Some((Reason::Baking | Reason::OutageElsewhere, _))) => true,
             StepState::NeedsPods => {
                 self.step.is_some()
                     && (step.is_some_and(|it| it.bake_seconds > 0) || !strategy.analysis.is_empty())
@@ -178,34 +296,113 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Why the pods or analyses of this attempt fail the update revision.
-    fn judge(&self, members: &[Member], clock: &Clock) -> Option<(Reason, String)> {
-        let strategy = &self.input.set.spec.update_strategy;
-        let Rollout { line, started_at, .. } = self.rollout;
+    /// Takes in what the pods and analyses of this attempt say of the update revision.
+    fn judge(
+        &mut self,
+        members: &'a [Member<'a>],
+        stand_ins: &[Observed<'a>],
+        clock: &'a Clock,
+    ) -> Option<Failure> {
+        let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
+        let started_at = self.rollout.started_at;
         // A pod's creation time has whole seconds only.
         let in_attempt = |member: &Member| match member.number {
             0 => member.assigned_at().as_second() >= started_at.as_second(),
             _ => member.assigned_at() >= started_at,
         };
-        let mut trying = members.iter().filter(|m| {
-            self.input.history.line(m.revision) == Line(line)
-                && in_attempt(m)
-                && !matches!(m.tie, Tie::Released(_))
-        });
-        trying.find_map(|member| blame::failure(member, strategy, clock)).or_else(|| {
-            analysis::failure(&strategy.analysis, &self.measurements)
-                .map(|message| (Reason::AnalysisFailed, message))
+        let is_canary = |it: &&Member| {
+            self.is_update(it.revision)
+                && in_attempt(it)
+                && !it.has_untried_values
+                && !matches!(it.tie, Tie::Released(_))
+        };
+        let is_current = |id| {
+            history.line(id) == history.line(self.current)
+                && history.get(id).is_some_and(|it| !it.fate.untried)
+        };
+        let bake = self
+            .step
+            .as_ref()
+            .and_then(|it| Some((it.reached_at?, steps::definition(strategy, it)?.bake_seconds)));
+        let watcher = Watcher {
+            strategy,
+            canaries: members.iter().filter(is_canary).collect(),
+            others: watch::others(members, stand_ins.iter().copied(), is_current),
+            started_at,
+            bake,
+            clock,
+        };
+        match watcher.judge(&mut self.rollout.watch) {
+            Finding::Nothing => {}
+            Finding::Setback => self.step.iter_mut().for_each(|step| step.reached_at = None),
+            Finding::Hold(reason, why) => {
+                self.hold = Some((reason, format!("revision {} is held: {why}", self.update.id)))
+            }
+            Finding::Failed(failure) => return Some(failure),
+        }
+        // What was measured in an outage says nothing of the revision.
+        if self.hold.is_none() {
+            let since = self.rollout.watch.outage_ended_at.unwrap_or(started_at);
+            self.measurements =
+                analysis::record(&strategy.analysis, &self.measurements, self.input.samples, since);
+        }
+        let message = analysis::failure(&strategy.analysis, &self.measurements)?;
+        Some(Failure::new(Reason::AnalysisFailed, message, clock.now))
+    }
+
+    /// Why no pod is given the update yet.
+    fn delay(&self, members: &[Member], scene: &Scene, clock: &Clock) -> Option<(Reason, String)> {
+        let (history, update) = (self.input.history, self.update.id);
+        if let Some(why) = &self.oversize {
+            return Some((
+                Reason::AwaitingPromotion,
+                format!("revision {update} waits, as {why}; if that is meant, run kubectl sluice promote"),
+            ));
+        }
+        let has_begun = members.iter().any(|it| self.is_update(it.revision))
+            || scene.before.replacements.iter().any(|it| self.is_update(it.revision))
+            || scene.templates.iter().any(|it| it.trial.is_some() || it.release.is_some());
+        if has_begun || self.commands.promote.is_some() {
+            return None;
+        }
+        // Otherwise one bad value would have two canaries.
+        if scene.rotation.is_some_and(|it| {
+            it.stage == RotationStage::Canary && it.since <= self.rollout.started_at && it.failure.is_none()
+        }) && rotation::came_with(self.input, self.update, self.current)
+            && members.iter().all(|it| !it.broken || (it.has_untried_values && blame::is_a_fair_test(it)))
+            && !clock
+                .elapsed(self.rollout.started_at, rotation::patience(&self.input.set.spec.update_strategy))
+        {
+            return Some((
+                Reason::Rotating,
+                format!("revision {update} waits for the rotation that came with it"),
+            ));
+        }
+        let brake = self.brake.as_ref().filter(|it| Line(it.current) == history.line(self.current))?;
+        let is_repair = scene.is_failing || self.promotion.fallback == Some(self.rollout.line);
+        (self.rollout.attempt == 0 && !is_repair && !clock.passed(brake.until)).then(|| {
+            let (count, until) = (brake.failed.len(), brake.until.strftime("%FT%TZ"));
+            let message = format!("{count} revisions have failed in a row, so {update} waits until {until}; kubectl sluice retry tries it now");
+            (Reason::BackingOff, message)
         })
     }
 
-    fn promote(&mut self, revision: Id, now: Timestamp) {
+    /// Makes `revision` current. With `on_probation` it can still fail, and the pods then go back to the last good one.
+    fn promote(&mut self, revision: Id, on_probation: bool, now: Timestamp) {
+        let history = self.input.history;
+        let good = self.promotion.fallback.map_or(history.line(self.current), Line);
+        let is_watched = on_probation && self.input.set.spec.update_strategy.probation_seconds > 0;
+        let fallback = (is_watched && good != history.line(revision)).then_some(good.0);
         self.current = revision;
-        self.promotion = Promotion { count: self.promotion.count.saturating_add(1), at: now };
+        self.promotion = Promotion { count: self.promotion.count.saturating_add(1), at: now, fallback };
     }
 
-    /// The update revision is current, and can no longer fail.
+    /// The update revision is current.
     fn conclude(&mut self) -> Course<'a> {
-        (self.step, self.failure, self.measurements) = (None, None, Vec::new());
+        (self.step, self.failure, self.rollout.watch, self.rollout.overtakings) = Default::default();
+        if self.promotion.fallback.is_none() {
+            self.measurements.clear();
+        }
         Course::Back
     }
 }

@@ -7,6 +7,8 @@ use sluice_api::spec::Delivery;
 use sluice_api::{ConfigMapSetStatus, words};
 
 use crate::decide::Input;
+use crate::notes::Notes;
+use crate::stage::Observed;
 use crate::summary::Summary;
 use crate::{Clock, coverage};
 
@@ -17,6 +19,7 @@ const CONNECT_SECONDS: u32 = 5;
 pub(crate) fn without_revision(
     input: &Input,
     before: &ConfigMapSetStatus,
+    notes: &Notes,
     clock: &Clock,
 ) -> ConfigMapSetStatus {
     let summary = match input.update {
@@ -29,16 +32,28 @@ pub(crate) fn without_revision(
         observed_generation: input.set.metadata.generation.unwrap_or(0),
         uninjected_replicas: coverage::count(input),
         sources_wanted_at: None,
-        conditions: conditions(input, summary, before, clock),
+        conditions: conditions(input, summary, None, before, notes, clock),
         sources: input.sources.to_vec(),
         ..before.clone()
     }
 }
 
+/// The pods whose agents run, and are not connected.
+pub(crate) fn cut_off<'a>(input: &Input<'a>, clock: &'a Clock) -> impl Iterator<Item = &'a Observed<'a>> {
+    input.serving().map(|(seen, _)| seen).filter(|seen| {
+        seen.membership.delivery() == Delivery::Agent
+            && !seen.connected
+            && seen.pod.agent_started.is_some_and(|started| clock.elapsed(started, CONNECT_SECONDS))
+    })
+}
+
+/// `ailment` is why `PodsHealthy` is false.
 pub(crate) fn conditions(
     input: &Input,
     summary: Summary,
+    ailment: Option<(Reason, String)>,
     before: &ConfigMapSetStatus,
+    notes: &Notes,
     clock: &Clock,
 ) -> Vec<Condition> {
     let condition = |kind: Kind, holds: bool, reason: Reason, message: String| {
@@ -62,12 +77,25 @@ pub(crate) fn conditions(
         (!names.is_empty())
             .then(|| (reason, format!("{} {what}: {}", words::pods(names.len()), words::list(names))))
     };
-    let cut_off = input.serving().filter(|(seen, _)| {
-        seen.membership.delivery() == Delivery::Agent
-            && !seen.connected
-            && seen.pod.agent_started.is_some_and(|started| clock.elapsed(started, CONNECT_SECONDS))
+    let names = |keep: fn(&Observed) -> bool| {
+        cut_off(input, clock).filter(|it| keep(it)).map(|it| it.pod.name.as_str()).collect()
+    };
+    let refused = notes.report_refusal.as_ref().and_then(|why| {
+        let (reason, message) = naming(
+            Reason::ReportsRefused,
+            names(|it| it.report.is_none()),
+            "cannot report, and so cannot move",
+        )?;
+        Some((
+            reason,
+            format!(
+                "{message}. The API server refuses a ConfigMapSetPodStatus: {}",
+                words::excerpt(why, 512)
+            ),
+        ))
     });
-    let cut_off = cut_off.map(|(seen, _)| seen.pod.name.as_str()).collect();
+    let cut_off =
+        refused.or_else(|| naming(Reason::AgentsDisconnected, names(|_| true), "cannot reach the hub"));
     let shape = input.set.spec.shape();
     let outdated = input.serving().filter(|(seen, _)| seen.membership.injected.shape != shape);
     let outdated = outdated.map(|(seen, _)| seen.pod.name.as_str()).collect();
@@ -84,12 +112,10 @@ pub(crate) fn conditions(
     let summaries = [Kind::Ready, Kind::Reconciling, Kind::Stalled];
     (summaries.map(|kind| condition(kind, kind == holding, reason, message.clone())).into_iter())
         .chain([
-            unless(
-                Kind::AgentsConnected,
-                naming(Reason::AgentsDisconnected, cut_off, "cannot reach the hub"),
-            ),
+            unless(Kind::AgentsConnected, cut_off),
             unless(Kind::PodsInjected, injected),
             unless(Kind::SourcesSettled, flapping),
+            unless(Kind::PodsHealthy, ailment),
         ])
         .collect()
 }

@@ -9,14 +9,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sluice_api::command::{self, Commands};
+use sluice_api::condition::Reason;
 use sluice_api::pod::Assignment;
 use sluice_api::revision::{Fate, Id, SourceRef, Stored};
 use sluice_api::spec::Activation;
-use sluice_api::status::{Failure, Replacement, Reservation, SeenSource};
+use sluice_api::status::{Replacement, Reservation, Rollout, SeenSource};
+use sluice_api::trial::{Demotion, RotationStage};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
 use crate::analysis::{self, Query, Sample};
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Scene};
 use crate::budget::{self, DisruptionBudget};
 use crate::disruption::{self, Action, Disruptor, Order};
 use crate::history::Line;
@@ -25,14 +27,16 @@ use crate::mounts::{Comparer, Contents};
 use crate::notes::{Goal, Notes};
 use crate::plan::{Course, Plan, Planner};
 use crate::pod::{Life, Uninjected};
+use crate::probation::Probation;
 use crate::release::{self, Templates};
-use crate::replacement::{self, Search, State, Vacancy};
+use crate::replacement::{self, Inquiry, Search, State, Vacancy};
+use crate::rotation::{self, Rotator, Stock};
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Restart, Stage};
 use crate::summary::Situation;
-use crate::surge::{self, Handover, StandIn};
+use crate::surge::{self, Doubt, Handover, StandIn};
 use crate::workload::{Census, Owners, Workload};
-use crate::{Clock, History, conditions, count, coverage, template};
+use crate::{Clock, History, conditions, count, coverage, fates, health, pace, template};
 
 /// The most reservations in a status. They leave it as soon as their pods show them.
 const MAX_RESERVATIONS: usize = 1000;
@@ -44,6 +48,7 @@ pub struct Input<'a> {
     pub update: Result<Id, &'a Stall>,
     /// The sources that it was made of.
     pub sources: &'a [SeenSource],
+    pub stock: &'a Stock,
     pub contents: &'a dyn Contents,
     /// Every pod that was injected with the set, whatever has become of it.
     pub pods: &'a [(Observed<'a>, &'a Siblings)],
@@ -66,8 +71,9 @@ pub struct Decision {
     /// Restarts, evictions and the steps of surges.
     pub orders: Vec<Order>,
     pub templates: Vec<(Arc<Workload>, template::Edit)>,
-    /// Replacements that are overdue. Their controllers' Events may say why.
-    pub overdue: Vec<Replacement>,
+    pub inquiries: Vec<Inquiry>,
+    /// The UID of a pod whose agent runs and has no status object. A dry run may say why.
+    pub unreported: Option<String>,
     pub queries: Vec<Query>,
     /// Changes to the revisions' own record.
     pub fates: Vec<(Id, Fate)>,
@@ -94,10 +100,11 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let before: &ConfigMapSetStatus = set.status.as_ref().unwrap_or(&no_status);
     let annotations: &Labels = set.metadata.annotations.as_ref().unwrap_or(&no_annotations);
     let last = before.update_revision.or_else(|| Some(history.current(before)?.0));
-    let Some(update) = input.update.ok().or(last).and_then(|id| history.head(id)) else {
+    let in_hand = input.update.ok().and_then(|newest| pace::in_hand(input, before, newest, clock));
+    let Some(update) = in_hand.or(input.update.ok()).or(last).and_then(|id| history.head(id)) else {
         let (name, pods) = (set.metadata.name.as_deref().unwrap_or_default(), input.pods.iter());
         return Decision {
-            status: conditions::without_revision(input, before, clock),
+            status: conditions::without_revision(input, before, notes, clock),
             orders: surge::abandon(name, pods.map(|(seen, _)| *seen), input.workloads, clock),
             ..Decision::default()
         };
@@ -114,6 +121,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     // Who is there, and who is missing.
     let owners = Owners::new(input.workloads, input.census);
     let mut members = members(input, before, history.line(attempt.current), clock);
+    attempt.count_overtaken(before, &members, clock.now);
     let seen_templates =
         Templates { input, before, owners: &owners, attempt: &attempt, update, commands, clock }
             .follow(&mut members);
@@ -130,6 +138,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         members: &members,
         owners: &owners,
         canary: is_canary.then_some(update.id),
+        errands: replacement::errands(before).filter(|_| !by_workload).collect(),
         started_at: attempt.rollout.started_at,
     };
     let mut vacancies = search.vacancies(&before.replacements, clock);
@@ -142,10 +151,44 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         |revision| if by_workload { template::followers(input, &members, revision) } else { Vec::new() };
     let absent = followers(update).iter().map(|it| owners.absent(it.workload)).sum();
 
+    let mut health = health::examine(input, &members, &owners, notes, clock);
+
     // Where they are to go.
-    let course = attempt.advance(&members, &groups, absent, clock);
+    let (detached, templates) = (surge::detached(input), &seen_templates);
+    let mut rotating = Rotator {
+        input,
+        before,
+        attempt: &attempt,
+        members: &members,
+        stand_ins: &detached,
+        owners: &owners,
+        templates,
+        clock,
+    }
+    .advance();
+    let comparing = Probation {
+        input,
+        before,
+        members: &members,
+        absent: count(vacancies.iter()) + absences.iter().map(|it| it.pods).sum::<u32>(),
+        is_releasing: templates.iter().any(|it| it.release.is_some()),
+        clock,
+    }
+    .advance(&mut attempt, &mut rotating.record);
+    let rotation = rotating.record.as_ref();
+    let scene = Scene {
+        before,
+        groups: &groups,
+        stand_ins: &detached,
+        absent,
+        templates,
+        rotation,
+        is_failing: health.is_grave,
+    };
+    let course = attempt.advance(&members, &scene, clock);
     let current = history.head(attempt.current);
-    let retargeting = template::target(course, current, update)
+    let errand = comparing.errand.iter().chain(&rotating.errand).next().map(|it| it.to);
+    let retargeting = template::target(input, &members, course, current, update, errand)
         .map(|target| {
             template::retarget(
                 input,
@@ -176,6 +219,15 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         course,
         started_at,
         halted,
+        control: comparing.errand.as_ref(),
+        canary: rotating.errand.as_ref(),
+        demoted: attempt
+            .demotion
+            .as_ref()
+            .filter(|_| set.spec.update_strategy.auto_rollback)
+            .map(|it| history.line(it.revision)),
+        is_withheld: attempt.oversize.is_some(),
+        is_in_outage: matches!(attempt.hold, Some((Reason::OutageElsewhere, _))),
     };
     let mut plan = planner.plan(&groups);
     plan.obstacle = plan.obstacle.or(retargeting.obstacle);
@@ -189,6 +241,13 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         owners: &owners,
         canary: (!by_workload && matches!(course, Course::Forward { .. }) && !attempt.open_to_new_pods)
             .then_some(line),
+        errands: comparing
+            .errand
+            .iter()
+            .chain(&rotating.errand)
+            .map(|it| it.to.id)
+            .filter(|_| !by_workload)
+            .collect(),
         before: records,
         vacancies: &vacancies,
         stranded,
@@ -205,10 +264,27 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     }));
 
     let mut status = status(input, &attempt, update, plan.expected, reservations);
-    status.templates = seen_templates;
+    status.queued_revision = in_hand.and(input.update.ok());
+    if rotating.is_open_to_new_pods {
+        status.start_revision =
+            status.start_revision.map(|id| rotation::candidate(input, id).map_or(id, |it| it.id));
+    }
+    let is_needed = |it: &Demotion| {
+        members.iter().any(|member| history.line(member.revision) == history.line(it.revision))
+            || history.head(it.revision).is_some_and(|head| head.fate.failure.is_none())
+    };
+    status.demotion = attempt.demotion.clone().filter(is_needed);
+    (status.templates, status.rotation, status.comparison) =
+        (seen_templates.clone(), rotating.record.clone(), comparing.record.clone());
     status.replacements = redirected(&vacancies, disruptions.records, &status, history, clock);
     // A stand-in is not kept for a bake while other pods wait for its room.
     let is_watched = matches!(course, Course::Forward { .. }) && attempt.is_watching() && plan.waiting == 0;
+    let doubt = |id| match rotation.filter(|it| it.revision == id).map(|it| it.stage) {
+        Some(RotationStage::Undone) => Some(Doubt::Failed),
+        Some(RotationStage::Canary) if plan.waiting == 0 => Some(Doubt::Watched),
+        _ if history.line(id) != line => None,
+        _ => failed.map(|_| Doubt::Failed).or(is_watched.then_some(Doubt::Watched)),
+    };
     let handover = Handover {
         input,
         notes,
@@ -218,7 +294,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         vacancies: &vacancies,
         records: &status.replacements,
         dropped: &plan.dropped,
-        on_trial: failed.or(is_watched.then_some(line)),
+        doubt: &doubt,
         clock,
     };
     disruptions.orders.extend(handover.decide(&stand_ins));
@@ -238,20 +314,41 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         templates: &templates,
         course,
         step_state: attempt.step_state,
+        hold: attempt.hold,
+        rotating: rotating.summary.clone(),
+        health: &health,
         clock,
     };
     situation.describe(&mut status, before);
 
     let overdue = vacancies.iter().filter(|vacancy| vacancy.state == State::Overdue);
-    let is_forward = matches!(course, Course::Forward { .. });
+    let overdue = overdue.map(|it| Inquiry {
+        owner: it.record.owner.clone(),
+        since: it.record.decided_at.unwrap_or(Timestamp::MIN),
+    });
+    let mut inquiries: Vec<_> = overdue.chain(std::mem::take(&mut health.inquiries)).collect();
+    inquiries.sort_by(|a, b| a.owner.cmp(&b.owner));
+    inquiries.dedup_by(|a, b| a.owner == b.owner);
+    let is_analysed = match course {
+        Course::Forward { .. } => true,
+        Course::Back => attempt.promotion.fallback.is_some(),
+        Course::Retreat | Course::Halt => false,
+    };
+    let mut lapsed_commands =
+        command::lapsed(annotations, |id| input.update.is_err() || history.line(id) == line);
+    lapsed_commands
+        .extend(rotation::has_lapsed_command(input, rotation).then_some(command::PROMOTE_ROTATION));
     let decision = Decision {
         assignments,
         orders,
         templates,
-        overdue: overdue.map(|vacancy| vacancy.record.clone()).collect(),
-        queries: if is_forward { queries(input, &members, &stand_ins, &status, clock) } else { Vec::new() },
-        fates: fates(current, update, &status),
-        lapsed_commands: command::lapsed(annotations, |id| input.update.is_err() || history.line(id) == line),
+        inquiries,
+        unreported: conditions::cut_off(input, clock)
+            .find(|seen| seen.report.is_none())
+            .map(|seen| seen.pod.uid.clone()),
+        queries: if is_analysed { queries(input, &members, &stand_ins, &status, clock) } else { Vec::new() },
+        fates: fates::changed(history, &status),
+        lapsed_commands,
         status,
     };
     decision.follow_up(notes, clock);
@@ -266,8 +363,11 @@ impl Decision {
                 || self.templates.iter().any(|(it, _)| it.uid == uid)
                 || self.status.reservations.iter().any(|it| it.uid == uid)
         };
-        notes.end(is_asked, |owner| self.overdue.iter().any(|record| record.owner == owner));
-        if self.assignments.len() + self.orders.len() + self.templates.len() + self.overdue.len() > 0 {
+        notes.end(is_asked, |owner| self.inquiries.iter().any(|it| it.owner == owner));
+        notes.report_refusal.take_if(|_| self.unreported.is_none());
+        if self.assignments.len() + self.orders.len() + self.templates.len() + self.inquiries.len() > 0
+            || self.unreported.is_some()
+        {
             clock.wake_in(disruption::RETRY_SECONDS);
         }
     }
@@ -282,8 +382,13 @@ fn members<'a>(
     let reserved: HashMap<_, _> = before.reservations.iter().map(|it| (it.uid.as_str(), it)).collect();
     let members = input.serving().map(|(seen, siblings)| {
         let reservation = reserved.get(seen.pod.uid.as_str()).copied();
-        let proven = input.history.line(seen.membership.revision) == current;
-        Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock)
+        let is_untried = |id| input.history.get(id).is_some_and(|it| it.fate.untried);
+        let proven =
+            input.history.line(seen.membership.revision) == current && !is_untried(seen.membership.revision);
+        let mut member =
+            Member::new(*seen, siblings, reservation, proven, &input.set.spec.update_strategy, clock);
+        member.has_untried_values = is_untried(member.revision);
+        member
     });
     members.collect()
 }
@@ -305,6 +410,13 @@ fn status(
         uninjected_replicas: coverage::count(input),
         current_revision: Some(current),
         update_revision: Some(update.id),
+        last_good_revision: attempt
+            .promotion
+            .fallback
+            .and_then(|line| input.history.head(line))
+            .or(stored)
+            .map(|it| it.id),
+        brake: attempt.brake.clone(),
         start_revision: Some(if attempt.open_to_new_pods { update.id } else { proven }),
         failed_revision: attempt.failure.as_ref().map(|_| update.id),
         current_custom_version: stored.map(|head| head.manifest.custom_version.clone()).unwrap_or_default(),
@@ -316,7 +428,10 @@ fn status(
         failure: attempt.failure.clone(),
         sources: input.sources.to_vec(),
         partial_sources: partial_sources(input, current),
-        rollout: Some(attempt.rollout.clone()),
+        rollout: Some(Rollout {
+            oversized: attempt.oversize.is_some() && attempt.hold.is_some(),
+            ..attempt.rollout.clone()
+        }),
         promotion: Some(attempt.promotion),
         reservations,
         ..ConfigMapSetStatus::default()
@@ -416,28 +531,4 @@ fn queries(
         })
         .map(|analysis| analysis::query(analysis, namespace, &updated, &stable))
         .collect()
-}
-
-/// Copies the promotion and the failure to the revisions, where a backup keeps them.
-fn fates(current: Option<&Stored>, update: &Stored, status: &ConfigMapSetStatus) -> Vec<(Id, Fate)> {
-    let attempt = status.rollout.as_ref().map_or(0, |rollout| rollout.attempt);
-    let changed =
-        current.filter(|current| current.id != update.id).into_iter().chain([update]).filter_map(|stored| {
-            let mut fate = stored.fate.clone();
-            if status.current_revision == Some(stored.id) {
-                fate.promotion = status.promotion;
-            }
-            if stored.id == update.id {
-                // A release makes a revision current that may have failed on the old template.
-                let is_released = status.current_revision == Some(stored.id)
-                    && status
-                        .templates
-                        .iter()
-                        .any(|seen| seen.release.is_some_and(|it| it.revision == stored.id));
-                let stands = |failure: &Failure| failure.attempt >= attempt && !is_released;
-                fate.failure = status.failure.clone().or(fate.failure.filter(stands));
-            }
-            (fate != stored.fate).then_some((stored.id, fate))
-        });
-    changed.collect()
 }

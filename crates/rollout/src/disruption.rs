@@ -125,6 +125,8 @@ pub(crate) struct Disruptor<'a> {
     pub owners: &'a Owners<'a>,
     /// The update's line, while a new pod would not start on it by itself.
     pub canary: Option<Line>,
+    /// The same holds for the revisions of a rotation's canary and a probation's control.
+    pub errands: Vec<Id>,
     /// The status's records, by their pods' UIDs.
     pub before: HashMap<&'a str, &'a Replacement>,
     pub vacancies: &'a [Vacancy<'a>],
@@ -309,7 +311,8 @@ impl<'a> Disruptor<'a> {
         // Moving such a pod again would cost another replacement.
         let is_canary = membership.may_need_replacing()
             && member.stage != Stage::Reserved
-            && self.canary == Some(self.input.history.line(member.revision))
+            && (self.canary == Some(self.input.history.line(member.revision))
+                || self.errands.contains(&member.revision))
             && (member.stage == Stage::Replacing || so_far.records.len() < MAX_CANARY_RECORDS);
         is_canary.then(|| self.record(member, member.revision, Some(Departure::ByOthers), None))
     }

@@ -23,9 +23,23 @@ pub fn between(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<E
         normal(Reason::Progressing, format!("revision {update} is the target"));
     }
     if let Some(current) = after.current_revision
-        && after.promotion != before.promotion
+        && after.promotion.map(|it| (it.count, it.at)) != before.promotion.map(|it| (it.count, it.at))
     {
         normal(Reason::RolledOut, format!("revision {current} is current"));
+    }
+    let mut warn = |reason, message| events.push(Event { warning: true, reason, message });
+    if let Some(demotion) = after.demotion.as_ref().filter(|_| after.demotion != before.demotion) {
+        warn(
+            demotion.failure.reason,
+            format!("revision {} failed: {}", demotion.revision, demotion.failure.message),
+        );
+    }
+    // A failure has an Event of its own.
+    if let Some(reason @ (Reason::PodsFailing | Reason::PodsRefused)) = after.reason(Kind::PodsHealthy)
+        && before.reason(Kind::PodsHealthy) != Some(reason)
+        && !after.is(Kind::Stalled)
+    {
+        warn(reason, after.condition(Kind::PodsHealthy).map(|it| it.message.clone()).unwrap_or_default());
     }
     let Some(reason) = after.reason(Kind::Ready) else { return events };
     let step = |status: &ConfigMapSetStatus| status.step.as_ref().map(|step| step.number);

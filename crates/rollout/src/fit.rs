@@ -16,7 +16,8 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
         let template = workload.template_for(input.set).filter(|_| workload.wanted > 0)?;
         let reported = workload
             .refusal
-            .as_ref()
+            .as_deref()
+            .and_then(for_its_effect)
             .filter(|_| input.set.spec.effect_policy.kind.activation() != Activation::Replacement);
         let why = refusal(input, template).or_else(|| Some(words::excerpt(reported?, 600)))?;
         Some(format!("new pods of {workload} are refused, as {why}"))
@@ -36,6 +37,12 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
                 .into()
         })
     })
+}
+
+/// Each of the webhook's refusals that another effect would mend names `Replace`. The others may pass by themselves.
+fn for_its_effect(refusal: &str) -> Option<&str> {
+    let (_, why) = refusal.split_once(".sluice.dev\" denied the request: ")?;
+    why.contains("the effect Replace").then_some(why)
 }
 
 fn refusal(input: &Input, template: &Template) -> Option<String> {

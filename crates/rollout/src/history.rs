@@ -1,7 +1,7 @@
 //! A set's stored revisions.
 //!
-//! Revisions that differ only in Secrets tracked `Latest` form a line, whose newest member is its head.
-//! Rollouts, failures and commands are about lines; pods are always sent to a head.
+//! Revisions that differ only in Secrets tracked `Latest` form a line, whose head has the values in force.
+//! Rollouts, failures and commands are about lines; but for a canary or a control, pods are sent to a head.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,7 +37,7 @@ impl FromIterator<Arc<Stored>> for History {
     fn from_iter<T: IntoIterator<Item = Arc<Stored>>>(revisions: T) -> Self {
         let revisions: BTreeMap<_, _> = revisions.into_iter().map(|stored| (stored.id, stored)).collect();
         let mut by_age: Vec<_> = revisions.values().cloned().collect();
-        by_age.sort_by_key(|stored| stored.fate.targeted_at);
+        by_age.sort_by_key(|stored| (!stored.fate.untried, stored.fate.targeted_at));
         Self { heads: by_age.into_iter().map(|stored| (Line::from(&*stored), stored)).collect(), revisions }
     }
 }
@@ -89,16 +89,24 @@ impl History {
     pub fn fate_as_head(&self, id: Id, line: Line, anew: bool, now: Timestamp) -> Fate {
         let head = self.heads.get(&line);
         if let Some(head) = head.filter(|head| head.id == id && !anew) {
-            return head.fate.clone();
+            return Fate { untried: false, ..head.fate.clone() };
         }
         let newest = self.iter().map(|stored| stored.fate.targeted_at).max();
         let later = newest.and_then(|newest| newest.checked_add(SignedDuration::from_millis(1)).ok());
-        let mut earlier = [self.get(id), head.map(Arc::as_ref)].into_iter().flatten();
+        let mut earlier =
+            [self.get(id), head.map(Arc::as_ref)].into_iter().flatten().filter(|it| !it.fate.untried);
         Fate {
             targeted_at: later.map_or(now, |later| later.max(now)),
             promotion: head.and_then(|head| head.fate.promotion),
             failure: if anew { None } else { earlier.find_map(|stored| stored.fate.failure.clone()) },
+            untried: false,
         }
+    }
+
+    /// The fate to store with a rotation's candidate.
+    pub fn fate_as_candidate(&self, id: Id, now: Timestamp) -> Fate {
+        let new = Fate { targeted_at: now, promotion: None, failure: None, untried: true };
+        self.get(id).filter(|it| it.fate.untried).map_or(new, |it| it.fate.clone())
     }
 
     /// The revision that a pod pinned to `version` starts on.
@@ -145,10 +153,25 @@ impl History {
     }
 }
 
+/// Whether a rollout to `line` is starting, and is not the one that the status knows of.
+pub fn is_anew(status: &ConfigMapSetStatus, history: &History, line: Line) -> bool {
+    status.rollout.as_ref().is_some_and(|rollout| Line(rollout.line) != line)
+        && status.queued_revision.is_none_or(|id| history.line(id) != line)
+}
+
 /// The revisions that a status refers to.
 pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
-    let targets = [status.current_revision, status.update_revision, status.start_revision];
+    let targets = [
+        status.current_revision,
+        status.update_revision,
+        status.start_revision,
+        status.last_good_revision,
+        status.queued_revision,
+    ];
     (targets.into_iter().flatten())
+        .chain(status.rotation.iter().flat_map(|it| [it.revision, it.previous]))
+        .chain(status.comparison.iter().map(|it| it.revision))
+        .chain(status.demotion.iter().map(|it| it.revision))
         .chain(status.reservations.iter().map(|reservation| reservation.revision))
         .chain(status.replacements.iter().map(|replacement| replacement.revision))
         .chain(status.templates.iter().flat_map(|seen| seen.revisions()))

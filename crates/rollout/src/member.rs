@@ -26,6 +26,8 @@ pub struct Member<'a> {
     /// It has refused its revision, crashes, or has been unready for too long.
     pub broken: bool,
     pub tie: Tie,
+    /// Its revision is a rotation's that is not in force.
+    pub has_untried_values: bool,
     /// Why it is unavailable, leaving aside a reservation and other sets' moves.
     outage: Option<Outage>,
     /// Its assigned revision has been on every pod.
@@ -60,6 +62,7 @@ impl<'a> Member<'a> {
             available,
             broken: false,
             tie: Tie::None,
+            has_untried_values: false,
             outage: None,
             proven,
         };
@@ -119,6 +122,19 @@ impl<'a> Member<'a> {
     /// When the pod was given its revision.
     pub fn assigned_at(&self) -> Timestamp {
         if self.number == 0 { self.seen.pod.created } else { self.seen.membership.assignment.at }
+    }
+
+    /// Since when a Ready pod has had its revision with no crash and no spell of unreadiness.
+    pub fn healthy_since(&self) -> Timestamp {
+        let pod = self.seen.pod;
+        let starts = pod.containers.iter().filter_map(Container::started);
+        starts.fold(pod.ready_changed.max(self.assigned_at()), Timestamp::max)
+    }
+
+    /// The highest ordinal goes first, then the oldest pod.
+    pub fn order_among_equals(&self) -> impl Ord + use<'a> {
+        let pod = self.seen.pod;
+        (std::cmp::Reverse(pod.ordinal()), pod.created, pod.name.as_str())
     }
 
     /// Why the pod counts as unavailable, by any set's doing.

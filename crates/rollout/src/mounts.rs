@@ -239,7 +239,8 @@ impl<'a> Comparer<'a> {
     pub fn unchanged(&self, member: &Member<'a>, to: Id) -> Vec<String> {
         let pod = member.seen.membership;
         let stage = member.seen.stage();
-        if pod.mounts.is_empty() || matches!(stage, Stage::Reset | Stage::Unconfirmed) {
+        let was_reset = member.seen.report.is_some_and(|report| report.lost_assignment.is_some());
+        if pod.mounts.is_empty() || was_reset || matches!(stage, Stage::Reset | Stage::Unconfirmed) {
             return Vec::new();
         }
         let loaded = if stage == Stage::Suspended { undisturbed_revision(&member.seen) } else { None };

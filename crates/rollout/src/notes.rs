@@ -23,6 +23,9 @@ pub struct Notes {
     withdrawals: BTreeMap<String, u32>,
     pub(crate) unready: Sightings,
     pub(crate) absent: Sightings,
+    pub(crate) lacking: Sightings,
+    /// Why a pod status object cannot be created.
+    pub report_refusal: Option<String>,
 }
 
 /// What the answers were given under. Any edit or command is a reason to ask again.
@@ -125,9 +128,12 @@ impl Notes {
         false
     }
 
-    /// Takes in why a controller could not create a pod. Returns whether that is the first word of it.
-    pub fn create_failed(&mut self, owner: &str, message: String) -> bool {
-        self.create_failures.insert(owner.into(), message).is_none()
+    /// Takes in why a controller could not create a pod. Returns whether that is the first word of it, or the last.
+    pub fn create_failed(&mut self, owner: &str, message: Option<String>) -> bool {
+        match message {
+            Some(message) => self.create_failures.insert(owner.into(), message).is_none(),
+            None => self.create_failures.remove(owner).is_some(),
+        }
     }
 
     pub(crate) fn rule_out_in_place(&mut self, uid: &str, why: String) -> bool {

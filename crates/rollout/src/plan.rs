@@ -4,7 +4,6 @@
 //! current one if it has to go back, or else the head of its own line. Then the moves are let through
 //! in order, as far as the [budgets](crate::budget) allow.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
@@ -15,6 +14,7 @@ use sluice_api::spec::{Activation, Amount, Delivery, UpdateStrategy};
 
 use crate::budget::{Cost, DisruptionBudget, Group};
 use crate::disruption::{self, Method};
+use crate::history::Line;
 use crate::member::Member;
 use crate::mounts::{self, Comparer};
 use crate::notes::Notes;
@@ -38,6 +38,17 @@ pub enum Course<'a> {
     Halt,
 }
 
+/// A revision that one pod is to have apart from the rollout, as a rotation's canary or a probation's control.
+pub struct Errand<'a> {
+    pub to: &'a Stored,
+    /// The pods that have it, and keep it.
+    pub holders: Vec<&'a Member<'a>>,
+    /// If one has yet to be given it, those that could be, best first.
+    pub volunteers: Vec<&'a Member<'a>>,
+    /// P4: its pods prove nothing where they are, so the rollout may take them.
+    pub yields: bool,
+}
+
 pub struct Planner<'a> {
     pub input: &'a Input<'a>,
     pub notes: &'a Notes,
@@ -49,6 +60,15 @@ pub struct Planner<'a> {
     pub current: Option<&'a Stored>,
     pub update: &'a Stored,
     pub course: Course<'a>,
+    /// The control comes before the rollout, and the canary of a rotation after it.
+    pub control: Option<&'a Errand<'a>>,
+    pub canary: Option<&'a Errand<'a>>,
+    /// A line whose pods go back although it is not the update's.
+    pub demoted: Option<Line>,
+    /// The update is kept from the pods, so those that read their sources live have to be covered.
+    pub is_withheld: bool,
+    /// The update is held, as pods without it are failing too.
+    pub is_in_outage: bool,
     /// When this attempt began. A pod that broke on the update revision before then gets it again.
     pub started_at: Timestamp,
     /// A pod that was taken out has not come back, so no other is.
@@ -95,8 +115,25 @@ impl<'a> Planner<'a> {
     pub fn plan(&self, groups: &[Group<'a>]) -> Plan<'a> {
         let mut plan = Plan::default();
         let disruptions = self.input.disruption_budgets.iter().map(|pdb| (pdb, pdb.left(groups))).collect();
-        let wanted: Vec<_> =
-            groups.iter().map(|group| self.destinations(group, &disruptions, &mut plan)).collect();
+        let control = self.control.and_then(|errand| self.volunteer(errand, |_| true, &mut plan));
+        let mut wanted: Vec<_> =
+            groups.iter().map(|group| self.destinations(group, control, &disruptions, &mut plan)).collect();
+        let is_staying = |member: &Member| {
+            let line = self.input.history.line(member.revision);
+            !wanted
+                .iter()
+                .flatten()
+                .any(|it| it.member.uid() == member.uid() && self.input.history.line(it.to) != line)
+                && control.is_none_or(|it| it.member.uid() != member.uid())
+        };
+        let canary = self.canary.and_then(|errand| self.volunteer(errand, is_staying, &mut plan));
+        for sent in control.into_iter().chain(canary) {
+            let is_it = |member: &Member| member.uid() == sent.member.uid();
+            if let Some(at) = groups.iter().position(|group| group.members.iter().any(|it| is_it(it))) {
+                wanted[at].retain(|it| !is_it(it.member));
+                wanted[at].insert(0, sent);
+            }
+        }
         if self.input.set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout {
             return Plan { expected: plan.expected, ..Plan::default() };
         }
@@ -121,6 +158,30 @@ impl<'a> Planner<'a> {
         &self.input.set.spec.update_strategy
     }
 
+    /// The move of the first volunteer that can go. One that would not notice the revision, or has to wait for a person, comes last.
+    fn volunteer(
+        &self,
+        errand: &Errand<'a>,
+        is_free: impl Fn(&Member) -> bool,
+        plan: &mut Plan<'a>,
+    ) -> Option<Move<'a>> {
+        let able = errand
+            .volunteers
+            .iter()
+            .filter(|it| is_free(it) && may_run(it, errand.to) && self.can_take(it, errand.to, plan));
+        let member = able.min_by_key(|it| match self.way(it, errand.to.id) {
+            None if it.seen.membership.delivery() == Delivery::Kubelet => 2,
+            Some(Way::Manual(_)) => 1,
+            _ => 0,
+        })?;
+        Some(Move { member, to: errand.to.id, free: is_free_to_return(member) })
+    }
+
+    fn errand_of(&self, member: &Member) -> Option<&'a Errand<'a>> {
+        let mut errands = self.control.into_iter().chain(self.canary);
+        errands.find(|errand| errand.holders.iter().any(|it| it.uid() == member.uid()))
+    }
+
     /// Lets a group's moves through in order, as far as the budgets go.
     fn admit(
         &self,
@@ -139,7 +200,11 @@ impl<'a> Planner<'a> {
                 plan.waiting += 1;
                 continue;
             }
-            if way.is_some() && self.stand_ins.iter().any(|it| it.can_return_for(member)) {
+            // Dropping a healthy canary of the update for a rotation would only bring the next such canary.
+            let goes_on = self.canary.is_some_and(|it| it.to.id == to)
+                && member.available
+                && !member.has_untried_values;
+            if way.is_some() && !goes_on && self.stand_ins.iter().any(|it| it.can_return_for(member)) {
                 // While a replacement has come on the wrong revision, the next one would too.
                 if self.halted && cost.forward {
                     plan.waiting += 1
@@ -245,7 +310,15 @@ impl<'a> Planner<'a> {
         if self.halted && cost.restarts {
             0
         } else {
-            group.allowance(cost, self.strategy(), self.started_at, self.clock)
+            // A pod that is halted on a failed revision may stay down for days.
+            let is_halted = |it: &Member| matches!(self.course, Course::Halt) && self.is_update(it.revision);
+            let is_written_off = |it: &Member| {
+                !cost.forward
+                    && it.broken
+                    && !it.stage.is_moving()
+                    && (is_halted(it) || it.tie == Tie::Exhibit)
+            };
+            group.allowance(cost, self.strategy(), self.started_at, is_written_off, self.clock)
         }
     }
 
@@ -253,6 +326,7 @@ impl<'a> Planner<'a> {
     fn destinations(
         &self,
         group: &Group<'a>,
+        control: Option<Move>,
         disruptions: &Disruptions,
         plan: &mut Plan<'a>,
     ) -> Vec<Move<'a>> {
@@ -276,6 +350,7 @@ impl<'a> Planner<'a> {
             |it: &Member| it.revision == self.update.id && it.available && !it.stage.awaits_assignment();
         let mut members: Vec<_> =
             group.members.iter().copied().filter(|it| quota == 0 || !is_done(it)).collect();
+        members.retain(|it| control.is_none_or(|control| control.member.uid() != it.uid()));
         members.sort_by_cached_key(|member| self.rank(member));
 
         // A pod that was down already proves nothing. If it has the last place, it gives that to a healthy one.
@@ -340,6 +415,9 @@ impl<'a> Planner<'a> {
 
     /// Where a pod belongs that is not going forward.
     fn fallback(&self, member: &Member, displaced: bool) -> Option<&'a Stored> {
+        if let Some(errand) = self.errand_of(member) {
+            return Some(errand.to);
+        }
         let lacks_it = member.stage.awaits_assignment();
         let goes_back = match self.course {
             _ if member.tie == Tie::Exhibit => false,
@@ -347,6 +425,7 @@ impl<'a> Planner<'a> {
             Course::Back if member.tie.is_apart() => member.broken || member.stage.is_moving() || lacks_it,
             Course::Forward { .. } if member.tie.is_apart() && member.broken => true,
             Course::Retreat => true,
+            _ if self.demoted == Some(self.input.history.line(member.revision)) => true,
             Course::Halt if self.is_update(member.revision) => lacks_it,
             Course::Forward { paused: true, .. } if member.stage == Stage::Suspended => true,
             _ if self.is_update(member.revision) => displaced,
@@ -365,11 +444,13 @@ impl<'a> Planner<'a> {
             && member.number > 0
             && member.assigned_at() < self.started_at
             && !matches!(self.course, Course::Halt | Course::Retreat);
-        // The failed edit is still in the sources, and in this pod's volumes.
+        // The edit is in the sources, and so in this pod's volumes. Once the pod fails, a new one can tell if that is why.
         let is_exposed = member.is_live()
             && member.stage == Stage::Confirmed
             && !member.tie.is_apart()
-            && matches!(self.course, Course::Retreat);
+            && (matches!(self.course, Course::Retreat)
+                || self.is_withheld
+                || (member.broken && self.is_in_outage));
         member.stage.awaits_assignment() || broke_before_the_retry || is_exposed
     }
 
@@ -409,7 +490,11 @@ impl<'a> Planner<'a> {
         let names = &self.strategy().pod_names;
         let named =
             names.is_empty() || matches!(self.course, Course::Back) || names.contains(&member.seen.pod.name);
-        named && !member.tie.is_apart() && !self.is_update(member.revision) && may_run(member, self.update)
+        named
+            && self.errand_of(member).is_none_or(|it| it.yields)
+            && !member.tie.is_apart()
+            && !self.is_update(member.revision)
+            && may_run(member, self.update)
     }
 
     fn is_last(&self, member: &Member) -> bool {
@@ -417,7 +502,6 @@ impl<'a> Planner<'a> {
     }
 
     fn rank(&self, member: &Member<'a>) -> impl Ord + use<'a> {
-        let pod = member.seen.pod;
         let class = match member.stage {
             _ if member.broken => 0,
             stage if stage.is_moving() => 1,
@@ -431,19 +515,12 @@ impl<'a> Planner<'a> {
         let is_anothers_canary = member.siblings.trial_ends.is_some() || member.siblings.moving.is_some();
         // A pod that reads nothing of what has changed would be a canary that proves nothing.
         let is_untouched = self.way(member, self.update.id).is_none();
-        // Lost revisions come first, as `None`, then abandoned ones by age, then the current one.
+        // Lost revisions come first, as `None`, then abandoned ones by age, then the current one. The oldest values go first.
         let head = self.input.history.head(member.revision);
         let revision =
             head.map(|head| (self.current.is_some_and(|it| it.id == head.id), head.fate.targeted_at));
-        (
-            class,
-            is_untouched,
-            revision,
-            is_anothers_canary,
-            Reverse(pod.ordinal()),
-            pod.created,
-            pod.name.as_str(),
-        )
+        let values = self.input.history.get(member.revision).map(|stored| stored.fate.targeted_at);
+        (class, is_untouched, revision, values, is_anothers_canary, member.order_among_equals())
     }
 }
 

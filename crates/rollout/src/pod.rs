@@ -95,6 +95,20 @@ pub struct Container {
     pub state: State,
     /// How many seconds its probes allow for starting.
     pub allowance: u32,
+    /// The end of its latest run that has ended, unless its work was done or its node went down.
+    pub exit: Option<Box<Exit>>,
+    /// The kubelet's word for why it cannot create the container.
+    pub obstacle: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exit {
+    /// The container's id in that run.
+    pub id: Option<String>,
+    pub started: Timestamp,
+    pub at: Timestamp,
+    pub code: i32,
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -263,7 +277,14 @@ impl Container {
                 + i64::from(probe.period_seconds.unwrap_or(10))
                     * i64::from(probe.failure_threshold.unwrap_or(3))
         });
+        let states = || status.into_iter().flat_map(|status| [&status.state, &status.last_state]).flatten();
+        let waiting = states().find_map(|state| state.waiting.as_ref()?.reason.as_deref());
         Self {
+            exit: states()
+                .find_map(|state| state.terminated.as_ref())
+                .and_then(|end| Exit::read(end, runs_once))
+                .map(Box::new),
+            obstacle: waiting.filter(|reason| reason.starts_with("CreateContainer")).map(Into::into),
             name: spec.name.clone(),
             runs_once,
             id: status.and_then(|status| status.container_id.clone()),
@@ -280,6 +301,27 @@ impl Container {
 
     pub fn started(&self) -> Option<Timestamp> {
         if let State::Running(since) = self.state { Some(since) } else { None }
+    }
+}
+
+impl Exit {
+    fn read(end: &core::ContainerStateTerminated, runs_once: bool) -> Option<Self> {
+        let is_lost = end.reason.as_ref().is_some_and(|reason| reason.ends_with("Unknown"));
+        let at = end.finished_at.as_ref().filter(|_| !(is_lost || (runs_once && end.exit_code == 0)))?.0;
+        // A container that could not be started has the epoch here.
+        let started = end.started_at.as_ref().map(|time| time.0).filter(|it| *it > Timestamp::UNIX_EPOCH);
+        Some(Self {
+            id: end.container_id.clone(),
+            started: started.unwrap_or(at),
+            at,
+            code: end.exit_code,
+            reason: end.reason.as_deref().map(|reason| sluice_api::words::excerpt(reason, 64)),
+        })
+    }
+
+    /// How long the run took.
+    pub(crate) fn seconds(&self) -> u32 {
+        self.at.duration_since(self.started).as_secs().try_into().unwrap_or(0)
     }
 }
 

@@ -25,7 +25,7 @@ use crate::{Clock, Input};
 /// How long after an edit a template may change, or a Job be created, and still belong with it.
 const TOGETHER_SECONDS: u32 = 300;
 /// One `kubectl apply` may write the template before the sources. An edit that is seen this much later came with it.
-const TEMPLATE_LEAD_SECONDS: u32 = 10;
+pub(crate) const TEMPLATE_LEAD_SECONDS: u32 = 10;
 /// A Job's first pod has the sources read, so its edit may be seen this much later than the Job was created.
 const JOB_LEAD_SECONDS: u32 = 30;
 /// A workload that is this many templates behind has the oldest one's new pods start like any other.
@@ -79,6 +79,15 @@ pub fn followed<'a, W: AsRef<Workload>>(
     let all =
         workloads.iter().map(AsRef::as_ref).filter_map(|it| Some((it, it.template_for(set)?.fingerprint)));
     all.take(if set.spec.data_from.is_empty() { 0 } else { limits::TEMPLATES })
+}
+
+/// Whether a new template or Job may have come with the newest edit.
+pub(crate) fn asks_for_the_newest(input: &Input, before: &ConfigMapSetStatus, clock: &Clock) -> bool {
+    let is_new = |(workload, template): (&Workload, Fingerprint)| {
+        let record = before.template_of(&workload.uid);
+        record.is_none_or(|it| it.template != template || !clock.elapsed(it.seen_at, TEMPLATE_LEAD_SECONDS))
+    };
+    before.sources_wanted_at.is_some() || followed(input.set, input.workloads).any(is_new)
 }
 
 /// Whether the pod is of an older template than its workload's, so that what it needs says nothing about an edit.
@@ -218,7 +227,7 @@ impl Templates<'_> {
     }
 
     fn is_held(&self) -> bool {
-        is_held(self.input.set, self.update.manifest.line)
+        is_held(self.input.set, self.update.manifest.line) || self.attempt.oversize.is_some()
     }
 
     /// Whether a workload that is still rolling out a template from then has had its time, so that its older pods
@@ -376,4 +385,11 @@ pub(crate) fn is_newest(member: &Member, template: Fingerprint) -> bool {
         Some(own) => own.body == template.body,
         None => !matches!(member.tie, Tie::Leaving(_)),
     }
+}
+
+/// The workload of a pod with an older template, if it will not replace the pod by itself.
+pub(crate) fn left_behind_by<'a>(member: &Member, owners: &Owners<'a>) -> Option<&'a Workload> {
+    owners
+        .topmost(member.owner()?)
+        .filter(|it| matches!(member.tie, Tie::Leaving(_)) && !it.rolls_by_itself())
 }

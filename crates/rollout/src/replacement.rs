@@ -12,6 +12,7 @@ use sluice_api::ConfigMapSetStatus;
 use sluice_api::revision::Id;
 use sluice_api::status::{Departure, Replacement};
 use sluice_api::template::Trial;
+use sluice_api::trial::{ComparisonStage, RotationStage};
 use sluice_api::workload::Kind;
 
 use crate::clock::after;
@@ -62,9 +63,35 @@ fn claim_ends(record: &Replacement) -> Option<Timestamp> {
     Some(after(record.claimed_at?, CLAIM_SECONDS))
 }
 
+/// The revisions that only one pod is to have: a rotation's canary, or a probation's control.
+pub(crate) fn errands(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
+    let canary =
+        status.rotation.iter().filter(|it| matches!(it.stage, RotationStage::Canary | RotationStage::Passed));
+    let control = status.comparison.iter().filter(|it| it.stage == ComparisonStage::Control);
+    canary.map(|it| it.revision).chain(control.map(|it| it.revision))
+}
+
+/// Whether a pod has left, and one that is due `revision` has yet to come in its place.
+pub(crate) fn is_on_its_way(input: &Input, status: &ConfigMapSetStatus, revision: Id) -> bool {
+    let is_serving = |uid: &str| input.serving().any(|(seen, _)| seen.pod.uid == uid);
+    status.replacements.iter().any(|it| it.revision == revision && !is_serving(&it.uid))
+}
+
+/// A controller whose Events may say why it has not created a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inquiry {
+    /// Its UID.
+    pub owner: String,
+    /// Earlier Events are about something else.
+    pub since: Timestamp,
+}
+
 /// The revision for a pod that claims the record now. One that has failed is never given. A superseded one is
 /// given only after another set's eviction, and only where this set would have left the pod on it.
 pub(crate) fn due(record: &Replacement, status: &ConfigMapSetStatus, history: &History) -> Option<Id> {
+    if errands(status).any(|id| id == record.revision) {
+        return Some(record.revision);
+    }
     let Some(update) = status.update_revision.filter(|_| status.failure.is_none()) else {
         return status.start_revision;
     };
@@ -146,6 +173,8 @@ pub(crate) struct Search<'a> {
     pub owners: &'a Owners<'a>,
     /// The revision on which an evicted pod has to come back, or it would be evicted again.
     pub canary: Option<Id>,
+    /// The same holds for these, where a line is not enough.
+    pub errands: Vec<Id>,
     /// When the attempt began.
     pub started_at: Timestamp,
 }
@@ -220,7 +249,7 @@ impl<'a> Search<'a> {
                 owner.zip(ordinal).is_some_and(|(owner, ordinal)| is_queued(self.input, owner, ordinal));
             return Some(if must_wait { State::Queued } else { State::Awaited });
         }
-        let is_own = record.is_own();
+        let (is_own, is_errand) = (record.is_own(), self.errands.contains(&record.revision));
         match self.newcomer(record, matched) {
             // Replacing it again would go on for as long as the webhook is down.
             Some(new) if new.is_live() => {
@@ -228,20 +257,25 @@ impl<'a> Search<'a> {
             }
             Some(new) => {
                 let line = |id| self.input.history.line(id);
-                let is_lost = self.canary.is_some_and(|it| line(it) == line(record.revision))
+                let is_lost = (is_errand || self.canary.is_some_and(|it| line(it) == line(record.revision)))
                     && !self.runs(new, record);
                 (is_own && is_lost).then(|| State::WrongRevision(new.name()))
             }
             // A numbered pod has to come back by name, and an earlier release counted no pods.
             None if owner.is_none() && record.owner_pods.is_none() => Some(State::Awaited),
-            None => (is_own && self.canary.is_some() && strangers(self.input, &record.owner) > 0)
-                .then_some(State::NotInjected),
+            None => {
+                (is_own && (is_errand || self.canary.is_some()) && strangers(self.input, &record.owner) > 0)
+                    .then_some(State::NotInjected)
+            }
         }
     }
 
     /// Whether a new pod has what the record is due. To be assigned it is not enough, as that takes another eviction.
     fn runs(&self, new: &Member, record: &Replacement) -> bool {
-        let is_due = |id| self.input.history.line(id) == self.input.history.line(record.revision);
+        let is_due = |id| match self.errands.contains(&record.revision) {
+            true => id == record.revision,
+            false => self.input.history.line(id) == self.input.history.line(record.revision),
+        };
         is_due(new.seen.membership.injected.start) || (is_due(new.revision) && new.stage == Stage::Confirmed)
     }
 

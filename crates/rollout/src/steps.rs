@@ -4,7 +4,7 @@
 use sluice_api::command::Promote;
 use sluice_api::condition::Reason;
 use sluice_api::pod::Outage;
-use sluice_api::revision::Id;
+use sluice_api::revision::Stored;
 use sluice_api::spec::{self, Activation, UpdateStrategy};
 use sluice_api::status::{Measurement, Step};
 
@@ -16,7 +16,7 @@ use crate::{Clock, analysis};
 pub struct Steps<'a> {
     pub strategy: &'a UpdateStrategy,
     pub groups: &'a [Group<'a>],
-    pub update: Id,
+    pub update: &'a Stored,
     pub measurements: &'a [Measurement],
     pub promote: Option<Promote>,
     pub paused: bool,
@@ -67,13 +67,21 @@ impl Steps<'_> {
         }
     }
 
-    /// A bake that has started runs on if a pod is lost, but the step does not end without its pods.
+    /// A bake runs on if some of its pods are lost, as long as one stays healthy through all of it. The step does not
+    /// end without its pods.
     fn state(&self, step: &mut Step, clock: &Clock) -> StepState {
         let definition = self.definition(step);
         if self.absent > 0 || !self.has_its_pods(definition, clock) {
             return StepState::NeedsPods;
         }
-        let reached_at = *step.reached_at.get_or_insert(clock.now);
+        let mut reached_at = step.reached_at.unwrap_or(clock.now);
+        // Rotations may move every pod more often than the bake is long.
+        if definition.is_some_and(|it| it.bake_seconds > 0) && self.update.fate.targeted_at <= reached_at {
+            let updated =
+                self.groups.iter().flat_map(|group| &group.members).filter(|it| self.is_updated(it));
+            reached_at = reached_at.max(updated.map(|it| it.healthy_since()).min().unwrap_or(reached_at));
+        }
+        step.reached_at = Some(reached_at);
         let name = self.describe(step);
         if let Some(baking) = definition.filter(|step| !clock.elapsed(reached_at, step.bake_seconds)) {
             let end = crate::clock::after(reached_at, baking.bake_seconds).strftime("%FT%TZ");
@@ -100,13 +108,11 @@ impl Steps<'_> {
 
     /// A pod that stays down for reasons of its own is not waited for, but cannot be the only one.
     fn has_its_pods(&self, definition: Option<&spec::Step>, clock: &Clock) -> bool {
-        let is_updated =
-            |member: &Member| member.available && member.is_updated_to(self.update) && !member.tie.is_apart();
         let is_excused = |member: &Member| {
             let membership = member.seen.membership;
             member.outage() == Some(Outage::Unrelated)
                 && membership.activation() != Activation::WorkloadRollout
-                && (membership.injected.start != self.update || member.inherits_an_outage())
+                && (membership.injected.start != self.update.id || member.inherits_an_outage())
                 && member.stays_down(self.strategy, clock)
         };
         let is_complete = |group: &Group| {
@@ -117,15 +123,19 @@ impl Steps<'_> {
                 matches!(it.tie, Tie::Released(_)) || (it.tie.is_apart() && definition.is_some())
             };
             let passed_over = crate::count(
-                members().filter(|it| is_beside(it) || (it.revision != self.update && is_excused(it))),
+                members().filter(|it| is_beside(it) || (it.revision != self.update.id && is_excused(it))),
             );
             let placed = members().filter(|it| {
-                is_updated(it) || (it.revision == self.update && is_excused(it) && !it.tie.is_apart())
+                self.is_updated(it) || (it.revision == self.update.id && is_excused(it) && !it.tie.is_apart())
             });
             crate::count(placed) >= share.min(group.size() - passed_over)
         };
-        self.groups.iter().flat_map(|group| &group.members).any(|it| is_updated(it))
+        self.groups.iter().flat_map(|group| &group.members).any(|it| self.is_updated(it))
             && self.groups.iter().all(is_complete)
+    }
+
+    fn is_updated(&self, member: &Member) -> bool {
+        member.available && member.is_updated_to(self.update.id) && !member.tie.is_apart()
     }
 
     fn describe(&self, step: &Step) -> String {

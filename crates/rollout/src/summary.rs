@@ -5,36 +5,39 @@ use std::sync::Arc;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::Id;
 use sluice_api::spec::Activation;
-use sluice_api::status::Departure;
+use sluice_api::status::{Departure, Verdict};
 use sluice_api::{ConfigMapSetStatus, words};
 
 use crate::budget::Absence;
 use crate::decide::Input;
-use crate::disruption::{Action, Order};
+use crate::disruption::Order;
+use crate::health::Health;
 use crate::member::Member;
-use crate::notes::{Notes, Rebuffer};
+use crate::notes::Notes;
 use crate::plan::{Course, Plan};
 use crate::release::{self, Tie};
-use crate::replacement::{self, State, Vacancy};
-use crate::stage::{Restart, Stage};
+use crate::replacement::Vacancy;
 use crate::steps::StepState;
-use crate::surge::{self, StandIn};
+use crate::surge::StandIn;
 use crate::template::Edit;
-use crate::way::Way;
 use crate::workload::{Owners, Workload};
-use crate::{Clock, conditions, count, fit};
-
-/// How long past its time a replacement is waited for without a word, if its controller reports no failure.
-const UNEXPLAINED_SECONDS: u32 = 35;
+use crate::{Clock, blame, conditions, count};
 
 /// Which of `Ready`, `Reconciling` and `Stalled` is true, and why.
+#[derive(Clone)]
 pub struct Summary(pub Kind, pub Reason, pub String);
 
-fn stalled(reason: Reason, message: String) -> Summary {
+impl Summary {
+    pub(crate) fn and(self, more: Option<String>) -> Self {
+        Self(self.0, self.1, more.into_iter().fold(self.2, |message, more| format!("{message}; {more}")))
+    }
+}
+
+pub(crate) fn stalled(reason: Reason, message: String) -> Summary {
     Summary(Kind::Stalled, reason, message)
 }
 
-fn reconciling(reason: Reason, message: String) -> Summary {
+pub(crate) fn reconciling(reason: Reason, message: String) -> Summary {
     Summary(Kind::Reconciling, reason, message)
 }
 
@@ -53,6 +56,11 @@ pub struct Situation<'a> {
     pub templates: &'a [(Arc<Workload>, Edit)],
     pub course: Course<'a>,
     pub step_state: StepState,
+    /// Why the update goes no further for now.
+    pub hold: Option<(Reason, String)>,
+    /// What a rotation waits for.
+    pub rotating: Option<Summary>,
+    pub health: &'a Health,
     pub clock: &'a Clock,
 }
 
@@ -64,114 +72,96 @@ impl Situation<'_> {
             summary.1,
             Reason::Progressing
                 | Reason::Releasing
+                | Reason::Rotating
+                | Reason::OutageElsewhere
                 | Reason::WaitingForPods
                 | Reason::WaitingForDisruptionBudget
         );
-        let same_goal = status.observed_generation == before.observed_generation
-            && status.update_revision == before.update_revision
-            && status.step.as_ref().map(|step| step.number) == before.step.as_ref().map(|step| step.number);
+        let goal = |it: &ConfigMapSetStatus| {
+            let rotation = it.rotation.as_ref().map(|it| (it.revision, it.reached_at));
+            (it.observed_generation, it.update_revision, it.step.as_ref().map(|step| step.number), rotation)
+        };
+        let same_goal = goal(status) == goal(before);
         let behind = status.expected_updated_replicas.saturating_sub(status.updated_ready_replicas);
         let leaving = count(self.members.iter().filter(|it| matches!(it.tie, Tie::Leaving(_))));
         let remaining = behind.max(count(0..self.plan.waiting)) + leaving;
+        let is_baking = status.rotation.as_ref().is_some_and(|it| it.reached_at.is_some())
+            && summary.1 == Reason::Rotating;
         let going_back = self.going_back(status);
+        let is_measured = status.analysis.iter().all(|it| it.verdict == Verdict::Passed);
+        let is_hurt = |it: &Member| {
+            it.broken && Some(it.revision) == status.update_revision && blame::is_a_fair_test(it)
+        };
+        let is_hurt = self.members.iter().any(is_hurt);
         if let Some(rollout) = &mut status.rollout {
             rollout.going_back = going_back;
             let since =
                 if same_goal && remaining >= rollout.remaining { rollout.progressed_at } else { None };
             rollout.progressed_at =
-                (waits_for_pods && status.replicas > 0).then(|| since.unwrap_or(clock.now));
+                (waits_for_pods && !is_baking && status.replicas > 0).then(|| since.unwrap_or(clock.now));
             rollout.remaining = remaining;
             let seconds = self.input.set.spec.update_strategy.progress_deadline_seconds;
             if rollout.progressed_at.is_some_and(|since| clock.elapsed(since, seconds)) {
                 let message = format!("no progress for {seconds}s: {}", summary.2);
                 summary = stalled(Reason::ProgressDeadlineExceeded, message);
             }
+            // P4: a newer edit waits only for a rollout that is getting somewhere.
+            let is_finishing = match (summary.0, summary.1) {
+                (_, Reason::AwaitingAnalysis) => is_measured,
+                (Kind::Reconciling, Reason::Baking) => rollout.watch.setbacks.is_empty(),
+                (Kind::Reconciling, _) => rollout.progressed_at.is_some() && self.hold.is_none(),
+                _ => false,
+            };
+            let is_blocked = summary.1 == Reason::WaitingForPods && self.members.iter().any(|it| it.broken);
+            if !is_finishing || is_hurt || is_blocked {
+                rollout.overtakings = 0;
+            }
         }
+        let mut summary = self.with_late_faults(summary, status, before);
         if let Some(lost) = status.current_revision.filter(|id| self.input.history.get(*id).is_none()) {
             summary.2 += &format!("; the current revision {lost} has been deleted");
         }
-        status.conditions = conditions::conditions(self.input, summary, before, clock);
-    }
-
-    fn going_back(&self, status: &ConfigMapSetStatus) -> u32 {
-        let is_away = |member: &&Member| {
-            let has_it = Some(member.revision) == status.update_revision
-                || (member.is_live() && !member.tie.is_apart());
-            (has_it && !matches!(member.tie, Tie::Released(_))) || member.stage.is_moving()
-        };
-        let evicted = self.vacancies.iter().filter(|it| it.record.is_own() && !it.halts());
-        if matches!(self.course, Course::Retreat) {
-            (count(self.members.iter().filter(is_away)) + count(evicted)).max(count(self.stand_ins.iter()))
-        } else {
-            0
-        }
+        status.conditions =
+            conditions::conditions(self.input, summary, self.health.fault.clone(), before, self.notes, clock);
     }
 
     fn summarize(&self, status: &ConfigMapSetStatus) -> Summary {
-        let [current, update] =
-            [status.current_revision, status.update_revision].map(|id| id.unwrap_or(Id::UNKNOWN));
-        let misfit = || Some(stalled(Reason::EffectUnsuited, fit::misfit(self.input, self.members)?));
-        let hindrance = (self.pull_error().or_else(misfit).or_else(|| self.lost_pod()))
-            .or_else(|| self.stuck_surge())
-            .or_else(|| self.rebuff());
         let first = match (self.input.update, &status.failure) {
             (Err(stall), _) => Some(stalled(stall.reason, stall.message.clone())),
-            (Ok(_), Some(failure)) => {
-                let outcome = match (self.course, self.going_back(status)) {
-                    (Course::Halt, _) => "the rollout is halted".into(),
-                    (_, 0) => format!("the pods are back on {current}"),
-                    (_, left) => format!("{} still to go back to {current}", words::pods(left as usize)),
-                };
-                Some(stalled(
-                    failure.reason,
-                    format!("revision {update} failed: {}; {outcome}", failure.message),
-                ))
-            }
-            (Ok(_), None) => None,
+            (Ok(_), failure) => failure.as_ref().map(|failure| self.failure(status, failure)),
         };
-        match (first, hindrance) {
-            (Some(Summary(kind, reason, message)), hindrance) => {
+        match (first, self.hindrance()) {
+            (Some(first), hindrance) => {
                 let more = hindrance
                     .map(|it| it.2)
                     .or_else(|| self.obstacle())
                     .or_else(|| Some(self.by_hand()?.1))
                     .or_else(|| self.exhibit());
-                Summary(
-                    kind,
-                    reason,
-                    more.into_iter().fold(message, |message, more| format!("{message}; {more}")),
-                )
+                first.and(more).and(self.rotating.clone().map(|it| it.2))
             }
             (None, Some(hindrance)) => hindrance,
-            (None, None) => self.failed_release(status).unwrap_or_else(|| self.progress(status, update)),
+            (None, None) => self.failed_release(status).unwrap_or_else(|| self.under_way(status)),
         }
     }
 
-    fn exhibit(&self) -> Option<String> {
-        let pod = self.members.iter().find(|member| member.tie == Tie::Exhibit)?.name();
-        Some(format!(
-            "pod {pod} stays until its Deployment's progress deadline or next template, so that the Deployment's \
-             rollout fails too; kubectl sluice abort takes it back now"
-        ))
-    }
-
-    /// While a later edit is being tried, only for as long as a pod is broken.
-    fn failed_release(&self, status: &ConfigMapSetStatus) -> Option<Summary> {
-        status.templates.iter().find_map(|record| {
-            let (release, workload) = (record.release.filter(|it| it.failed)?, self.owners.get(&record.workload)?);
-            let is_own = |it: &Member| it.owner().and_then(|uid| self.owners.topmost(uid)) == Some(workload);
-            let is_broken = |it: &&Member| it.broken && !it.stage.is_moving() && is_own(it) && release::is_newest(it, record.template);
-            let pods = match self.members.iter().find(is_broken) {
-                Some(it) if self.moving().next().is_none() => format!("pod {} is broken on revision {}", it.name(), it.revision),
-                _ if status.update_revision == Some(release.revision) => format!("a pod was broken on revision {}", release.revision),
-                _ => return None,
-            };
-            let message = format!(
-                "{pods}, with the new template of {workload}. Config is not taken back from under a new template: \
-                 correct either, or roll both back"
-            );
-            Some(stalled(Reason::ReleaseFailed, message))
-        })
+    /// The rollout's progress, and the rotation's.
+    fn under_way(&self, status: &ConfigMapSetStatus) -> Summary {
+        let rollout = match self.hold.clone() {
+            Some((reason, message)) => reconciling(reason, message).and(self.by_hand().map(|it| it.1)),
+            None => self.progress(status, status.update_revision.unwrap_or(Id::UNKNOWN)),
+        };
+        let setback =
+            status.rollout.iter().flat_map(|it| &it.watch.setbacks).next().filter(|_| self.hold.is_none());
+        let rollout = rollout.and(setback.map(|it| format!("the bake starts again, as {}", it.message)));
+        match self.rotating.clone() {
+            Some(rotating) if rollout.0 == Kind::Ready => rotating,
+            Some(rotating)
+                if rollout.0 == Kind::Reconciling && !matches!(self.course, Course::Forward { .. }) =>
+            {
+                rotating.and(Some(rollout.2))
+            }
+            rotating => rollout.and(rotating.map(|it| it.2)),
+        }
     }
 
     /// A workload that has yet to roll out its newest template, when that is all there is to wait for.
@@ -202,114 +192,6 @@ impl Situation<'_> {
                 Summary(Kind::Ready, Reason::PartitionHeld, message)
             }
         })
-    }
-
-    /// A pod that is down because a restart in place could not pull its image.
-    fn pull_error(&self) -> Option<Summary> {
-        let member =
-            self.members.iter().find(|member| member.stage == Stage::Restarting(Restart::Restored))?;
-        let (pod, error) = (member.name(), member.seen.membership.restart.as_ref()?.pull_error.as_ref()?);
-        let message = format!(
-            "pod {pod} could not pull its image to restart, and has its original reference again: {error}"
-        );
-        Some(stalled(Reason::ImagePullFailed, message))
-    }
-
-    /// An evicted pod that has not come back as it should.
-    fn lost_pod(&self) -> Option<Summary> {
-        self.vacancies.iter().find_map(|vacancy @ Vacancy { record, state }| {
-            let is_surge = record.departure == Some(Departure::Surge);
-            let may_evict = self.owners.topmost(&record.owner).is_some_and(|it| it.strategy.unavailable() > 0);
-            // The old pod is being evicted to free its quota.
-            let is_mending = is_surge && may_evict && surge::lacks_quota(vacancy, self.notes);
-            if is_mending && !self.clock.elapsed(record.expires_at?, UNEXPLAINED_SECONDS) {
-                return None;
-            }
-            let owner = self.owners.get(&record.owner).map_or("its controller".into(), ToString::to_string);
-            let what = match (state, self.notes.create_failure(&record.owner)) {
-                (State::Queued | State::Awaited, _) => return None,
-                (State::Overdue, Some(why)) => format!("{owner} cannot replace it: {}", words::excerpt(why, 512)),
-                (State::Overdue, None) if !self.clock.elapsed(record.expires_at?, UNEXPLAINED_SECONDS) => return None,
-                (State::Overdue, None) => format!("{owner} has not replaced it"),
-                (State::WrongRevision(new), _) => format!(
-                    "its replacement {new} did not start on {}, as the webhook got no answer from the hub",
-                    record.revision
-                ),
-                (State::NotInjected, _) => "its replacement was created without the set".into(),
-            };
-            let serves = self.stand_ins.iter().any(|it| it.seen.pod.uid == record.uid);
-            let left = if serves { "serves until it is replaced" } else if is_surge { "was removed" } else { "was evicted" };
-            let message = format!(
-                "pod {} {left}, and {what}. No other pod is taken out until that is mended, or you run kubectl sluice retry",
-                record.pod
-            );
-            Some(stalled(Reason::PodNotReplaced, message))
-        })
-    }
-
-    /// A new pod that cannot start, while the one that it replaces serves.
-    fn stuck_surge(&self) -> Option<Summary> {
-        let seconds = self.input.set.spec.update_strategy.unhealthy_seconds;
-        let stays = |it: &&StandIn| self.orders.iter().all(|order| order.uid != it.seen.pod.uid);
-        self.stand_ins.iter().filter(stays).find_map(|stand_in| {
-            let why = stand_in.obstruction(seconds.max(2 * replacement::PATIENCE_SECONDS), self.clock)?;
-            let message = format!(
-                "pod {} serves until it is replaced, and the new pod {} {why}. If two cannot run side by side, as with a host port or a ReadWriteOnce volume, give the workload a maxUnavailable of 1 or the strategy Recreate",
-                stand_in.seen.pod.name,
-                stand_in.successor?.name()
-            );
-            Some(stalled(Reason::PodNotReplaced, message))
-        })
-    }
-
-    /// A pod that somebody else has to delete, and what to tell them.
-    fn by_hand(&self) -> Option<(&Member<'_>, String)> {
-        self.members.iter().filter(|member| member.stage == Stage::Replacing).find_map(|member| {
-            let Way::Manual(why) = Way::of(member, self.owners) else { return None };
-            let remedy = if member.owner().is_some() { "delete it" } else { "delete it and create it again" };
-            Some((
-                member,
-                format!("pod {} gets revision {} when you {remedy}: {why}", member.name(), member.revision),
-            ))
-        })
-    }
-
-    /// A request that the API server keeps refusing.
-    fn rebuff(&self) -> Option<Summary> {
-        let about_pods = self.orders.iter().filter_map(|Order { uid, action }| {
-            let rebuff = self.notes.rebuff(uid)?;
-            let is_eviction = matches!(action, Action::Evict { .. } | Action::Retire)
-                || rebuff.by == Rebuffer::DisruptionBudget;
-            let pod = &self.input.pods.iter().find(|(seen, _)| seen.pod.uid == *uid)?.0.pod.name;
-            Some((is_eviction, format!("pod {pod}"), uid, rebuff))
-        });
-        let reserved =
-            self.members.iter().filter(|member| member.stage == Stage::Reserved).map(|it| it.seen.pod);
-        let about_assignments = reserved.filter_map(|pod| {
-            let rebuff = self.notes.rebuff(&pod.uid).filter(|it| it.by != Rebuffer::DisruptionBudget)?;
-            Some((false, format!("pod {}", pod.name), &pod.uid, rebuff))
-        });
-        let about_templates = (self.templates.iter())
-            .filter_map(|(it, _)| Some((false, it.to_string(), &it.uid, self.notes.rebuff(&it.uid)?)));
-        let (is_eviction, object, uid, rebuff) =
-            about_pods.chain(about_assignments).chain(about_templates).next()?;
-        let request = if is_eviction { "eviction" } else { "edit" };
-        let message =
-            format!("the {request} of {object} is refused: {}", words::excerpt(&rebuff.message, 400));
-        Some(match rebuff.by {
-            Rebuffer::Fault if self.notes.lasting_rebuff(uid, self.clock).is_some() => {
-                stalled(Reason::PodCannotMove, message)
-            }
-            Rebuffer::DisruptionBudget | Rebuffer::Delay if is_eviction => {
-                reconciling(Reason::WaitingForDisruptionBudget, message)
-            }
-            _ => reconciling(Reason::WaitingForPods, message),
-        })
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        let (pod, why) = self.plan.obstacle.as_ref()?;
-        Some(format!("pod {pod} cannot move: {why}. Replace it"))
     }
 
     fn progress(&self, status: &ConfigMapSetStatus, update: Id) -> Summary {
@@ -366,7 +248,12 @@ impl Situation<'_> {
         if self.input.set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout
             && self.plan.obstacle.is_none()
         {
-            return reconciling(Reason::Progressing, format!("{tally}; the workload is replacing its pods"));
+            return match self.idle_workload(update) {
+                Some(why) => reconciling(Reason::WaitingForPods, format!("{tally}; {why}")),
+                None => {
+                    reconciling(Reason::Progressing, format!("{tally}; the workload is replacing its pods"))
+                }
+            };
         }
         match self.by_hand() {
             Some((member, why)) if member.owner().is_none() => {
@@ -395,7 +282,7 @@ impl Situation<'_> {
     }
 
     /// The pods that are moving, or are about to.
-    fn moving(&self) -> impl Iterator<Item = &Member<'_>> {
+    pub(crate) fn moving(&self) -> impl Iterator<Item = &Member<'_>> {
         let planned = self.plan.moves.iter().chain(&self.plan.rehearsals).map(|planned| planned.member);
         let is_moving = |member: &&Member| member.stage.is_moving();
         self.members.iter().filter(is_moving).chain(planned.filter(move |member| !is_moving(member)))
@@ -417,6 +304,17 @@ impl Situation<'_> {
         }
         if let Some(Absence { who, pods, .. }) = self.absences.first() {
             return format!("waiting for {} terminating or absent: {who}", words::pods(*pods as usize));
+        }
+        if let Some((member, workload)) = self
+            .members
+            .iter()
+            .filter(|it| it.broken)
+            .find_map(|it| Some((it, release::left_behind_by(it, self.owners)?)))
+        {
+            return format!(
+                "pods such as {} are down on an older template, until {workload} gives them its new template",
+                member.name()
+            );
         }
         type Test = fn(&Member) -> bool;
         let causes: [(&str, Test); 5] = [

@@ -32,7 +32,9 @@ pub(crate) struct StandIn<'a> {
     record: &'a Detachment,
     /// The pod that has come in its place or, if none says so, the likeliest.
     pub successor: Option<&'a Member<'a>>,
-    /// It is sound, and its controller would keep it.
+    /// Its revision is sound, and its controller would keep it.
+    is_wanted: bool,
+    /// It is Ready too.
     can_return: bool,
 }
 
@@ -48,12 +50,15 @@ impl<'a> StandIn<'a> {
         let stand_in = |seen: &Observed<'a>| {
             let (record, held) = (detached_by(seen.pod, set)?, seen.membership.held());
             let is_sound = input.history.head(held).is_some_and(|head| head.fate.failure.is_none())
+                && input.history.get(held).is_none_or(|it| !it.fate.untried)
                 && failed != Some(input.history.line(held));
-            let is_wanted = owners.get(&record.owner).is_some_and(|owner| owner.wanted > 0);
+            let is_wanted = is_sound
+                && !seen.pod.disrupted
+                && owners.get(&record.owner).is_some_and(|owner| owner.wanted > 0);
             let claimed =
                 |it: &&Member| it.seen.membership.assignment.replaces.as_ref() == Some(&seen.pod.uid);
-            let can_return = is_sound && is_wanted && seen.pod.ready && !seen.pod.disrupted;
-            Some(Self { seen: *seen, record, successor: members.iter().find(claimed), can_return })
+            let can_return = is_wanted && seen.pod.ready;
+            Some(Self { seen: *seen, record, successor: members.iter().find(claimed), is_wanted, can_return })
         };
         let mut all: Vec<_> = input.pods.iter().filter_map(|(seen, _)| stand_in(seen)).collect();
         // Somebody may have deleted the first new pod, and the next one does not say whose place it has.
@@ -105,6 +110,12 @@ impl<'a> StandIn<'a> {
     }
 }
 
+/// The pods that the set has detached.
+pub(crate) fn detached<'a>(input: &Input<'a>) -> Vec<Observed<'a>> {
+    let set = input.set.metadata.name.as_deref().unwrap_or_default();
+    input.pods.iter().map(|(seen, _)| *seen).filter(|seen| detached_by(seen.pod, set).is_some()).collect()
+}
+
 fn detached_by<'a>(pod: &'a Pod, set: &str) -> Option<&'a Detachment> {
     pod.detachment.as_deref().filter(|record| pod.life == Life::Detached && record.set == set)
 }
@@ -145,6 +156,13 @@ pub fn abandon<'a>(
     orders
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Doubt {
+    /// A bake or an analysis is still watching it.
+    Watched,
+    Failed,
+}
+
 /// Decides what becomes of the stand-ins.
 pub(crate) struct Handover<'a, 'b> {
     pub input: &'a Input<'a>,
@@ -157,8 +175,8 @@ pub(crate) struct Handover<'a, 'b> {
     pub records: &'b [Replacement],
     /// The UIDs of new pods that are to be dropped for their stand-ins.
     pub dropped: &'a [&'a str],
-    /// A line on which being Ready is no proof: it has failed, or a step is still watching it.
-    pub on_trial: Option<Line>,
+    /// What is known of a new pod's revision, if being Ready on it is no proof.
+    pub doubt: &'b dyn Fn(Id) -> Option<Doubt>,
     pub clock: &'a Clock,
 }
 
@@ -216,11 +234,15 @@ impl<'a> Handover<'a, '_> {
         }
     }
 
-    /// Two pods share a persistent volume no longer than in the workload's own rollout.
+    /// One that is failing stays through a bake too, as it shows that the new pod's troubles have another cause. Two pods
+    /// share a persistent volume no longer than in the workload's own rollout.
     fn is_watched(&self, stand_in: &StandIn, new: &Member) -> bool {
-        stand_in.can_return
-            && stand_in.seen.pod.claims == Claims::None
-            && self.on_trial == Some(self.input.history.line(new.revision))
+        stand_in.seen.pod.claims == Claims::None
+            && match (self.doubt)(new.revision) {
+                Some(Doubt::Watched) => stand_in.is_wanted,
+                Some(Doubt::Failed) => stand_in.can_return,
+                None => false,
+            }
     }
 
     /// Whether the workload stays within its `maxUnavailable` without the stand-in and those that `orders` retire.

@@ -31,16 +31,29 @@ pub(crate) struct Follower<'a> {
     named: Option<&'a str>,
 }
 
-/// The revision that templates should name, unless they are to be left as they are.
+/// The revision that templates should name, unless they are to be left as they are. A template names one revision
+/// only, so a rotation ends a halt: the healthy pods could not get it otherwise.
 pub(crate) fn target<'a>(
+    input: &Input<'a>,
+    members: &[Member],
     course: Course,
     current: Option<&'a Stored>,
     update: &'a Stored,
+    errand: Option<&'a Stored>,
 ) -> Option<&'a Stored> {
+    let is_update = |it: &Member| input.history.line(it.revision) == update.into();
+    let is_stale = |it: &Member| input.history.head(it.revision).is_some_and(|head| head.id != it.revision);
+
     match course {
+        _ if errand.is_some() => errand,
         Course::Forward { paused: false, .. } => Some(update),
         Course::Back | Course::Retreat => current,
-        Course::Forward { paused: true, .. } | Course::Halt => None,
+        Course::Forward { paused: true, .. } if members.iter().any(is_update) => {
+            members.iter().any(is_stale).then_some(update)
+        }
+        Course::Forward { paused: true, .. } | Course::Halt => {
+            current.filter(|_| members.iter().any(|it| is_stale(it) && !is_update(it)))
+        }
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Workload {
     pub ordinals: Ordinals,
     pub strategy: Strategy,
     pub min_ready_seconds: u32,
-    /// Why a Deployment's new pods are refused, if Sluice's webhook has found that their effect cannot serve them.
+    /// Why a Deployment's or a ReplicaSet's new pods are refused, as its status says.
     pub refusal: Option<Box<str>>,
     /// Absent for a ReplicaSet.
     pub template: Option<Box<Template>>,

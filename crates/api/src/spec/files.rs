@@ -185,24 +185,33 @@ impl FieldRef {
 }
 
 /// A check of one file.
-#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
 pub struct Validation {
-    /// The file's path in the revision.
+    /// The file's path in the revision. Without it, `maxSizeChangePercent` holds for every file.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub file: String,
-    /// The syntax that the file must have.
+    /// The syntax that the file must have. `any` is for a rule about its size alone.
+    #[serde(default)]
     pub format: Format,
     /// A JSON Schema that the parsed file must satisfy. It cannot refer to other documents.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub schema: Option<serde_json::Value>,
+    /// A file that grows or shrinks by more than this against the last good revision waits for `kubectl sluice promote`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100000))]
+    pub max_size_change_percent: Option<u32>,
 }
 
-#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     Json,
     Yaml,
     Toml,
+    #[default]
+    Any,
 }
 
 fn any_object(_: &mut SchemaGenerator) -> Schema {

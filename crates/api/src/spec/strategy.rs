@@ -39,13 +39,16 @@ pub struct UpdateStrategy {
     /// The set is `Stalled` after this long without progress. The clock stops in bakes and holds.
     #[schemars(range(min = 1, max = 604800))]
     pub progress_deadline_seconds: u32,
-    /// Move the pods of a failed revision back to the current one.
+    /// A revision or a rotation can still fail for this long after it has reached every pod. 0 turns that off.
+    #[schemars(range(max = 604800))]
+    pub probation_seconds: u32,
+    /// Move the pods of a failed revision back to the current one or, after a probation, to the last good one.
     pub auto_rollback: bool,
     /// Stages of a rollout. After the last, the remaining pods move.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 20))]
     pub steps: Vec<Step>,
-    /// Prometheus queries that judge a revision. Each must pass at every step and at the end.
+    /// Prometheus queries that judge a revision. Each must pass at every step and at the end, and can fail it on probation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10))]
     pub analysis: Vec<Analysis>,
@@ -63,6 +66,7 @@ impl Default for UpdateStrategy {
             min_ready_seconds: 0,
             unhealthy_seconds: 30,
             progress_deadline_seconds: 600,
+            probation_seconds: 600,
             auto_rollback: true,
             steps: Vec::new(),
             analysis: Vec::new(),
@@ -112,9 +116,14 @@ pub struct Analysis {
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
 pub struct Prometheus {
     /// A PromQL instant query, all of whose values must be in bounds. Inside `=~"..."`, `{{pods}}` matches
     /// the updated pods' names and `{{stablePods}}` the others'. `{{namespace}}` is the set's namespace.
     #[schemars(length(min = 1, max = 8192))]
     pub query: String,
+    /// A Secret in the set's namespace with what the server asks for: `token`, or `username` and `password`;
+    /// `ca.crt`; and `header.NAME` for each further header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<String>,
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::Serialize;
-use sluice_api::condition::{Kind, Reason};
+use sluice_api::condition::Reason;
 use sluice_api::{ConfigMapSet, selector, workload};
 
 use crate::args::{self, Target};
@@ -98,17 +98,18 @@ fn set(set: &ConfigMapSet) -> Vec<Check> {
         State::Pending => Severity::Warning.on(&subject, summary),
         _ if report.replicas == 0 && report.warnings.is_empty() => Severity::Warning
             .on(&subject, "it has no running pod: if there should be one, give doctor that pod's name"),
+        State::Reconciling if report.reason == Reason::OutageElsewhere.as_str() => {
+            Severity::Problem.on(&subject, summary)
+        }
         State::Ready | State::Reconciling => Severity::Ok.on(&subject, summary),
     };
-    // A pod that is not covered runs as it would without Sluice.
-    let uncovered = set
-        .status
-        .as_ref()
-        .and_then(|status| status.condition(Kind::PodsInjected))
-        .filter(|it| it.reason == Reason::PodsNotCovered.as_str());
-    let severity = |fault: &str| {
-        if uncovered.is_some_and(|it| it.message == fault) { Severity::Warning } else { Severity::Problem }
+    // A pod that is not covered runs as it would without Sluice, and one that is never Ready may be a standby.
+    let is_mild = |fault: &str| {
+        let conditions = set.status.iter().flat_map(|status| &status.conditions);
+        let mut reasons = conditions.filter(|it| it.message == fault).map(|it| Reason::parse(&it.reason));
+        reasons.any(|reason| matches!(reason, Some(Reason::PodsNotCovered | Reason::PodsNotReady)))
     };
+    let severity = |fault: &str| if is_mild(fault) { Severity::Warning } else { Severity::Problem };
     [state]
         .into_iter()
         .chain(report.warnings.iter().map(|fault| severity(fault).on(&subject, fault)))

@@ -4,10 +4,10 @@
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 use kube::core::Selector;
-use sluice_api::condition::Reason;
+use sluice_api::condition::{Kind, Reason};
 use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, names, selector};
-use sluice_rollout::pod::{Life, Membership, Pod};
+use sluice_rollout::pod::{self, Life, Membership, Pod};
 
 use super::{Check, Severity};
 use crate::revision::describe;
@@ -110,8 +110,25 @@ fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Rep
     let runs = describe(revision.id, &revision.custom_version);
     let detail = if message.is_empty() { String::new() } else { format!(": {message}") };
     let is_updated = report.update.as_ref().is_some_and(|update| update.id == revision.id);
+    let condition =
+        |kind, reason| set.status.as_ref().filter(|it| it.reason(kind) == Some(reason))?.condition(kind);
+    let failing = condition(Kind::PodsHealthy, Reason::PodsFailing);
+    let crashing = pod.containers.iter().find(|it| it.restarts > 0 && it.state == pod::State::Crashed);
+    if let (Some(container), Some(_)) = (crashing, failing) {
+        let exit =
+            container.exit.as_ref().map(|exit| format!(" with exit code {}", exit.code)).unwrap_or_default();
+        return (
+            Severity::Problem,
+            format!("the pod has {runs}, and its container {} keeps crashing{exit}", container.name),
+        );
+    }
+    if let (PodState::Disconnected, Some(refused)) =
+        (state, condition(Kind::AgentsConnected, Reason::ReportsRefused))
+    {
+        return (Severity::Problem, refused.message.clone());
+    }
     match state {
-        PodState::Refused => (Severity::Problem, format!("the pod refused {runs}{detail}")),
+PodState::Refused => (Severity::Problem, format!("the pod refused {runs}{detail}")),
         PodState::Disconnected => (
             Severity::Problem,
             "its agent is not connected to the hub, so it is passed over: look at the agent's log, and at NetworkPolicies".into(),
@@ -126,7 +143,8 @@ fn injected(pod: &Pod, membership: &Membership, set: &ConfigMapSet, report: &Rep
         PodState::Starting | PodState::Unready => {
             let unready: Vec<_> = pod.containers.iter().filter(|c| !c.ready).map(|c| c.name.as_str()).collect();
             let cause = if unready.is_empty() { String::new() } else { format!(" (container {})", unready.join(", ")) };
-            (Severity::Warning, format!("the pod has {runs} but is not Ready{cause}, so it does not count as updated"))
+            let verdict = if failing.is_some() && *state == PodState::Unready { Severity::Problem } else { Severity::Warning };
+(verdict, format!("the pod has {runs} but is not Ready{cause}, so it does not count as updated"))
         }
         PodState::Running if report.workload.is_some() && membership.injected.shape.is_empty() => {
             (Severity::Warning, format!("the pod runs {runs}, and reads a source live that was missing when it was created"))

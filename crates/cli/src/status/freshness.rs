@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use sluice_api::ConfigMapSet;
-use sluice_api::command::Commands;
+use sluice_api::command::{Commands, PROMOTE_ROTATION};
 use sluice_api::revision::SourceRef;
+use sluice_api::trial::{Rotation, RotationStage};
 
 use super::content;
 use super::locate::{Version, locate};
@@ -30,7 +31,10 @@ pub fn pending(set: &ConfigMapSet) -> Option<String> {
     let rollout = status.rollout.as_ref()?;
     let commands = Commands::read(set.annotations(), |id| id == rollout.line);
     let aborts = commands.abort && status.current_revision != status.update_revision;
+    let forced = set.annotations().get(PROMOTE_ROTATION).and_then(|id| id.parse().ok());
+    let is_forced = |it: &Rotation| Some(it.revision) == forced && it.stage == RotationStage::Undone;
     match () {
+        () if status.rotation.as_ref().is_some_and(is_forced) => waiting("the promotion"),
         () if commands.attempt > rollout.attempt => waiting("the retry"),
         () if status.failure.is_none() && commands.rollback.is_some() => waiting("the rollback"),
         () if status.failure.is_none() && aborts => waiting("the abort"),

@@ -90,6 +90,16 @@ fn progress(report: &Report, now: Timestamp) -> String {
     if let Some(failure) = &report.failure {
         lines += &paint(&BAD, &format!(", failed {} ago", screen::age(failure.at, now)));
     }
+    if let Some((good, end)) =
+        report.last_good.as_ref().zip(report.probation_ends_at).filter(|(_, end)| *end > now)
+    {
+        let note = format!(
+            "on probation for {} more; the last good revision is {}",
+            screen::age(now, end),
+            named(good)
+        );
+        lines += &format!("\n  {}", paint(&FAINT, &note));
+    }
     lines + "\n"
 }
 

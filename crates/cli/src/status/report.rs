@@ -62,6 +62,11 @@ pub struct Report {
     pub expected_updated_replicas: u32,
     pub current: Option<Revision>,
     pub update: Option<Revision>,
+    /// While the current revision is on probation, the one that its pods would go back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<Revision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probation_ends_at: Option<Timestamp>,
     pub failure: Option<Failure>,
     pub steps: Vec<Step>,
     pub analysis: Vec<Measurement>,
@@ -159,9 +164,21 @@ impl Report {
         };
         let revision = |id| revision(id, &status, &details.history);
         let pods = pods(set, &status, details);
-        let faults = [Kind::AgentsConnected, Kind::PodsInjected, Kind::SourcesSettled]
+        let faults = [Kind::PodsHealthy, Kind::AgentsConnected, Kind::PodsInjected, Kind::SourcesSettled]
             .map(|kind| status.condition(kind));
+        let on_probation = status.promotion.filter(|it| it.fallback.is_some());
+        let probation = jiff::SignedDuration::from_secs(set.spec.update_strategy.probation_seconds.into());
+        let is_unsaid = |fault: &String| !message.contains(fault.as_str());
+        let warnings = faults
+            .into_iter()
+            .flatten()
+            .filter(|c| c.status == "False")
+            .map(|c| c.message.clone())
+            .filter(is_unsaid)
+            .collect();
         Self {
+            last_good: on_probation.and(status.last_good_revision).map(revision),
+            probation_ends_at: on_probation.and_then(|it| it.at.checked_add(probation).ok()),
             name: set.name_any(),
             namespace: set.namespace().unwrap_or_default(),
             workload: workload::controller(&set.metadata)
@@ -181,12 +198,7 @@ impl Report {
             current: status.current_revision.map(revision),
             update: status.update_revision.map(revision),
             steps: steps(set, &status),
-            warnings: faults
-                .into_iter()
-                .flatten()
-                .filter(|c| c.status == "False")
-                .map(|c| c.message.clone())
-                .collect(),
+            warnings,
             groups: groups(&pods),
             pods,
             failure: status.failure,
@@ -314,6 +326,13 @@ fn advice(reason: Reason, set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Ve
             [run("See what changed", "diff"), retry].into_iter().chain(back).collect()
         }
         Reason::ReleaseFailed => vec![run("See the revisions", "history"), doctor],
+        Reason::RotationFailed => {
+            vec![run("Correct the Secret, or try it again", "retry"), run("Force it", "promote --rotation")]
+        }
+        Reason::BackingOff => vec![run("See why they failed", "history"), run("Try it now", "retry")],
+        Reason::AwaitingPromotion if status.current_revision == status.update_revision => {
+            vec![run("Go on", "promote")]
+        }
         Reason::AwaitingPromotion => vec![run("Go on", "promote"), run("Go back", "abort")],
         Reason::AwaitingAnalysis if commands.promote != Some(Promote::Full) => {
             let in_step = status

@@ -93,7 +93,8 @@ fn is_over(report: &Report, set: &ConfigMapSet, now: Timestamp) -> bool {
     let deadline = i64::from(set.spec.update_strategy.progress_deadline_seconds);
     let rollout = set.status.as_ref().and_then(|status| status.rollout.as_ref());
     let going_back = rollout.is_some_and(|rollout| rollout.going_back > 0);
-    match (report.state, &report.failure) {
+    let rotation = set.status.as_ref().and_then(|status| status.rotation.as_ref()?.failure.as_ref());
+    match (report.state, report.failure.as_ref().or(rotation)) {
         (State::Stalled, Some(failure)) if going_back => now.duration_since(failure.at).as_secs() > deadline,
         (state, _) => matches!(state, State::Ready | State::Stalled),
     }

@@ -138,11 +138,9 @@ fn progress(status: &Status, observed: bool) -> Progress {
     }
 }
 
-/// Each of the webhook's refusals that another effect would mend names `Replace`. The others may pass by themselves.
 fn refusal(status: &Status) -> Option<&str> {
-    let failure = status.conditions.iter().find(|condition| condition.r#type == "ReplicaFailure")?;
-    let (_, why) = failure.message.split_once(".sluice.dev\" denied the request: ")?;
-    why.contains("the effect Replace").then_some(why)
+    let is_refusal = |it: &&Condition| it.r#type == "ReplicaFailure" && it.reason == "FailedCreate";
+    Some(&status.conditions.iter().find(is_refusal)?.message)
 }
 
 /// The API server fills in a Deployment's and a DaemonSet's amounts. A ReplicaSet has no strategy at all.

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, ensure};
 use futures::future::join_all;
 use parking_lot::Mutex;
+use sluice_api::revision::SourceKind;
 use sluice_rollout::analysis::{Query, Sample};
 
 use super::scope::Scope;
+use crate::context::Term;
+use crate::prometheus::Access;
 
 #[derive(Default)]
 pub struct Analyses {
@@ -37,18 +41,43 @@ impl Analyses {
         let (term, key, state, at) =
             (scope.term.clone(), scope.key.clone(), self.state.clone(), scope.clock.now);
         tokio::spawn(async move {
-            let samples = queries.into_iter().map(async |Query { name, promql }| {
-                let values = match &term.prometheus {
-                    Some(prometheus) => prometheus.query(&promql).await.map_err(|error| format!("{error:#}")),
-                    None => {
-                        Err("the reconciler has no Prometheus: set its chart's value prometheusUrl".into())
-                    }
-                };
-                Sample { name, at, values }
+            let samples = queries.into_iter().map(async |query| Sample {
+                values: ask(&term, &key.namespace, &query).await,
+                name: query.name,
+                at,
             });
             let samples = join_all(samples).await;
             *state.lock() = State { running: false, samples };
             term.index.changes.mark(&key.namespace, &key.name);
         });
     }
+}
+
+async fn ask(term: &Term, namespace: &str, query: &Query) -> Result<Vec<f64>, String> {
+    let prometheus = term
+        .prometheus
+        .as_ref()
+        .ok_or("the reconciler has no Prometheus: set its chart's value prometheusUrl")?;
+    let access = access(term, namespace, query).await.map_err(|error| format!("{error:#}"))?;
+    prometheus.query(&query.promql, &access).await
+}
+
+/// Secrets are read for each query, so that a new token is used at once.
+async fn access(term: &Term, namespace: &str, query: &Query) -> anyhow::Result<Access> {
+    let read = async |namespace: &str, name: &str| {
+        let found = term.contents.read(namespace, SourceKind::Secret, name).await;
+        let access =
+            found.map_err(Into::into).and_then(|it| Access::read(&it.context("it does not exist")?.entries));
+        access.with_context(|| format!("Secret {namespace}/{name}"))
+    };
+    let shared = match &term.flags.prometheus_secret {
+        Some(name) => read(&term.namespace, name).await?,
+        None => Access::default(),
+    };
+    let Some(name) = &query.secret else { return Ok(shared) };
+    ensure!(
+        term.flags.watch_secrets,
+        "the reconciler runs with --watch-secrets=false; turn it on, or remove prometheus.secretName"
+    );
+    read(namespace, name).await?.instead_of(shared)
 }

@@ -1,14 +1,12 @@
 //! Sending Events about a set, and reading those of its pods' controllers.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::Event as CoreEvent;
 use kube::Resource;
 use kube::api::ListParams;
 use sluice_api::ConfigMapSet;
-use sluice_api::status::Replacement;
 use sluice_rollout::events::Event;
 use sluice_rollout::notes::Notes;
+use sluice_rollout::replacement::Inquiry;
 
 use super::scope::Scope;
 use crate::events;
@@ -35,15 +33,13 @@ pub async fn publish(scope: &Scope<'_>, about: &ConfigMapSet, event: Event) -> a
     Ok(())
 }
 
-/// Finds out why the controllers of evicted pods have not replaced them. Only a ReplicaSet says so in its
-/// status, and all of them in an Event.
+/// Finds out why controllers have not created pods. Only a ReplicaSet says so in its status, and all of them in an Event.
 pub async fn find_create_failures(
     scope: &Scope<'_>,
-    overdue: &[Replacement],
+    inquiries: &[Inquiry],
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
-    let owners: BTreeMap<_, _> = overdue.iter().map(|record| (&record.owner, record.decided_at)).collect();
-    for (owner, evicted_at) in owners {
+    for Inquiry { owner, since } in inquiries {
         // A pod's author writes its owner's UID, which must not change the meaning of the selector.
         let uid = owner.replace(['\\', ',', '='], "");
         let params = ListParams::default().fields(&format!("involvedObject.uid={uid},reason=FailedCreate"));
@@ -51,10 +47,8 @@ pub async fn find_create_failures(
         let timed = events
             .into_iter()
             .filter_map(|event| Some((event.last_timestamp?.0.as_second(), event.message?)));
-        if let Some((at, message)) = timed.max()
-            && evicted_at.is_none_or(|evicted| at >= evicted.as_second())
-            && notes.create_failed(owner, message)
-        {
+        let latest = timed.max().filter(|(at, _)| *at >= since.as_second());
+        if notes.create_failed(owner, latest.map(|(_, message)| message)) {
             scope.again();
         }
     }

@@ -12,7 +12,9 @@ mod events;
 mod exclude_list;
 mod objects;
 mod orders;
+mod reports;
 mod revisions;
+mod rotation;
 mod scope;
 mod status;
 mod storage;
@@ -167,12 +169,22 @@ impl SetState {
         decision: Decision,
         samples: &[Sample],
     ) -> anyhow::Result<()> {
-        let Decision { status, assignments, orders, templates, overdue, queries, fates, lapsed_commands } =
-            decision;
+        let Decision {
+            status,
+            assignments,
+            orders,
+            templates,
+            inquiries,
+            unreported,
+            queries,
+            fates,
+            lapsed_commands,
+        } = decision;
         (self.counted, self.pods) = (scope.term.metrics.count(&status), status.replicas);
         self.analyses.measure(scope, queries, samples);
         let traceparent = self.status.traceparent.as_deref();
-        let in_use = collect::in_use(snapshot, &scope.key.name, Some(&status));
+        let mut in_use = collect::in_use(snapshot, &scope.key.name, Some(&status));
+        in_use.extend(&self.revisions.rotations.stock.candidates);
         let history_limit = Some(set.spec.revision_history_limit);
         // None of these depends on another, so one that fails does not keep the rest from being done.
         let results = [
@@ -188,7 +200,8 @@ impl SetState {
             orders::carry_out(scope, Some(set), &orders, &snapshot.pods, &mut self.notes).await,
             storage::record_fates(scope, &fates).await,
             templates::edit(scope, &templates, &mut self.notes).await,
-            events::find_create_failures(scope, &overdue, &mut self.notes).await,
+            events::find_create_failures(scope, &inquiries, &mut self.notes).await,
+            reports::find_refusal(scope, unreported.as_deref(), &snapshot.pods, &mut self.notes).await,
             self.exclude_list.publish(scope, set, &snapshot.pods).await,
             events::publish_all(scope, set, std::mem::take(&mut self.status.events)).await,
             status::remove_commands(scope, set, &lapsed_commands).await,
@@ -248,6 +261,7 @@ fn decide(
         history: &snapshot.history,
         update: update.as_ref().copied(),
         sources: &revisions.desired.seen_sources(),
+        stock: &revisions.rotations.stock,
         contents: &revisions.storage,
         pods: &pods,
         uninjected: &snapshot.uninjected,

@@ -1,14 +1,13 @@
 //! Which revisions a set needs stored: the one that it describes, and the successors that a rotated Secret
 //! calls for.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::anyhow;
 use jiff::Timestamp;
 use sluice_api::command::Commands;
 use sluice_api::condition::Reason;
-use sluice_api::revision::{Id, Stored};
+use sluice_api::revision::Id;
 use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, words};
 use sluice_revision::Key;
@@ -20,6 +19,7 @@ use sluice_runtime::client::is_namespace_terminating;
 use super::adopted;
 use super::cues::Cues;
 use super::desired::Desired;
+use super::rotation::{Rotations, Sources};
 use super::scope::Scope;
 use super::storage::{RETRY_SECONDS, Storage};
 use crate::context::Deposed;
@@ -33,8 +33,7 @@ pub struct Revisions {
     pub storage: Storage,
     /// The key of a set that has no revision with Secret files yet.
     new_key: Option<Key>,
-    /// The lines that have the present values of their Secrets.
-    rotated: BTreeSet<Line>,
+    pub rotations: Rotations,
     failing_since: Option<Timestamp>,
 }
 
@@ -79,7 +78,11 @@ impl Revisions {
         self.storage.put_back_deleted(scope).await?;
         let (no_status, history) = (ConfigMapSetStatus::default(), scope.history());
         let status = set.status.as_ref().unwrap_or(&no_status);
-        if set.spec.effect_policy.kind.activation() == Activation::Restart || !set.spec.data_from.is_empty() {
+        let checks_sizes = set.spec.validation.iter().any(|rule| rule.max_size_change_percent.is_some());
+        if set.spec.effect_policy.kind.activation() == Activation::Restart
+            || !set.spec.data_from.is_empty()
+            || checks_sizes
+        {
             // To tell what a move changes for a pod, the decision needs the files at both its ends.
             let commands = set.metadata.annotations.as_ref().map(|all| Commands::read(all, |_| true));
             let rollback = commands.and_then(|it| Some(history.head(it.rollback?)?.id));
@@ -89,7 +92,7 @@ impl Revisions {
         let is_first = history.iter().next().is_none();
         let (revision, is_new) = self.desired.refresh(scope, set, cues, key, is_first).await?;
         if is_new {
-            self.rotated.clear();
+            self.rotations.forget();
         }
         // If the pods cannot take this revision, they could not take it as a rotation of its own line either.
         let line = revision.as_ref().ok().map(|revision| Line(revision.manifest.line));
@@ -116,45 +119,28 @@ impl Revisions {
             }
             Ok(revision)
         });
-        for head in history.heads().filter(|head| Some(Line::from(*head)) != line) {
-            self.rotate(scope, set, head, &key).await?;
+        // A line that is new, or is asked for again, comes with the present values. They may belong with its files.
+        let current = history.current(status).map(|(id, _)| history.line(id));
+        let anew = line.is_some_and(|line| history::is_anew(status, &history, line));
+        let mut update = revision.clone().map(|revision| revision.id);
+        if let Ok(revision) = &revision {
+            let other = history
+                .head(revision.manifest.line)
+                .filter(|head| head.id != revision.id && (!anew || line == current));
+            let stays = match other {
+                Some(head) => self.storage.load(scope, head).await?.is_some(),
+                None => false,
+            };
+            if !stays {
+                update = self.storage.store(scope, revision, anew).await?.and(update);
+            }
         }
-        let anew = status.rollout.as_ref().is_some_and(|rollout| Some(Line(rollout.line)) != line);
-        Ok(match revision {
-            Ok(revision) => self.storage.store(scope, &revision, anew).await?.map(|()| revision.id),
-            Err(stall) => Err(stall),
-        })
-    }
-
-    /// Gives a line a new head, if the Secrets that it tracks have changed.
-    async fn rotate(
-        &mut self,
-        scope: &Scope<'_>,
-        set: &Arc<ConfigMapSet>,
-        head: &Stored,
-        key: &Key,
-    ) -> anyhow::Result<()> {
-        let line = Line::from(head);
-        if head.manifest.tracked.is_empty() || self.rotated.contains(&line) {
-            return Ok(());
-        }
-        let base = self.storage.load(scope, head).await?;
-        let (set, found, key) = (set.clone(), self.desired.taken.clone(), *key);
-        // Checking a file can take long, and waits for other sets' checks.
-        let rotate = move || sluice_revision::rotate(&*base?, &set, &found, &key).ok();
-        let successor = tokio::task::spawn_blocking(rotate).await?;
-        // With the same id in another line, the stored one keeps its place.
-        let successor = successor.filter(|successor| {
-            successor.id != head.id
-                && scope.history().get(successor.id).is_none_or(|stored| Line::from(stored) == line)
-        });
-        if let Some(successor) = successor
-            && self.storage.store(scope, &Arc::new(successor), false).await?.is_err()
-        {
-            return Ok(());
-        }
-        self.rotated.insert(line);
-        Ok(())
+        let sources =
+            Sources { set, found: &self.desired.taken, key, desired: line.map(|line| (line, &revision)) };
+        self.rotations.store(scope, &sources, &mut self.storage).await?;
+        let head = line
+            .and_then(|line| self.rotations.head(line).or_else(|| Some(scope.history().head(line.0)?.id)));
+        Ok(update.map(|id| head.unwrap_or(id)))
     }
 
     /// The set's key: the current revision's, else the oldest one's, so that a restore keeps the ids.

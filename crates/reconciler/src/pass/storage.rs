@@ -65,9 +65,28 @@ impl Storage {
         anew: bool,
     ) -> anyhow::Result<Result<(), Stall>> {
         let (id, line) = (revision.id, Line(revision.manifest.line));
-        let as_head = || scope.history().fate_as_head(id, line, anew, scope.clock.now);
+        self.store_as(scope, revision, || scope.history().fate_as_head(id, line, anew, scope.clock.now)).await
+    }
+
+    /// The same, beside the head of its line.
+    pub async fn store_candidate(
+        &mut self,
+        scope: &Scope<'_>,
+        revision: &Arc<Revision>,
+    ) -> anyhow::Result<Result<(), Stall>> {
+        self.store_as(scope, revision, || scope.history().fate_as_candidate(revision.id, scope.clock.now))
+            .await
+    }
+
+    async fn store_as(
+        &mut self,
+        scope: &Scope<'_>,
+        revision: &Arc<Revision>,
+        due: impl Fn() -> Fate,
+    ) -> anyhow::Result<Result<(), Stall>> {
+        let id = revision.id;
         let offer = || scope.term.contents.offer(&scope.key.namespace, &scope.key.name, revision.clone());
-        let mut fate = as_head();
+        let mut fate = due();
         if !objects::exist(scope, revision) || !self.kept.contains_key(&id) {
             if let Err(stall) = self.create(scope, revision, &fate).await? {
                 return Ok(Err(stall));
@@ -75,7 +94,7 @@ impl Storage {
             offer();
             // An object that was there first has a fate of its own, such as a failure from a backup.
             if objects::stored(scope, id).is_some_and(|stored| stored.fate != fate) {
-                fate = as_head();
+                fate = due();
             }
         }
         if objects::stored(scope, id).is_none_or(|it| (&it.manifest, &it.fate) != (&revision.manifest, &fate))

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use sluice_api::spec::{Activation, Origin, Source};
+use sluice_api::spec::{Activation, Format, Origin, Source};
 use sluice_api::view::is_within;
 use sluice_api::{ConfigMapSetSpec, limits};
 
@@ -108,7 +108,20 @@ fn validation(spec: &ConfigMapSetSpec, read_files: bool, found: &mut Findings) {
     // The list's own bound is reported elsewhere. Past it, the work would have no limit.
     for (index, rule) in spec.validation.iter().enumerate().take(100) {
         let field = format!("spec.validation[{index}]");
-        found.require(format!("{field}.file"), reference(spec, &rule.file, false));
+        let is_about_size = rule.format == Format::Any;
+        if is_about_size && (rule.schema.is_some() || rule.max_size_change_percent.is_none()) {
+            found.error(
+                format!("{field}.format"),
+                "is missing: write json, yaml or toml, or give maxSizeChangePercent alone",
+            );
+        }
+        match (rule.file.is_empty(), is_about_size) {
+            (true, true) => {}
+            (true, false) => {
+                found.error(format!("{field}.file"), "is missing: name the file that has this format")
+            }
+            (false, _) => found.require(format!("{field}.file"), reference(spec, &rule.file, false)),
+        }
         if let Some(Err(cause)) = rule.schema.as_ref().map(syntax::validate_schema) {
             found.error(format!("{field}.schema"), cause);
         } else if let Some((map, key, content)) =

@@ -87,6 +87,9 @@ fn analysis(analysis: &Analysis, field: &str, found: &mut Findings) {
         }
         _ => {}
     }
+    if let Some(name) = &analysis.prometheus.secret_name {
+        found.require(format!("{field}.prometheus.secretName"), names::object(name));
+    }
     let (query, field) = (&analysis.prometheus.query, format!("{field}.prometheus.query"));
     found.require(&field, effect::placeholders(query, &["pods", "stablePods", "namespace"]));
     let compact: String = query.split_whitespace().collect();

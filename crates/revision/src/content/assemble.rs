@@ -17,7 +17,7 @@ pub fn assemble(set: &Checked, found: &[Found], key: &Key) -> Result<Revision, S
     let spec = set.spec();
     let files = gather(set, found, |take| take.optional)?;
     check_named_files(spec, &files)?;
-    check_content(spec, &files, |_| true)?;
+    check_content(spec, &files, |_, _| true)?;
     let tracked = set
         .sources()
         .filter_map(|(origin, take)| Some(Tracked { name: tracked_secret(origin)?.into(), take }));
@@ -33,7 +33,7 @@ pub fn assemble(set: &Checked, found: &[Found], key: &Key) -> Result<Revision, S
 
 /// What [`assemble`] would stall on, whatever the missing sources hold.
 pub fn check_without_missing(set: &Checked, found: &[Found]) -> Result<(), Stall> {
-    check_content(set.spec(), &gather(set, found, |_| true)?, |_| true)
+    check_content(set.spec(), &gather(set, found, |_| true)?, |_, _| true)
 }
 
 fn gather(set: &Checked, found: &[Found], may_be_missing: impl Fn(&Take) -> bool) -> Result<Files, Stall> {
@@ -94,10 +94,45 @@ pub fn rotate(base: &Revision, set: &ConfigMapSet, found: &[Found], key: &Key) -
             copied.entry(content.source.clone()).and_modify(|exists| *exists = true);
         }
     }
+    reseal(base, set, files, copied, key)
+}
+
+/// `base` with the values that `other` has, of the Secrets that both track alike.
+pub fn with_values_of(
+    base: &Revision,
+    other: &Revision,
+    set: &ConfigMapSet,
+    key: &Key,
+) -> Result<Revision, Stall> {
+    if base.has_values_of(other) {
+        return Ok(base.clone());
+    }
+    let is_shared =
+        |file: &File| file.latest && file.source.as_ref().is_some_and(|it| base.shares(other, it));
+    let own = base.files().filter(|(file, _)| !is_shared(file));
+    let mut files = own.map(|(file, content)| entry(file.clone(), content.clone())).collect();
+    for (file, content) in other.files().filter(|(file, _)| is_shared(file)) {
+        add(&mut files, file.clone(), content.clone())?;
+    }
+    let mut copied = copied(&base.manifest);
+    for (source, exists) in copied.iter_mut().filter(|(source, _)| base.shares(other, source)) {
+        *exists = other.has_source(source);
+    }
+    reseal(base, set, files, copied, key)
+}
+
+fn reseal(
+    base: &Revision,
+    set: &ConfigMapSet,
+    files: Files,
+    copied: Copied,
+    key: &Key,
+) -> Result<Revision, Stall> {
     if copied.is_empty() && has_clash(&files) {
         return Err(Stall::new(Reason::DuplicateFile, "a Secret has gained a key that another source has"));
     }
-    check_content(spec, &files, is_replaced)?;
+    let is_new = |file: &File, content: &Bytes| base.content(file) != Some(content);
+    check_content(&set.spec, &files, is_new)?;
     let Manifest { custom_version, checksum, tracked, .. } = base.manifest.clone();
     seal(set, Parts { custom_version, checksum, tracked, files, copied }, &base.key.unwrap_or(*key))
 }
@@ -174,7 +209,7 @@ fn check_named_files(spec: &ConfigMapSetSpec, files: &Files) -> Result<(), Stall
         .validation
         .iter()
         .enumerate()
-        .find(|(_, rule)| all_required && at(files, &rule.file).next().is_none())
+        .find(|(_, rule)| all_required && !rule.file.is_empty() && at(files, &rule.file).next().is_none())
     {
         Some((index, rule)) => missing(format!("spec.validation[{index}].file"), &rule.file),
         None => Ok(()),
@@ -184,11 +219,11 @@ fn check_named_files(spec: &ConfigMapSetSpec, files: &Files) -> Result<(), Stall
 fn check_content(
     spec: &ConfigMapSetSpec,
     files: &Files,
-    is_new: impl Fn(&File) -> bool,
+    is_new: impl Fn(&File, &Bytes) -> bool,
 ) -> Result<(), Stall> {
     check_size(spec, files)?;
     for rule in &spec.validation {
-        for (file, content) in at(files, &rule.file).filter(|(file, _)| is_new(file)) {
+        for (file, content) in at(files, &rule.file).filter(|(file, content)| is_new(file, content)) {
             syntax::validate(rule, content, file.is_secret()).map_err(|invalid| {
                 Stall::new(Reason::InvalidFile, format!("{}: {invalid}", file.origin()))
             })?;

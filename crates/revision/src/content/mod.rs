@@ -9,12 +9,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use assemble::{assemble, check_without_missing, rotate};
+pub use assemble::{assemble, check_without_missing, rotate, with_values_of};
 use bytes::Bytes;
 pub use copies::CopyObject;
 pub use id::Key;
 use sluice_api::copy::SourceCopy;
-use sluice_api::revision::{File, Id, Manifest, SourceRef, Tracked};
+use sluice_api::revision::{File, Id, Manifest, SourceKind, SourceRef, Tracked};
 
 /// It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, PartialEq)]
@@ -90,6 +90,38 @@ impl Revision {
         let wanted = (&file.path, &file.source);
         self.contents
             .get(self.manifest.files.binary_search_by_key(&wanted, |it| (&it.path, &it.source)).ok()?)
+    }
+
+    /// Whether the two agree on every Secret that both track `Latest` alike.
+    pub fn has_values_of(&self, other: &Self) -> bool {
+        let sources = self
+            .manifest
+            .tracked
+            .iter()
+            .map(|it| SourceRef { kind: SourceKind::Secret, name: it.name.clone() });
+        sources
+            .filter(|source| self.shares(other, source))
+            .all(|source| self.values(&source).eq(other.values(&source)))
+    }
+
+    fn values<'a>(&'a self, source: &'a SourceRef) -> impl Iterator<Item = (&'a String, &'a Bytes)> {
+        let own = self.files().filter(move |(file, _)| file.latest && file.source.as_ref() == Some(source));
+        own.map(|(file, content)| (&file.path, content))
+    }
+
+    /// Whether both track the source `Latest`, and take the same of it.
+    fn shares(&self, other: &Self, source: &SourceRef) -> bool {
+        let [own, others] = [self, other].map(|it| {
+            let named = it.manifest.tracked.iter().filter(|tracked| tracked.name == source.name);
+            named.map(|tracked| &tracked.take.items).collect::<Vec<_>>()
+        });
+        source.kind == SourceKind::Secret && !own.is_empty() && own == others
+    }
+
+    fn has_source(&self, source: &SourceRef) -> bool {
+        self.manifest
+            .copy_of(source)
+            .map_or_else(|| self.values(source).next().is_some(), |copy| !copy.absent)
     }
 
     /// The set's key, if this revision holds it.

@@ -43,7 +43,7 @@ fn with_login(config: &str) -> Checked {
 }
 
 fn fate() -> Fate {
-    Fate { targeted_at: jiff::Timestamp::UNIX_EPOCH, promotion: None, failure: None }
+    Fate { targeted_at: jiff::Timestamp::UNIX_EPOCH, promotion: None, failure: None, untried: false }
 }
 
 /// The expected ids were computed from the description of the encoding, by another program.

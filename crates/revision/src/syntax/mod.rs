@@ -125,6 +125,9 @@ impl Fault {
 
 /// Checks `content`. With `secret`, the error holds nothing from the file but a position.
 pub fn validate(rule: &Validation, content: &[u8], secret: bool) -> Result<(), Invalid> {
+    if rule.format == Format::Any {
+        return Ok(());
+    }
     let whole = |cause| Invalid { file: rule.file.clone(), position: None, cause };
     on_deep_stack(|| {
         let summary = format!("not valid {}", format!("{:?}", rule.format).to_uppercase());
@@ -183,6 +186,7 @@ fn check_syntax(text: &str, format: Format) -> Result<(), Fault> {
         Format::Json => json::check(text).map(drop),
         Format::Yaml => yaml::parse(text, Dialect::Core).map(drop),
         Format::Toml => toml::Document::parse(text).map(drop),
+        Format::Any => Ok(()),
     }
 }
 
@@ -195,6 +199,7 @@ fn documents(text: &str, format: Format) -> Result<Vec<Value>, Fault> {
             documents => documents.iter().map(|root| root.value(Dialect::Core)).collect(),
         },
         Format::Toml => vec![toml::Document::parse(text)?.into_value()],
+        Format::Any => Vec::new(),
     })
 }
 
@@ -206,6 +211,7 @@ fn locate(text: &str, format: Format, document: usize, path: &[String]) -> Posit
             .ok()
             .and_then(|file| Some(file.documents.get(document)?.locate(path))),
         Format::Toml => toml::Document::parse(text).ok().map(|file| Position::of(text, file.offset(path))),
+        Format::Any => None,
     };
     found.unwrap_or(Position::START)
 }

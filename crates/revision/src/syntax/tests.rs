@@ -5,7 +5,7 @@ use sluice_api::spec::Format::{Json, Toml, Yaml};
 use super::*;
 
 fn outcome(format: Format, schema: Option<Value>, content: impl AsRef<[u8]>, secret: bool) -> String {
-    let rule = Validation { file: "app".into(), format, schema };
+    let rule = Validation { file: "app".into(), format, schema, ..Validation::default() };
     validate(&rule, content.as_ref(), secret).map_or_else(|invalid| invalid.to_string(), |()| "ok".into())
 }
 
@@ -115,7 +115,7 @@ fn errors_about_a_secret_give_only_the_position() {
         [(Yaml, "MARKER: 1\nMARKER: 2"), (Yaml, "a: MARKER"), (Json, "{\"MARKER\": 1}"), (Toml, "MARKER = 1")]
     {
         assert_has(&outcome(format, closed.clone(), content, false), "MARKER");
-        let rule = Validation { file: "app".into(), format, schema: closed.clone() };
+        let rule = Validation { file: "app".into(), format, schema: closed.clone(), ..Validation::default() };
         let invalid = validate(&rule, content.as_bytes(), true).unwrap_err();
         assert!(invalid.position.is_some() && !format!("{invalid} {invalid:?}").contains("MARKER"));
     }

@@ -64,7 +64,7 @@ fn the_first_pod_to_move() {
         ),
         (
             "a broken one for free, which does not hold up a move that restarts nothing",
-            |world| world.pod(2).set_health(State::Crashed, false, Default::default()),
+            |world| world.pod(2).crash_twice(Default::default()),
             "b a b",
         ),
         (

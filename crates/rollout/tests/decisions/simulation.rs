@@ -1,6 +1,6 @@
 //! Random edits, scaling, failures, refusals, commands, reboots, lost writes and stale views, with the promises
 //! checked at every step. A view is a past state of the pods, never older than the leader's previous view; a new
-//! leader lists afresh. `SLUICE_SEEDS` sets how many runs there are, and `SLUICE_SEED` traces one.
+//! leader lists afresh.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use sluice_rollout::notes::Notes;
 use sluice_rollout::pod::State;
 use sluice_rollout::workload::Strategy;
 
-use crate::model::{Bug, EditPolicy, Fault, Pods, Shape, World};
+use crate::model::{Bug, EditPolicy, Fault, Pods, Set, Shape, World};
 
 const SEEDS: u64 = 400;
 const STEPS: u32 = 400;
@@ -38,6 +38,7 @@ fn strategy(rng: &mut Rng) -> Value {
         "minReadySeconds": rng.choice([0, 0, 5]),
         "autoRollback": rng.u8(..4) > 0,
         "steps": rng.choice(steps),
+    "probationSeconds": rng.choice([0, 120, 600]),
     })
 }
 
@@ -138,9 +139,16 @@ impl Run {
             rng.choice([Amount::Count(0), Amount::Count(0), Amount::Count(1), Amount::Percent("50%".into())]);
         let may_hold = set.object.spec.effect_policy.kind != Effect::RollingUpdate;
         match rng.u8(..20) {
-            0..7 => return set.edit(rng.choice(["a", "b", "c", "d", "refused", "crash", "crash2"]).unwrap()),
+            0..7 => {
+                return set.edit(
+                    rng.choice(["a", "b", "c", "d", "refused", "crash", "crash2", "late", "dull"]).unwrap(),
+                );
+            }
             7 => return set.content.remark = rng.u8(..3).to_string(),
-            8..10 => return set.content.password = rng.u32(..).to_string(),
+            8..10 => {
+                return set.content.password =
+                    format!("{}{}", rng.choice(["", "", "", "crash"]).unwrap(), rng.u32(..));
+            }
             10..13 if may_hold => return set.object.spec.update_strategy.partition = partition.unwrap(),
             13 => {
                 return (set.is_invalid, set.object.spec.update_strategy.partition) =
@@ -261,9 +269,9 @@ impl Run {
             world.trace();
             quiet = if (world.evictions, world.assignments) == before { quiet + 1 } else { 0 };
             self.reasons.extend(world.sets.iter().map(|set| set.reason().as_str()));
-            if quiet >= 16
-                && (quiet >= 60 || world.sets.iter().all(|set| set.reason() != Reason::Progressing))
-            {
+            let is_busy = |set: &Set| matches!(set.reason(), Reason::Progressing | Reason::BackingOff);
+            if quiet >= 16 && (quiet >= 60 || !world.sets.iter().any(is_busy)) {
+                world.check_truth_at_rest();
                 return Ok(());
             }
         }
@@ -282,6 +290,7 @@ impl Run {
             let may_hold = set.object.spec.effect_policy.kind != Effect::RollingUpdate;
             set.object.spec.update_strategy.partition = Amount::Count(may_hold.into());
             set.object.spec.update_strategy.steps.clear();
+            set.content.password = "mended".into();
             set.edit("canary");
         }
         self.run_fairly()?;
@@ -289,7 +298,26 @@ impl Run {
             set.object.spec.update_strategy.partition = Amount::Count(0);
             set.edit("good");
         }
+        // One set's update is blamed for a new pod that another set's current revision breaks, and needs a `retry`.
+        let is_poisonous = |set: &Set| {
+            ["crash", "late", "dull"]
+                .iter()
+                .any(|it| set.content_of(set.status().start_revision.unwrap()).version.starts_with(it))
+        };
+        let wronged: Vec<_> = self
+            .world
+            .sets
+            .iter()
+            .rev()
+            .map(|other| self.world.sets.len() == 2 && is_poisonous(other))
+            .collect();
         self.run_fairly()?;
+        for (index, _) in wronged.into_iter().enumerate().filter(|(_, is_wronged)| *is_wronged) {
+            if self.world.sets[index].status().failure.is_some() {
+                self.world.sets[index].command(Commands { attempt: 1, ..Commands::default() });
+                self.run_fairly()?;
+            }
+        }
         let world = &self.world;
         let is_whole = world.controller.shape == Shape::Bare || world.absent() == 0;
         for (index, set) in world.sets.iter().enumerate() {
@@ -323,25 +351,28 @@ impl Run {
 
 #[test]
 fn promises_hold_through_random_histories() {
-    let number = |name| std::env::var(name).ok().map(|number| number.parse().unwrap());
-    let seeds =
-        number("SLUICE_SEED").map_or(0..number("SLUICE_SEEDS").unwrap_or(SEEDS), |seed| seed..seed + 1);
     let (mut reasons, mut broken) = (BTreeSet::new(), Vec::new());
-    for seed in seeds {
+    for seed in crate::seeds(SEEDS) {
         let mut run = Run::new(seed, None);
         broken.extend(run.play().err().map(|violation| format!("seed {seed}: {violation}")));
         reasons.extend(run.reasons);
     }
     assert!(broken.is_empty(), "{}", broken.join("\n"));
-    if number("SLUICE_SEED").is_some() {
+    if std::env::var_os("SLUICE_SEED").is_some() {
         return;
     }
     use Reason::*;
     let expected = [
         Aborted,
         AwaitingPromotion,
+        BackingOff,
         Baking,
         CrashLooping,
+        OutageElsewhere,
+        PodsFailing,
+        PodsRefused,
+        Rotating,
+        RotationFailed,
         InvalidFile,
         PartitionHeld,
         Paused,
@@ -373,6 +404,7 @@ fn planted_bugs_are_found() {
         (Bug::HastyHandover, "before another served"),
         (Bug::ForgottenStandIn, "P4: "),
         (Bug::TemplateIgnored, "another template's revision"),
+        (Bug::CrashUnseen, "P13: "),
     ];
     for (bug, expected) in cases {
         let is_found = |seed: &u64| {

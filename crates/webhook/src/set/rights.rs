@@ -39,6 +39,16 @@ fn needed<'a>(namespace: &'a str, set: &'a Checked) -> Vec<Right<'a>> {
             Origin::Selector(_) => right(&field, "list", "configmaps", None),
         });
     }
+    for (index, analysis) in spec.update_strategy.analysis.iter().enumerate() {
+        let field = format!("spec.updateStrategy.analysis[{index}].prometheus.secretName");
+        rights.extend(
+            analysis
+                .prometheus
+                .secret_name
+                .as_deref()
+                .map(|name| right(&field, "get", "secrets", Some(name))),
+        );
+    }
     match set.activation() {
         Activation::WorkloadRollout => rights.extend(workload::Kind::ROLLING.map(|kind| {
             let kind = kind.resource();

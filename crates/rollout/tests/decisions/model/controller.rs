@@ -21,6 +21,7 @@ use sluice_rollout::workload::{Ordinals, Progress, Strategy, Template, Workload}
 use super::{Bug, ModelPod, Pods, World};
 
 pub const OWNER: &str = "owner";
+pub const REFUSAL: &str = "exceeded quota";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
@@ -98,6 +99,7 @@ impl Controller {
             true => Progress::Rolling,
             false => Progress::Settled,
         };
+        let serving = pods.values().filter(|pod| pod.is_serving()).count() as u32;
         let workload = |kind, uid: &str, parent: Option<&str>, template| {
             let ordered = self.shape == Shape::StatefulSet { ordered: true };
             Arc::new(Workload {
@@ -112,7 +114,8 @@ impl Controller {
                 ordinals: Ordinals { start: 0, partition, is_partitioned: self.partition > Some(0), ordered },
                 strategy: if kind == Kind::ReplicaSet { Strategy::NONE } else { self.strategy },
                 min_ready_seconds: 0,
-                refusal: None,
+                refusal: (self.shape == Shape::Deployment && self.is_refused && serving < self.wanted)
+                    .then(|| REFUSAL.into()),
                 template,
             })
         };

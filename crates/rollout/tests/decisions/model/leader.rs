@@ -9,18 +9,19 @@ use serde_json::json;
 use sluice_api::Stall;
 use sluice_api::condition::Reason;
 use sluice_api::pod::Restart;
-use sluice_api::revision::{Id, Stored};
+use sluice_api::revision::{Fate, Id, Stored};
 use sluice_rollout::disruption::Action;
 use sluice_rollout::history::{self, Line};
 use sluice_rollout::notes::{Answer, Notes, Rebuff, Rebuffer};
 use sluice_rollout::pod::Life;
+use sluice_rollout::rotation::{self, Stock};
 use sluice_rollout::siblings::Siblings;
 use sluice_rollout::template::Edit;
 use sluice_rollout::workload::{Census, OwnerKey};
 use sluice_rollout::{Clock, Decision, Input, decide};
 
-use super::controller::OWNER;
-use super::{Bug, Content, EditPolicy, ModelPod, Pods, Set, World};
+use super::controller::{OWNER, REFUSAL};
+use super::{Bug, Content, EditPolicy, Fault, ModelPod, Pods, Set, World};
 
 fn id(of: impl Hash) -> Id {
     let mut hasher = DefaultHasher::new();
@@ -43,30 +44,41 @@ impl Content {
 }
 
 impl Set {
-    /// Stores the update revision, and gives every other line the present password.
+    /// Stores the update revision, keeps the heads on the password in force, and gives them candidates with the present one.
     fn store_revisions(&mut self, now: Timestamp) {
-        let heads: Vec<_> = self.history().heads().map(|head| self.content_of(head.id).clone()).collect();
-        for head in
-            heads.into_iter().filter(|head| head.password != self.content.password).collect::<Vec<_>>()
-        {
-            self.store(Content { password: self.content.password.clone(), ..head }, false, now);
+        let (history, status, line) =
+            (self.history(), self.object.status.clone().unwrap_or_default(), self.content.line());
+        let current = history.current(&status).and_then(|(id, _)| history.head(id));
+        let anew = history::is_anew(&status, &history, line);
+        let stays =
+            |head: &Stored| head.id != self.content.id() && (!anew || current.map(Line::from) == Some(line));
+        if !self.is_invalid && !history.head(line.0).is_some_and(stays) {
+            self.store(self.content.clone(), history.fate_as_head(self.content.id(), line, anew, now), now);
         }
-        let rollout = self.object.status.as_ref().and_then(|status| status.rollout.as_ref());
-        let anew = rollout.is_some_and(|rollout| Line(rollout.line) != self.content.line());
-        if !self.is_invalid {
-            self.store(self.content.clone(), anew, now);
+        self.stock = Stock { applied: rotation::wanted(&status), ..Stock::default() };
+        let in_force = self.stock.applied.into_iter().chain(current.map(|head| head.id));
+        let in_force: Vec<_> = in_force.map(|id| self.content_of(id).password.clone()).collect();
+        for head in self.history().heads() {
+            let base = self.content_of(head.id).clone();
+            let present = Content { password: self.content.password.clone(), ..base.clone() };
+            let password = if in_force.contains(&base.password) { &in_force[0] } else { &present.password };
+            let next = Content { password: password.clone(), ..base };
+            self.store(next.clone(), self.history().fate_as_head(next.id(), next.line(), false, now), now);
+            if present != next {
+                self.stock.candidates.push(present.id());
+                self.store(present.clone(), self.history().fate_as_candidate(present.id(), now), now);
+            }
         }
     }
 
-    fn store(&mut self, content: Content, anew: bool, now: Timestamp) {
+    fn store(&mut self, content: Content, fate: Fate, now: Timestamp) {
         let (id, line) = (content.id(), content.line());
-        let fate = self.history().fate_as_head(id, line, anew, now);
         if let Some(stored) = self.revisions.get_mut(&id) {
             return Arc::make_mut(stored).fate = fate;
         }
         let files = ["config", "password", "remark"]
-            .map(|path| json!({"path": path, "source": {"kind": "Secret", "name": "source"}}));
-        let manifest = json!({"customVersion": content.version, "line": line.0, "files": files});
+            .map(|path| json!({"path": path, "source": {"kind": "Secret", "name": "source"}, "latest": path == "password"}));
+        let manifest = json!({"customVersion": content.version, "line": line.0, "files": files, "tracked": [{"name": "source"}]});
         let manifest = serde_json::from_value(manifest).unwrap();
         self.revisions
             .insert(id, Stored { set: self.name().into(), id, manifest, fate, created: now }.into());
@@ -96,6 +108,14 @@ impl World {
             Some(Bug::HastyHandover) => {
                 let new = pods.to_mut().values_mut().filter(|pod| pod.pod.containers[0].id.is_none());
                 new.for_each(|pod| (pod.pod.ready, pod.pod.ready_changed) = (true, Timestamp::UNIX_EPOCH));
+            }
+            Some(Bug::CrashUnseen) => {
+                let all = pods.to_mut().values_mut().flat_map(|pod| &mut pod.pod.containers);
+                all.for_each(|it| (it.exit, it.restarts) = (None, 0));
+            }
+            Some(Bug::SilenceIsUnreadiness) => {
+                let silent = pods.to_mut().values_mut().filter(|pod| pod.fault == Some(Fault::NodeSilent));
+                silent.for_each(|pod| (pod.pod.containers[0].ready, pod.connected) = (false, true));
             }
             Some(Bug::TemplateIgnored) => {
                 let all = pods.to_mut().values_mut().flat_map(|pod| &mut pod.pod.sets);
@@ -133,15 +153,16 @@ impl World {
             budget.allowed =
                 budget.allowed.min((ready + budget.slack).saturating_sub(self.controller.wanted));
         }
-        let stall = Stall::new(Reason::InvalidFile, "invalid");
+        let (stall, history) = (Stall::new(Reason::InvalidFile, "invalid"), set.history());
         let update = match (set.is_invalid, self.bug) {
-            (false, _) => Ok(set.content.id()),
+            (false, _) => Ok(history.head(set.content.line().0).map_or(set.content.id(), |head| head.id)),
             (true, Some(Bug::StalledEdit)) => Ok(set.status().update_revision.unwrap()),
             (true, _) => Err(&stall),
         };
         let input = Input {
             set: &set.object,
-            history: &set.history(),
+            history: &history,
+            stock: &set.stock,
             update,
             sources: &[],
             contents: set,
@@ -196,8 +217,8 @@ impl World {
             self.sets[set].notes.note(&workload.uid, answer, now);
         }
         let set = &mut self.sets[set];
-        if self.controller.is_refused && !decision.overdue.is_empty() {
-            set.notes.create_failed(OWNER, "exceeded quota".into());
+        if !decision.inquiries.is_empty() {
+            set.notes.create_failed(OWNER, self.controller.is_refused.then(|| REFUSAL.into()));
         }
         for (id, fate) in &decision.fates {
             Arc::make_mut(set.revisions.get_mut(id).unwrap()).fate = fate.clone();
@@ -300,6 +321,7 @@ impl World {
             in_use.extend(history.perhaps_run_by(&pod.pod, set.name(), report));
         }
         in_use.extend(self.controller.template);
+        in_use.extend(&set.stock.candidates);
         let surplus = history.surplus(&in_use, set.object.spec.revision_history_limit);
         self.sets[index].revisions.retain(|id, _| !surplus.contains(id));
         self.check_collection(index, in_use.len());

@@ -3,6 +3,7 @@
 //! model decides with that function.
 
 mod controller;
+mod late;
 mod leader;
 mod node;
 mod promises;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 pub use controller::{Controller, Shape};
 use jiff::{SignedDuration, Timestamp};
-pub use node::{EditPolicy, Fault, ModelPod, NEW_IMAGE};
+pub use node::{Ailment, EditPolicy, Fault, ModelPod, NEW_IMAGE};
 use serde_json::{Value, json};
 use sluice_api::command::Commands;
 use sluice_api::condition::{Kind, Reason};
@@ -24,6 +25,7 @@ use sluice_rollout::budget::DisruptionBudget;
 use sluice_rollout::mounts::Contents;
 use sluice_rollout::notes::Notes;
 use sluice_rollout::pod::Life;
+use sluice_rollout::rotation::Stock;
 
 pub type Pods = BTreeMap<String, ModelPod>;
 
@@ -42,6 +44,10 @@ pub struct World {
     pub hub_is_silent: bool,
     /// New pods lack the one set, as an adopted workload's do. The leader has enrolled them by its next decision.
     pub webhook_is_down: bool,
+    /// What every application does while a backend that they share is down.
+    pub outage: Option<Ailment>,
+    /// How long the kubelet waits before it restarts a container that has crashed more than once.
+    pub backoff_seconds: i64,
     pub bug: Option<Bug>,
     /// How many pods Sluice has evicted or deleted, and how many it has assigned a revision.
     pub evictions: u32,
@@ -76,6 +82,10 @@ pub enum Bug {
     ForgottenStandIn,
     /// The leader is not told which template a pod is of.
     TemplateIgnored,
+    /// The leader is not told how containers ended.
+    CrashUnseen,
+    /// A pod on a silent node passes for one whose probe fails.
+    SilenceIsUnreadiness,
 }
 
 #[derive(Clone)]
@@ -87,6 +97,7 @@ pub struct Set {
     /// They describe no revision.
     pub is_invalid: bool,
     pub notes: Notes,
+    stock: Stock,
     /// Its pods take the password as a variable, so that a rotation replaces them whatever the effect.
     pub has_variable: bool,
     /// Of every revision that was ever stored.
@@ -96,6 +107,7 @@ pub struct Set {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
     /// One that starts with `refused` is refused by every pod, and one that starts with `crash` crashes it.
+    /// `late` crashes it some time after loading, and `dull` makes it unready then. A password can do the last three too.
     pub version: String,
     /// A Secret tracked `Latest`. Some sets' pods take it as a variable.
     pub password: String,
@@ -125,6 +137,7 @@ impl Set {
             is_invalid: false,
             has_variable: effect["variable"] == true,
             notes: Notes::default(),
+            stock: Stock::default(),
             contents: BTreeMap::new(),
         }
     }
@@ -188,6 +201,8 @@ impl World {
             api_fails: false,
             hub_is_silent: false,
             webhook_is_down: false,
+            outage: None,
+            backoff_seconds: 0,
             bug: None,
             evictions: 0,
             assignments: 0,
@@ -282,6 +297,12 @@ impl World {
                 spec.update_strategy.max_unavailable,
                 records.collect::<Vec<_>>(),
                 set.message()
+            );
+            let status = set.status();
+            println!(
+                "    {:?} {:?}",
+                status.rotation.as_ref().map(|it| (it.stage, it.retries)),
+                status.comparison.as_ref().map(|it| it.stage)
             );
             for seen in &set.status().templates {
                 println!("    {} {:?} {:?} {:?}", seen.template, seen.release, seen.earlier, seen.trial);

@@ -1,11 +1,11 @@
 //! What happens in a pod: its agent with the hub behind it, its application, and the kubelet.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sluice_api::pod_status::{Phase, PodReport};
 use sluice_api::revision::Id;
 use sluice_api::spec::{Activation, Delivery};
 use sluice_api::template::Fingerprint;
-use sluice_rollout::pod::{Container, Life, Membership, Pod, State};
+use sluice_rollout::pod::{Container, Exit, Life, Membership, Pod, State};
 use sluice_rollout::restart;
 use sluice_rollout::stage::{self, Observed, Stage};
 
@@ -13,6 +13,9 @@ use super::{Bug, Set, World};
 
 /// An image that needs a version which starts with `new`. No other can read one.
 pub const NEW_IMAGE: u32 = 100;
+
+/// How long an application runs on what it has loaded before a late fault shows.
+const LATENCY: SignedDuration = SignedDuration::from_secs(20);
 
 /// The lists have one entry for each set.
 #[derive(Clone, Debug)]
@@ -26,6 +29,7 @@ pub struct ModelPod {
     pub agents: Vec<Agent>,
     /// What the application runs on.
     pub loaded: Vec<Id>,
+    loaded_at: Timestamp,
     /// The set has moved the pod while it served, and it has not served since.
     pub taken: Vec<bool>,
     /// The revision that its template named.
@@ -41,6 +45,16 @@ pub enum Fault {
     Standby,
     Unschedulable,
     Crashes,
+    /// The node controller has marked it unready, and nothing more is heard of it.
+    NodeSilent,
+}
+
+/// How an application fails.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ailment {
+    CrashesAtOnce,
+    CrashesLater,
+    TurnsUnready,
 }
 
 /// What admission does with an edit of the pod's image.
@@ -142,6 +156,7 @@ impl ModelPod {
             agents: starts.iter().copied().map(Agent::seeded).collect(),
             taken: vec![false; starts.len()],
             loaded: starts,
+            loaded_at: pod.created,
             template,
             fingerprint,
             is_cheapest: false,
@@ -190,12 +205,22 @@ impl ModelPod {
 
     pub fn set_health(&mut self, state: State, ready: bool, now: Timestamp) {
         let container = &mut self.pod.containers[0];
-        container.restarts += u32::from(state == State::Crashed);
+        if state == State::Crashed {
+            let (id, started) = (container.id.clone(), container.started().unwrap_or(now));
+            container.exit =
+                Some(Exit { id, started, at: now, code: 1, reason: Some("Error".into()) }.into());
+        }
         (container.state, container.ready) = (state, ready);
         let ready = ready && !self.agents.iter().any(|agent| agent.is_drained);
         if std::mem::replace(&mut self.pod.ready, ready) != ready {
             self.pod.ready_changed = now;
         }
+    }
+
+    /// As if its container had crashed, been restarted and crashed again.
+    pub fn crash_twice(&mut self, now: Timestamp) {
+        self.pod.containers[0].restarts += 1;
+        self.set_health(State::Crashed, false, now);
     }
 
     /// Its processes die and its memory is emptied.
@@ -289,26 +314,35 @@ impl ModelPod {
     }
 
     /// Starts the container if it is down or its image was edited, and probes it.
-    fn run_kubelet(&mut self, sets: &[Set], now: Timestamp) {
-        let main = &self.pod.containers[0];
-        let is_edited = (0..sets.len()).any(|set| self.observed(set).is_being_replaced(main));
-        let (mut started, before) = (main.started(), main.restarts);
-        if is_edited || started.is_none() {
-            let main = &mut self.pod.containers[0];
-            main.restarts += u32::from(is_edited);
-            (main.id, started) = (Some(format!("{now}/{}", main.restarts)), Some(now));
-            self.loaded = self.agents.iter().map(|agent| agent.delivered).collect();
+    fn run_kubelet(&mut self, sets: &[Set], outage: Option<Ailment>, backoff_seconds: i64, now: Timestamp) {
+        let is_edited =
+            (0..sets.len()).any(|set| self.observed(set).is_being_replaced(&self.pod.containers[0]));
+        let main = &mut self.pod.containers[0];
+        let has_crashed = main.state == State::Crashed;
+        let is_waiting = |exit: &Exit| now.duration_since(exit.at).as_secs() < backoff_seconds;
+        if has_crashed && !is_edited && main.restarts > 0 && main.exit.as_deref().is_some_and(is_waiting) {
+            return;
         }
-        let is_poison = |version: &str| {
-            version.starts_with("crash") || version.starts_with("new") != (self.fingerprint.body == NEW_IMAGE)
-        };
-        let is_poisoned =
-            sets.iter().zip(&self.loaded).any(|(set, id)| is_poison(&set.content_of(*id).version));
-        if is_poisoned || self.fault == Some(Fault::Crashes) {
-            self.pod.containers[0].restarts = before;
+        if is_edited || main.started().is_none() {
+            main.restarts += u32::from(is_edited || has_crashed);
+            (main.id, main.state) = (Some(format!("{now}/{}", main.restarts)), State::Running(now));
+            (self.loaded, self.loaded_at) = (self.agents.iter().map(|agent| agent.delivered).collect(), now);
+        }
+        let state = main.state.clone();
+        let contents = || sets.iter().zip(&self.loaded).map(|(set, id)| set.content_of(*id));
+        let has = |word| contents().any(|it| it.version.starts_with(word) || it.password.starts_with(word));
+        let is_misfit =
+            contents().any(|it| it.version.starts_with("new") != (self.fingerprint.body == NEW_IMAGE));
+        let is_late = now.duration_since(self.loaded_at) >= LATENCY;
+        let crashes = has("crash")
+            || is_misfit
+            || self.fault == Some(Fault::Crashes)
+            || outage == Some(Ailment::CrashesAtOnce);
+        if crashes || (is_late && (has("late") || outage == Some(Ailment::CrashesLater))) {
             self.set_health(State::Crashed, false, now);
         } else {
-            self.set_health(State::Running(started.unwrap_or(now)), self.fault.is_none(), now);
+            let is_dull = (is_late && has("dull")) || outage == Some(Ailment::TurnsUnready);
+            self.set_health(state, self.fault.is_none() && !is_dull, now);
         }
     }
 }
@@ -316,7 +350,7 @@ impl ModelPod {
 impl World {
     /// One step of each of a pod's agents, and one of the kubelet.
     pub fn run_pod(&mut self, name: &str) {
-        self.now += jiff::SignedDuration::from_micros(1);
+        self.now += SignedDuration::from_micros(1);
         let placed = self.pods.values().filter(|pod| pod.pod.containers[0].id.is_some()).count();
         let is_full = self.controller.is_crowded && placed >= self.controller.wanted as usize;
         let Some(pod) = self.pods.get_mut(name) else { return };
@@ -328,12 +362,22 @@ impl World {
         if pod.pod.unschedulable {
             return;
         }
+        if pod.fault == Some(Fault::NodeSilent) {
+            if std::mem::take(&mut pod.pod.ready) {
+                pod.pod.ready_changed = self.now;
+            }
+            return pod.connected = false;
+        }
+        let loaded = pod.loaded.clone();
         for (index, set) in self.sets.iter().enumerate() {
             if pod.pod.sets[index].delivery() == Delivery::Agent {
                 self.violations.extend(pod.run_agent(index, set, self.now, self.bug));
             }
         }
-        pod.run_kubelet(&self.sets, self.now);
+        if pod.loaded != loaded {
+            pod.loaded_at = self.now;
+        }
+        pod.run_kubelet(&self.sets, self.outage, self.backoff_seconds, self.now);
         for index in 0..self.sets.len() {
             pod.taken[index] &= !(pod.pod.ready && pod.is_at_rest(index));
         }

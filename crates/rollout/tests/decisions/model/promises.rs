@@ -37,7 +37,14 @@ impl World {
         let is_held = set.object.spec.update_strategy.partition != Amount::Count(0) || set.is_invalid;
         let is_rollback =
             set.object.metadata.annotations.iter().flatten().any(|(key, _)| key.ends_with("rollback"));
-        let is_promoted = line(set, current) != line(set, before.current_revision.unwrap()) && !is_rollback;
+        // The end of a probation goes back to what every pod had before.
+        let earlier =
+            before.last_good_revision.into_iter().chain(before.rotation.iter().map(|it| it.previous));
+        let is_undone = earlier.map(|id| line(set, id)).any(|it| it == line(set, current))
+            && (before.comparison.is_some()
+                || view.values().any(|pod| pod.pod.containers[0].exit.is_some() || !pod.pod.ready));
+        let is_promoted =
+            line(set, current) != line(set, before.current_revision.unwrap()) && !is_rollback && !is_undone;
         let serving = || view.values().filter(|pod| pod.is_serving());
         let by_workload = set.object.spec.effect_policy.kind == Effect::RollingUpdate;
         let is_confirmed = |pod: &&ModelPod| {
@@ -91,8 +98,16 @@ impl World {
         for reservation in after.reservations.iter().filter(|new| !before.reservations.contains(new)) {
             found.extend(self.past_budget(index, view, after, reservation));
             found.extend(self.past_quota(index, view, after, reservation));
+            found.extend(self.past_one_canary(index, view, after, reservation));
             found.extend(self.across_templates(index, view, after, reservation));
         }
+        found.extend(self.untold(index, view, after));
+        found.extend(self.unearned(index, after).filter(|_| {
+            !is_release
+                && !is_rollback
+                && !is_undone
+                && before.templates.iter().chain(&after.templates).all(|it| it.release.is_none())
+        }));
         self.violations.extend(found);
     }
 
@@ -210,6 +225,13 @@ impl World {
         if is_home || to == line(set, status.current_revision.unwrap()) || had_it(moved) || was_reserved {
             return None;
         }
+        if status.comparison.as_ref().is_some_and(|it| it.revision == new.revision) {
+            let controls =
+                view.values().filter(|pod| pod.is_serving() && pod.pod.sets[index].revision == new.revision);
+            return (controls.count() > 0
+                && set.content_of(new.revision) != set.content_of(status.update_revision?))
+            .then(|| "P2: a second pod is sent back for a comparison".into());
+        }
         if Some(new.revision) != status.update_revision || status.failure.is_some() || set.is_invalid {
             return Some("P2: a revision that is not the live target is given".into());
         }
@@ -322,9 +344,14 @@ impl World {
         });
         let mut needed = by_pods
             .chain(
-                [status.current_revision, status.update_revision, status.start_revision]
-                    .into_iter()
-                    .flatten(),
+                [
+                    status.current_revision,
+                    status.update_revision,
+                    status.start_revision,
+                    status.last_good_revision,
+                ]
+                .into_iter()
+                .flatten(),
             )
             .chain(status.reservations.iter().map(|it| it.revision))
             .chain(status.replacements.iter().map(|it| it.revision));

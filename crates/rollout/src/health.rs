@@ -1,0 +1,173 @@
+//! P13: the pods that are failing, stuck or refused, and why, whatever the rollout is doing.
+
+use jiff::Timestamp;
+use sluice_api::condition::{Kind, Reason};
+use sluice_api::spec::UpdateStrategy;
+use sluice_api::workload::Kind as WorkloadKind;
+use sluice_api::{ConfigMapSetStatus, words};
+
+use crate::clock::after;
+use crate::member::Member;
+use crate::notes::Notes;
+use crate::pod::{Life, Pod, State};
+use crate::replacement::{Inquiry, PATIENCE_SECONDS};
+use crate::trouble::{self, Symptom, Trouble};
+use crate::workload::{Owners, Workload};
+use crate::{Clock, Input};
+
+/// An unready pod is named after this long, even if `unhealthySeconds` is longer.
+const LONGEST_SILENCE_SECONDS: u32 = 40;
+/// How long a fault lasts before the set is `Stalled` for it. A pipeline gives up on a set that is.
+const LASTING_SECONDS: u32 = 15;
+
+#[derive(Default)]
+pub(crate) struct Health {
+    /// The reason and message of `PodsHealthy`, if it is false.
+    pub fault: Option<(Reason, String)>,
+    /// It is more than a fault of a few pods.
+    pub is_grave: bool,
+    /// Workloads that lack pods, and whose Events may say why.
+    pub inquiries: Vec<Inquiry>,
+}
+
+/// Whether `PodsHealthy` has been false for more than a moment.
+pub(crate) fn has_lasted(before: &ConfigMapSetStatus, strategy: &UpdateStrategy, clock: &Clock) -> bool {
+    let fault = before.condition(Kind::PodsHealthy).filter(|_| !before.is(Kind::PodsHealthy));
+    fault.is_some_and(|it| {
+        clock.elapsed(it.last_transition_time.0, LASTING_SECONDS.min(strategy.unhealthy_seconds))
+    })
+}
+
+pub(crate) fn examine(
+    input: &Input,
+    members: &[Member],
+    owners: &Owners,
+    notes: &mut Notes,
+    clock: &Clock,
+) -> Health {
+    let (strategy, namespace) =
+        (&input.set.spec.update_strategy, input.set.metadata.namespace.as_deref().unwrap_or_default());
+    let is_own = |it: &&Workload| {
+        it.parent.is_none()
+            && it.wanted > 0
+            && (it.template.is_none() || it.template_for(input.set).is_some())
+    };
+    let workloads: Vec<_> = input.workloads.iter().map(AsRef::as_ref).filter(is_own).collect();
+    let inquiries = inquiries(input, &workloads, owners, notes, clock);
+    let refusal = workloads.iter().find_map(|workload| {
+        let noted = || {
+            notes
+                .create_failure(&workload.uid)
+                .filter(|_| inquiries.iter().any(|it| it.owner == workload.uid))
+        };
+        let why = workload.refusal.as_deref().or_else(noted)?;
+        Some(format!("new pods of {workload} are refused: {}", words::excerpt(why, 512)))
+    });
+    let mut ailments: Vec<_> =
+        members.iter().filter_map(|it| ailment(it, namespace, strategy, clock)).collect();
+    ailments.sort_by_key(|it| it.may_be_meant);
+    let is_down = members.iter().all(|it| !it.seen.pod.ready);
+    let in_pods = ailments.first().map(|first| {
+        let (reason, what) = match first.may_be_meant && !is_down {
+            true => (Reason::PodsNotReady, "never Ready"),
+            false => (Reason::PodsFailing, "failing"),
+        };
+        let alike = ailments.iter().filter(|it| it.may_be_meant == first.may_be_meant).count();
+        (reason, format!("{alike} of {} {what}: {}", words::pods(members.len()), first.cause))
+    });
+    let has_served = |it: &Trouble| it.exit().is_some() || trouble::was_ready(it.pod);
+    let failing = members.iter().filter_map(|it| trouble::failing(it, strategy, clock)).filter(has_served);
+    let is_grave = refusal.is_some() || failing.count() * 2 > members.len();
+    let fault = match (refusal, in_pods) {
+        (Some(refusal), Some((_, more))) => Some((Reason::PodsRefused, format!("{refusal}; {more}"))),
+        (refusal, in_pods) => refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods),
+    };
+    Health { fault, is_grave, inquiries }
+}
+
+/// Only a Deployment and a ReplicaSet say in their status that their pods are refused.
+fn inquiries(
+    input: &Input,
+    workloads: &[&Workload],
+    owners: &Owners,
+    notes: &mut Notes,
+    clock: &Clock,
+) -> Vec<Inquiry> {
+    let pods_of = |uid: &str| -> Vec<&Pod> {
+        input
+            .pods
+            .iter()
+            .map(|(seen, _)| seen.pod)
+            .filter(|pod| pod.owner.as_ref().is_some_and(|it| it.uid == uid))
+            .collect()
+    };
+    let lacks_pods = |it: &&&Workload| {
+        let is_awaited = |pod: &&Pod| pod.life == Life::Terminating || (it.ordinals.ordered && !pod.ready);
+        matches!(it.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet)
+            && owners.absent(it) > 0
+            && !pods_of(&it.uid).iter().any(is_awaited)
+    };
+    let lacking: Vec<_> = workloads.iter().filter(lacks_pods).map(|it| it.uid.as_str()).collect();
+    notes.lacking.update(lacking.iter().copied(), clock.now);
+    let overdue = lacking
+        .into_iter()
+        .filter(|uid| notes.lacking.since(uid).is_some_and(|it| clock.elapsed(it, PATIENCE_SECONDS)));
+    let latest = |uid| pods_of(uid).iter().map(|pod| pod.created).max().unwrap_or(Timestamp::MIN);
+    overdue.map(|uid| Inquiry { owner: uid.into(), since: latest(uid) }).collect()
+}
+
+struct Ailment {
+    cause: String,
+    /// The pod has never been Ready and shows no fault, as with a standby or a slow start.
+    may_be_meant: bool,
+}
+
+fn ailment(member: &Member, namespace: &str, strategy: &UpdateStrategy, clock: &Clock) -> Option<Ailment> {
+    let (pod, fault) = (member.seen.pod, |cause| Some(Ailment { cause, may_be_meant: false }));
+    let with_logs = |it: Trouble| format!("{}; see {}", it.describe(), it.evidence().logs(namespace));
+    if member.stage.is_refused() {
+        return fault(format!("pod {} refused revision {}", pod.name, member.revision));
+    }
+    let crashed = pod
+        .containers
+        .iter()
+        .find(|it| member.broken && it.state == State::Crashed && !member.seen.is_being_replaced(it));
+    let crashed = crashed.map(|container| Trouble {
+        pod,
+        container,
+        symptom: Symptom::KeepsCrashing(container.exit.as_deref()),
+    });
+    if let Some(crash) = trouble::crash_loop(&member.seen, strategy, clock).or(crashed) {
+        return fault(with_logs(crash));
+    }
+    let was_ready = trouble::was_ready(pod);
+    let blocked = pod.containers.iter().find_map(|it| match (&it.state, &it.obstacle) {
+        (State::PullFailed(_), _) => Some(format!("cannot pull the image of container {}", it.name)),
+        (_, Some(why)) => Some(format!("cannot create container {} ({})", it.name, words::excerpt(why, 64))),
+        _ => None,
+    });
+    let blocked = blocked.or_else(|| pod.unschedulable.then(|| "cannot be scheduled".into()));
+    let allowance =
+        pod.containers.iter().map(|it| it.allowance).max().filter(|_| !was_ready && blocked.is_none());
+    let patience = strategy.unhealthy_seconds.min(LONGEST_SILENCE_SECONDS);
+    let is_drained = pod.containers.iter().all(|it| it.ready)
+        && (member.stage.is_moving() || member.siblings.moving.is_some());
+    if pod.ready || is_drained || !clock.elapsed(after(pod.ready_changed, allowance.unwrap_or(0)), patience) {
+        return None;
+    }
+    match (blocked, pod.containers.iter().find(|it| !it.ready)) {
+        (Some(why), _) => fault(format!("pod {} {why}", pod.name)),
+        (None, None) => fault(format!(
+            "pod {} is not Ready, though its containers were: its node is silent, or a readiness gate is unmet",
+            pod.name
+        )),
+        (None, Some(container)) if container.started().is_none() => Some(Ailment {
+            cause: format!("container {} of pod {} has not started", container.name, pod.name),
+            may_be_meant: true,
+        }),
+        (None, Some(container)) => {
+            let cause = with_logs(Trouble { pod, container, symptom: Symptom::StaysUnready(patience) });
+            Some(Ailment { cause, may_be_meant: !was_ready })
+        }
+    }
+}
