@@ -37,7 +37,7 @@ pub use recorder::{Moment, Recorder};
 pub use replica::{Launch, Replica};
 pub use serde_json::{Value, json};
 pub use server::{Daemon, Prometheus, Registry, free_port};
-pub use set::{Set, config_map, holding, message};
+pub use set::{Set, config_map, holding, message, secret};
 pub use wait::{eventually, until};
 
 /// The namespace that Sluice is installed in.

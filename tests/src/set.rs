@@ -136,3 +136,7 @@ pub fn holding(pods: &[Pod], file: &str, content: &str) -> usize {
 pub fn message(status: &ConfigMapSetStatus) -> &str {
     &status.condition(Kind::Ready).unwrap().message
 }
+
+pub fn secret(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}

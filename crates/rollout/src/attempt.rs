@@ -197,10 +197,9 @@ impl<'a> Attempt<'a> {
         scene: &Scene<'a, '_>,
         clock: &'a Clock,
     ) -> Course<'a> {
-        let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
+        let history = self.input.history;
         self.rollout.needs_pods |= !scene.groups.is_empty();
-        let rollback = self.commands.rollback.and_then(|to| history.head(to));
-        let rollback = rollback.filter(|to| to.manifest.line != self.rollout.line);
+        let rollback = self.rollback();
         if let Some(to) = rollback {
             self.release(to.id, clock.now);
         }
@@ -229,12 +228,22 @@ impl<'a> Attempt<'a> {
         if self.failure.is_some() {
             (self.hold, self.rollout.watch, self.rollout.overtakings) = Default::default();
         }
-        match self.failure.as_ref().map(|failure| failure.reason) {
+        match self.failure {
             None => self.go_forward(members, scene, clock),
-            Some(Reason::Aborted | Reason::RolledBack) => Course::Retreat,
-            Some(_) if strategy.auto_rollback || order.is_some() => Course::Retreat,
-            Some(_) => Course::Halt,
+            Some(_) if self.is_halted() => Course::Halt,
+            Some(_) => Course::Retreat,
         }
+    }
+
+    /// Whether the update has failed, and its pods stay.
+    pub fn is_halted(&self) -> bool {
+        let is_ordered_back = self.commands.abort || self.rollback().is_some();
+        let stays = !self.input.set.spec.update_strategy.auto_rollback && !is_ordered_back;
+        stays && self.failure.as_ref().is_some_and(|it| !is_an_order(it))
+    }
+
+    fn rollback(&self) -> Option<&'a Stored> {
+        self.input.history.head(self.commands.rollback?).filter(|to| to.manifest.line != self.rollout.line)
     }
 
     fn go_forward(&mut self, members: &[Member], scene: &Scene, clock: &Clock) -> Course<'a> {
@@ -248,6 +257,7 @@ impl<'a> Attempt<'a> {
             strategy,
             groups,
             update: self.update,
+            history: self.input.history,
             measurements: &self.measurements,
             promote,
             paused,

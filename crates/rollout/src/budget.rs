@@ -126,7 +126,6 @@ impl Group<'_> {
         cost: Cost,
         strategy: &UpdateStrategy,
         started_at: Timestamp,
-        is_written_off: impl Fn(&Member) -> bool,
         clock: &Clock,
     ) -> u32 {
         let is_overlooked =
@@ -138,7 +137,7 @@ impl Group<'_> {
             };
         let down = self.members.iter().filter(|member| match member.outage() {
             None => false,
-            Some(Outage::Move) => !is_written_off(member),
+            Some(Outage::Move) => true,
             Some(Outage::Unrelated) if member.seen.pod.ready => true,
             Some(Outage::Unrelated) => {
                 !is_overlooked(member.seen.pod.ready_changed, &|| member.stays_down(strategy, clock))

@@ -121,6 +121,10 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     // Who is there, and who is missing.
     let owners = Owners::new(input.workloads, input.census);
     let mut members = members(input, before, history.line(attempt.current), clock);
+    members
+        .iter_mut()
+        .filter(|it| attempt.is_halted() && attempt.is_update(it.revision))
+        .for_each(Member::write_off);
     attempt.count_overtaken(before, &members, clock.now);
     let seen_templates =
         Templates { input, before, owners: &owners, attempt: &attempt, update, commands, clock }

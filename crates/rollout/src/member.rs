@@ -143,6 +143,13 @@ impl<'a> Member<'a> {
         self.outage.or(reserved).or(self.siblings.moving)
     }
 
+    /// A pod that is halted on a failed revision may stay down for days, so it counts like one with a fault of its own.
+    pub fn write_off(&mut self) {
+        if self.broken && self.stage != Stage::Reserved {
+            self.outage = Some(Outage::Unrelated);
+        }
+    }
+
     /// Whether another set is still finding out what its own change does to the pod.
     pub fn is_on_trial(&self, clock: &Clock) -> bool {
         let until = match self.seen.pod.ready {

@@ -310,15 +310,7 @@ impl<'a> Planner<'a> {
         if self.halted && cost.restarts {
             0
         } else {
-            // A pod that is halted on a failed revision may stay down for days.
-            let is_halted = |it: &Member| matches!(self.course, Course::Halt) && self.is_update(it.revision);
-            let is_written_off = |it: &Member| {
-                !cost.forward
-                    && it.broken
-                    && !it.stage.is_moving()
-                    && (is_halted(it) || it.tie == Tie::Exhibit)
-            };
-            group.allowance(cost, self.strategy(), self.started_at, is_written_off, self.clock)
+            group.allowance(cost, self.strategy(), self.started_at, self.clock)
         }
     }
 
@@ -515,10 +507,14 @@ impl<'a> Planner<'a> {
         let is_anothers_canary = member.siblings.trial_ends.is_some() || member.siblings.moving.is_some();
         // A pod that reads nothing of what has changed would be a canary that proves nothing.
         let is_untouched = self.way(member, self.update.id).is_none();
-        // Lost revisions come first, as `None`, then abandoned ones by age, then the current one. The oldest values go first.
-        let head = self.input.history.head(member.revision);
-        let revision =
-            head.map(|head| (self.current.is_some_and(|it| it.id == head.id), head.fate.targeted_at));
+        // Lost revisions come first, as `None`, then abandoned ones by age, then the rest by the age of their values.
+        let is_in_use =
+            |head: &Stored| self.current.is_some_and(|it| it.id == head.id) || head.id == self.update.id;
+        let revision = self
+            .input
+            .history
+            .head(member.revision)
+            .map(|head| if is_in_use(head) { Timestamp::MAX } else { head.fate.targeted_at });
         let values = self.input.history.get(member.revision).map(|stored| stored.fate.targeted_at);
         (class, is_untouched, revision, values, is_anothers_canary, member.order_among_equals())
     }

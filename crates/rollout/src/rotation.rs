@@ -324,7 +324,7 @@ impl<'a> Rotator<'a, '_> {
         let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
         let control = self.before.comparison.as_ref().map(|it| it.revision);
         let is_leaving = |it: &Member| {
-            self.attempt.is_update(it.revision) && self.attempt.failure.is_some() && strategy.auto_rollback
+            self.attempt.is_update(it.revision) && self.attempt.failure.is_some() && !self.attempt.is_halted()
         };
         let could = |it: &&Member| {
             candidate(self.input, it.revision).is_some()

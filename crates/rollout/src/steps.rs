@@ -11,12 +11,13 @@ use sluice_api::status::{Measurement, Step};
 use crate::budget::Group;
 use crate::member::Member;
 use crate::release::Tie;
-use crate::{Clock, analysis};
+use crate::{Clock, History, analysis};
 
 pub struct Steps<'a> {
     pub strategy: &'a UpdateStrategy,
     pub groups: &'a [Group<'a>],
     pub update: &'a Stored,
+    pub history: &'a History,
     pub measurements: &'a [Measurement],
     pub promote: Option<Promote>,
     pub paused: bool,
@@ -126,7 +127,9 @@ impl Steps<'_> {
                 members().filter(|it| is_beside(it) || (it.revision != self.update.id && is_excused(it))),
             );
             let placed = members().filter(|it| {
-                self.is_updated(it) || (it.revision == self.update.id && is_excused(it) && !it.tie.is_apart())
+                self.is_updated(it)
+                    || self.has_other_values(it)
+                    || (it.revision == self.update.id && is_excused(it) && !it.tie.is_apart())
             });
             crate::count(placed) >= share.min(group.size() - passed_over)
         };
@@ -136,6 +139,15 @@ impl Steps<'_> {
 
     fn is_updated(&self, member: &Member) -> bool {
         member.available && member.is_updated_to(self.update.id) && !member.tie.is_apart()
+    }
+
+    /// A pod that runs the update's config is not waited for to catch up with rotations, which may never rest.
+    fn has_other_values(&self, member: &Member) -> bool {
+        self.history.line(member.revision) == self.update.into()
+            && member.activation() != Activation::WorkloadRollout
+            && member.available
+            && member.is_updated_to(member.revision)
+            && !member.tie.is_apart()
     }
 
     fn describe(&self, step: &Step) -> String {

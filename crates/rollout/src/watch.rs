@@ -14,6 +14,8 @@ use crate::{Clock, blame, count};
 
 /// How long the other pods are given to show a trouble that a canary which had been healthy has shown first.
 const SHARING_SECONDS: u32 = 10;
+/// How far apart the kubelet may report two signs of one crash.
+const LAG_SECONDS: u32 = 3;
 
 pub(crate) struct Watcher<'a> {
     pub strategy: &'a UpdateStrategy,
@@ -57,28 +59,37 @@ impl<'a> Watcher<'a> {
             (Some(failure), 1) => watch.setbacks.push(failure),
             (None, 0 | 1) => {
                 if let Some(setback) = self.setback(excused) {
-                    let mut failure = setback.failure(clock.now);
-                    if !watch.setbacks.is_empty() {
-                        failure.message += ", the second setback of its bake";
-                    }
-                    watch.setbacks.push(failure);
+                    watch.setbacks.push(setback.failure(clock.now));
                     finding = Finding::Setback;
                 }
             }
             _ => {}
         }
-        match watch.setbacks.get(1) {
-            None => finding,
-            Some(last)
-                if others.is_empty()
-                    || clock.elapsed(last.at, SHARING_SECONDS.min(strategy.unhealthy_seconds)) =>
-            {
-                Finding::Failed(Failure { at: clock.now, ..last.clone() })
-            }
-            Some(last) => Finding::Hold(
-                Reason::Baking,
-                format!("{}; it fails unless the other pods do too", last.message),
-            ),
+        watch.setbacks.last_mut().into_iter().for_each(|last| self.complete(last));
+        let Some(last) = watch.setbacks.get(1) else { return finding };
+        let message = format!("{}, the second setback of its bake", last.message);
+        let seconds = if others.is_empty() { LAG_SECONDS } else { SHARING_SECONDS };
+        if clock.elapsed(last.at, seconds.min(strategy.unhealthy_seconds)) {
+            Finding::Failed(Failure { at: clock.now, message, ..last.clone() })
+        } else {
+            Finding::Hold(Reason::Baking, format!("{message}; it fails unless the other pods do too"))
+        }
+    }
+
+    /// The kubelet may report a failed probe first, and only then the exit that caused it.
+    fn complete(&self, setback: &mut Failure) {
+        let uid = setback.evidence.as_ref().filter(|it| it.exit_code.is_none()).map(|it| &it.uid);
+        let crash = self
+            .canaries
+            .iter()
+            .find(|it| Some(&it.seen.pod.uid) == uid)
+            .and_then(|it| trouble::last_crash(&it.seen));
+        let is_that_spell = |crash: &Trouble| {
+            after(crash.at(), LAG_SECONDS) >= setback.at
+                && self.bake.is_none_or(|(began, _)| crash.at() <= began)
+        };
+        if let Some(crash) = crash.filter(is_that_spell) {
+            *setback = crash.failure(setback.at);
         }
     }
 

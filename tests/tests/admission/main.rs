@@ -20,10 +20,6 @@ fn start(ns: &Namespace, pod: &Value) -> Pod {
     ns.wait_pod(created["metadata"]["name"].as_str().unwrap(), "the pod is Ready", Pod::is_ready)
 }
 
-fn secret(name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
-}
-
 fn names(list: &Value) -> Vec<&str> {
     list.as_array().into_iter().flatten().filter_map(|item| item["name"].as_str()).collect()
 }

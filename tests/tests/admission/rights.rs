@@ -57,6 +57,12 @@ fn each_power_of_a_set_needs_the_authors_own_right() {
             rule("", "secrets", &["get"], &["b"]),
         ),
         (
+            json!({"updateStrategy": {"analysis": [{"name": "e", "max": 1, "prometheus": {"query": "e", "secretName": "c"}}]}}),
+            "get secrets \"c\"",
+            &ns,
+            rule("", "secrets", &["get"], &["c"]),
+        ),
+        (
             json!({"dataFrom": [{"configMapRef": {"name": "a"}}]}),
             "get configmaps",
             &ns,

@@ -70,10 +70,6 @@ fn annotate(ns: &Namespace, deployment: &str, key: &str, value: Value) {
     ns.patch::<Deployment>(deployment, json!({"metadata": {"annotations": {key: value}}}));
 }
 
-fn secret(name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
-}
-
 fn uids(pods: &[Pod]) -> BTreeSet<&str> {
     pods.iter().map(Pod::uid).collect()
 }

@@ -48,10 +48,6 @@ fn after_edit(set: &Set, source: Value) -> Option<Id> {
     set.wait("the edit is seen", |status| status.update_revision != before).update_revision
 }
 
-fn secret(name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
-}
-
 /// A step that lasts until it is promoted, and keeps the old pod meanwhile.
 fn long_bake() -> Value {
     json!({"updateStrategy": {"steps": [{"pods": 1, "bakeSeconds": 3600}]}})

@@ -183,7 +183,7 @@ fn undone_rotation_stays_undone_in_a_set_that_has_lost_its_status_and_its_pods()
     until(&mut world, Reason::RotationFailed);
     world.sets[0].object.status = None;
     world.pods.clear();
-    (0..3).for_each(|_| drop(world.reconcile()));
+    world.settle();
     assert_eq!((world.reason(), for_new_pods(&world)), (Reason::RotationFailed, "first"));
 }
 

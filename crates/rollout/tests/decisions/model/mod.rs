@@ -350,6 +350,7 @@ impl World {
     pub fn run(&mut self, seconds: u32) -> usize {
         let ready = (0..seconds).map(|_| {
             self.round(1);
+            self.trace();
             self.answering()
         });
         let fewest = ready.min().unwrap();

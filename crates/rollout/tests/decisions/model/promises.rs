@@ -192,6 +192,16 @@ impl World {
             if is_surged(seen, reserved.map_or(real.pod.sets[index].revision, |it| it.revision)) {
                 return false;
             }
+            // A pod that is down on a halted revision does not keep a rotation from the healthy ones.
+            if status.failure.is_some()
+                && !strategy.auto_rollback
+                && !is_strict
+                && !seen.pod.ready
+                && Some(line(set, seen.pod.sets[index].revision))
+                    == status.update_revision.map(|id| line(set, id))
+            {
+                return false;
+            }
             let has_stopped = real.pod.sets[index].assignment.suspended || real.pod.seeded.is_some();
             (reserved.is_some_and(|it| !comes_after(it)) && is_settled(seen))
                 || (is_moving(index) && !has_stopped)
