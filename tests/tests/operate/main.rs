@@ -1,5 +1,6 @@
 //! Rollouts that judge themselves, and the plugin that steers them.
 
+mod access;
 mod analysis;
 mod argocd;
 mod commands;

@@ -35,6 +35,7 @@ fn unknown_key_or_bad_value_is_refused_by_name() {
         ("sluice-reconciler", "watchSecret=false", "watchSecret"),
         ("sluice-reconciler", "image.digest=abc", "digest"),
         ("sluice-reconciler", "prometheusUrl=prometheus:9090", "prometheusUrl"),
+        ("sluice-reconciler", "prometheusSecret=metrics", "needs prometheusUrl"),
         ("sluice-webhook", "agent.image.name=x", "name"),
         ("sluice-webhook", "replicas=-1", "replicas"),
         ("sluice-webhook", "log.level=loud", "level"),

@@ -73,6 +73,9 @@ fn mistake_is_described_with_its_fix() {
         ("sluice.dev/effect", "Signal", "write Replace, ReStart or HotUpdate"),
         ("sluice.dev/bake-seconds", "2m", "write a number of seconds"),
         ("sluice.dev/bake-seconds", "-1", "write a number of seconds"),
+        ("sluice.dev/probation", "0", "write sluice.dev/probation-seconds"),
+        ("sluice.dev/unhealthy-seconds", "0", "seconds from 1 to 86400"),
+        ("sluice.dev/max-size-change-percent", "0.5", "write a whole percentage"),
         ("sluice.dev/checksums", "true", "write hold"),
         ("sluice.dev/ignore", "ap", r#"no source "ap""#),
         ("sluice.dev/ignore", "secret/app", r#"no source "secret/app""#),
@@ -93,6 +96,20 @@ fn mistake_is_described_with_its_fix() {
     assert!(labelled.faults(DEFAULT)[0].contains("make it an annotation"));
     let annotated = from_value(json!({"annotations": {"sluice.dev/auto": "true"}})).unwrap();
     assert!(namespace_faults(&annotated)[0].contains("make it a label"));
+}
+
+#[test]
+fn numbers_reach_the_spec_with_or_without_their_unit() {
+    for [probation, unhealthy, sizes] in [["0", "90", "50"], [" 0s", "90 s\n", "50%"]] {
+        let annotations = json!({
+            "sluice.dev/probation-seconds": probation,
+            "sluice.dev/unhealthy-seconds": unhealthy,
+            "sluice.dev/max-size-change-percent": sizes,
+        });
+        let spec = planned(&candidate(annotations, json!({}))).unwrap().spec;
+        assert_eq!((spec.update_strategy.probation_seconds, spec.update_strategy.unhealthy_seconds), (0, 90));
+        assert_eq!(json!(spec.validation), json!([{"format": "any", "maxSizeChangePercent": 50}]));
+    }
 }
 
 #[test]

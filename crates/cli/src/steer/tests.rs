@@ -116,3 +116,26 @@ fn commands_that_would_do_nothing_or_harm_are_refused_with_what_to_do() {
         assert!(error.contains(advice), "{error}");
     }
 }
+
+#[test]
+fn plain_promote_forces_a_rotation_only_when_no_rollout_could_be_meant() {
+    for (update, stage, expected) in
+        [(5, "Undone", true), (5, "Canary", true), (5, "Probation", false), (6, "Undone", false)]
+    {
+        let mut set = set(update, None, false, Commands::default());
+        let rotation = json!({"revision": id(7), "previous": id(5), "stage": stage, "since": AT});
+        set.status.as_mut().unwrap().rotation = from_value(rotation).unwrap();
+        assert_eq!(
+            is_about_the_rotation(&set, &Order::Promote { full: false }),
+            expected,
+            "{update} {stage}"
+        );
+    }
+}
+
+#[test]
+fn promote_of_an_oversized_file_passes_no_step() {
+    let mut set = set(6, Some(1), false, Commands::default());
+    set.status.iter_mut().flat_map(|status| &mut status.rollout).for_each(|rollout| rollout.oversized = true);
+    assert_eq!(commands(&set, Order::Promote { full: false }).unwrap().promote, Some(Promote::Through(0)));
+}

@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn secret_gives_headers_or_an_error_without_its_values() {
-        let cases: [(&[(&str, &str)], Result<&str, &str>); 14] = [
+        type Entries = &'static [(&'static str, &'static str)];
+        let cases: [(Entries, Result<&str, &str>); 14] = [
             (&[("token", "s3cret")], Ok("authorization: Bearer s3cret")),
             (
                 &[("token", "\u{feff}Bearer s3cret \r\n"), ("namespace", "a\nb")],

@@ -65,6 +65,11 @@ containers: [{name: m, envFrom: true}] => envFrom => use the effect Replace or R
 containers: [{nameFrom: {fieldRef: {fieldPath: metadata.name}}, mountPath: /a}] => fieldPath => metadata.labels['KEY']
 containers: [{name: m, mountPath: /a, subPath: a}], effectPolicy: {type: HotUpdate} => subPath => ReStart, Replace or RollingUpdate
 validation: [{file: b, format: json}] => validation[0].file => no file
+validation: [{file: a}] => validation[0].format => write json, yaml or toml
+validation: [{file: a, maxSizeChangePercent: 5, schema: {}}] => validation[0].format => write json, yaml or toml
+validation: [{format: json, maxSizeChangePercent: 5}] => validation[0].file => name the file
+validation: [{file: b, maxSizeChangePercent: 5}] => validation[0].file => no file
+updateStrategy: {analysis: [{name: e, max: 1, prometheus: {query: e, secretName: a/b}}]} => prometheus.secretName => "a/b"
 validation: [{file: a, format: json}] => data[a] => a, line 1, column 1: not valid JSON
 validation: [{file: a, format: yaml, schema: {required: [level]}}] => data[a] => "level" is a required
 validation: [{file: a, format: yaml, schema: {$ref: other.json}}] => schema => not a place
@@ -120,6 +125,7 @@ fn valid_sets_have_no_findings() {
         "binaryData: ~, validation: ~, settleSeconds: 2.0, updateStrategy: {steps: ~, maxUnavailable: '2'}",
         "containers: [{name: a, mountPath: /x}, {name: b, mountPath: /x}, {name: a, mountPath: /xy, subPath: a}]",
         "dataFrom: [{secretRef: {name: s}, items: [{key: k, path: d/f}]}], containers: [{name: a, mountPath: /x, subPath: d}]",
+        "validation: [{maxSizeChangePercent: 0}, {file: a, maxSizeChangePercent: 500}]",
         "dataFrom: [{configMapRef: {name: c}}], validation: [{file: b, format: toml, schema: {const: ~}}]",
         "effectPolicy: {type: PostHook, postHook: {httpGet: {port: web, host: localhost, path: '/r?a=b'}, tcpSocket: [{port: 1}]}}",
         "containers: [{name: a, mountPath: /x}, {name: a, mountPath: /x/y}]",

@@ -80,6 +80,34 @@ fn rotation_keeps_the_line_and_equals_a_fresh_assembly() {
 }
 
 #[test]
+fn revision_with_anothers_values_equals_a_fresh_assembly_with_them() {
+    let absent = [Err(sluice_api::Stall::new(Reason::SourceMissing, ""))];
+    let two = [source(SourceKind::Secret, &[("password", b"p2"), ("user", b"u")])];
+    for effect in ["HotUpdate", "Replace"] {
+        let of = |config: &str, secret: Value| {
+            spec(
+                json!({"data": {"config": config}, "dataFrom": [{"secretRef": secret}], "effectPolicy": {"type": effect}}),
+            )
+        };
+        let [stable, canary] =
+            ["stable", "canary"].map(|it| of(it, json!({"name": "login", "optional": true})));
+        for (own, others) in
+            [(&password("p1"), &two), (&two, &password("p1")), (&two, &absent), (&absent, &two)]
+        {
+            let (base, other) =
+                (assemble(&stable, own, &KEY).unwrap(), assemble(&canary, others, &KEY).unwrap());
+            let changed = with_values_of(&base, &other, canary.set(), &KEY).unwrap();
+            assert!(changed == assemble(&stable, others, &KEY).unwrap());
+            assert!(changed.has_values_of(&other) && !base.has_values_of(&other));
+        }
+        let in_part = of("canary", json!({"name": "login", "items": [{"key": "user", "path": "user"}]}));
+        let (base, other) =
+            (assemble(&stable, &password("p1"), &KEY).unwrap(), assemble(&in_part, &two, &KEY).unwrap());
+        assert!(with_values_of(&base, &other, in_part.set(), &KEY).unwrap() == base);
+    }
+}
+
+#[test]
 fn faults_of_assembly_are_named() {
     let from = |items: Value| json!([{"configMapRef": {"name": "login", "items": items}}]);
     let many: serde_json::Map<_, _> = (0..1001).map(|n| (n.to_string(), json!(""))).collect();
