@@ -1526,6 +1526,21 @@ spec:
                   probation.
                 nullable: true
                 properties:
+                  earlier:
+                    description: A rotation before this one that is still on probation.
+                    nullable: true
+                    properties:
+                      previous:
+                        description: A revision with the values from before it.
+                        pattern: ^[0-9a-f]{16}$
+                        type: string
+                      since:
+                        description: When its probation began.
+                        type: string
+                    required:
+                    - previous
+                    - since
+                    type: object
                   failure:
                     description: Why it was undone.
                     nullable: true

@@ -20,6 +20,8 @@ pub const ROLLBACK: &str = "sluice.dev/rollback";
 
 /// `REVISION`, from `status.rotation.revision`: put its rotated values in force, with no canary and no probation.
 pub const PROMOTE_ROTATION: &str = "sluice.dev/promote-rotation";
+/// `TIME`, from `status.rotation.since`: give the rotation that was undone then another canary.
+pub const RETRY_ROTATION: &str = "sluice.dev/retry-rotation";
 
 /// The annotation of every command about a line.
 pub const ALL: [&str; 5] = [PAUSE, PROMOTE, ABORT, RETRY, ROLLBACK];

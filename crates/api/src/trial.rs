@@ -88,9 +88,21 @@ pub struct Rotation {
     /// What has been seen of its canary.
     #[serde(default, skip_serializing_if = "Watch::is_empty")]
     pub watch: Watch,
+    /// A rotation before this one that is still on probation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierRotation>,
     /// Why it was undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
+pub struct EarlierRotation {
+    /// A revision with the values from before it.
+    pub previous: Id,
+    /// When its probation began.
+    #[schemars(with = "String")]
+    pub since: Timestamp,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -67,7 +67,13 @@ pub enum Command {
     /// Fail the update, and move its pods back
     Abort(Set),
     /// Roll a failed update out again, from its first step
-    Retry(Set),
+    Retry {
+        #[command(flatten)]
+        set: Set,
+        /// Try an undone rotation again, and leave the rollout alone. It is the default when the update is current
+        #[arg(long)]
+        rotation: bool,
+    },
     /// Move every pod to an earlier revision, until the set's content changes
     Rollback {
         #[command(flatten)]

@@ -66,7 +66,7 @@ async fn run(Args { connection, command }: Args) -> Result<bool> {
         Command::Promote { set, rotation: true, .. } => (set, Order::PromoteRotation),
         Command::Promote { set, full, .. } => (set, Order::Promote { full }),
         Command::Abort(set) => (set, Order::Abort),
-        Command::Retry(set) => (set, Order::Retry),
+        Command::Retry { set, rotation } => (set, if rotation { Order::RetryRotation } else { Order::Retry }),
         Command::Rollback { set, to } => (set, Order::Rollback { to }),
     };
     let cluster = connect().await?;

@@ -1,6 +1,7 @@
 //! The commands that steer a rollout. Each is decided from the set's status and written as annotations
 //! that name its revision, so it can only ever hit the revision and step that it was decided for.
 
+mod rotation;
 #[cfg(test)]
 mod tests;
 
@@ -11,10 +12,9 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
-use sluice_api::command::{Commands, PROMOTE_ROTATION, Promote};
+use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{Id, Stored};
-use sluice_api::trial::{Rotation, RotationStage};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::History;
 
@@ -31,6 +31,7 @@ pub enum Order {
     Resume,
     Promote { full: bool },
     PromoteRotation,
+    RetryRotation,
     Abort,
     Retry,
     Rollback { to: Option<String> },
@@ -38,8 +39,8 @@ pub enum Order {
 
 pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
     let mut set = observed(cluster, name).await?;
-    if is_about_the_rotation(&set, order) {
-        return promote_rotation(cluster, &set).await;
+    if rotation::is_meant(&set, order) {
+        return rotation::run(cluster, &set, order).await;
     }
     let history = match order {
         Order::Rollback { .. } => cluster.history(name).await?,
@@ -68,33 +69,6 @@ pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
             "the rollout has just moved on: look at kubectl sluice status {name} first"
         );
     }
-}
-
-/// The rotation that is not in force.
-fn waiting_rotation(status: &ConfigMapSetStatus) -> Option<&Rotation> {
-    status.rotation.as_ref().filter(|it| matches!(it.stage, RotationStage::Canary | RotationStage::Undone))
-}
-
-/// A plain `promote` that could be meant for a rollout never forces a credential that has broken a pod.
-fn is_about_the_rotation(set: &ConfigMapSet, order: &Order) -> bool {
-    let is_all_there_is = |status: &ConfigMapSetStatus| {
-        waiting_rotation(status).is_some() && status.current_revision == status.update_revision
-    };
-    match order {
-        Order::PromoteRotation => true,
-        Order::Promote { .. } => set.status.as_ref().is_some_and(is_all_there_is),
-        _ => false,
-    }
-}
-
-/// The annotation names the values by a revision, so it cannot hit later ones.
-async fn promote_rotation(cluster: &Cluster, set: &ConfigMapSet) -> Result<bool> {
-    let (name, rotation) = (set.name_any(), set.status.as_ref().and_then(waiting_rotation));
-    let revision = rotation.context("no rotation is being tried, or has been undone")?.revision;
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {PROMOTE_ROTATION: revision}}}));
-    cluster.api::<ConfigMapSet>().patch_metadata(&name, &params(), &patch).await?;
-    screen::print(&format!("{name}: promoted the rotation to {revision}; every pod gets its values\n"))?;
-    Ok(true)
 }
 
 fn params() -> PatchParams {
@@ -177,7 +151,7 @@ fn decide(set: &ConfigMapSet, history: &History, order: &Order) -> Result<(Id, C
             );
             format!("promoted {update} {}", promote(set, status, *full, &mut commands)?)
         }
-        Order::PromoteRotation => bail!("a rotation is not promoted through its line"),
+        Order::PromoteRotation | Order::RetryRotation => bail!("a rotation is not steered through its line"),
         Order::Abort => {
             ensure!(
                 !is_current,
@@ -194,22 +168,18 @@ fn decide(set: &ConfigMapSet, history: &History, order: &Order) -> Result<(Id, C
             let lost_a_pod = status.is(Kind::Stalled) && !status.replacements.is_empty();
             let is_braked =
                 !is_current && status.brake.as_ref().is_some_and(|it| it.until > jiff::Timestamp::now());
-            let undone = waiting_rotation(status).and_then(|it| it.failure.as_ref());
+
             let cannot_move = status.reason(Kind::Ready) == Some(Reason::PodCannotMove);
             ensure!(
-                has_failed || timed_out || lost_a_pod || cannot_move || is_braked || undone.is_some(),
+                has_failed || timed_out || lost_a_pod || cannot_move || is_braked,
                 "{update} has not failed, so there is nothing to retry"
             );
-            let last = status.failure.iter().chain(undone).map(|failure| failure.attempt).max().unwrap_or(0);
+            let last = status.failure.as_ref().map_or(0, |failure| failure.attempt);
             commands = Commands {
                 attempt: last.max(rollout.attempt).max(commands.attempt) + 1,
                 ..Commands::default()
             };
-            if is_current && undone.is_some() {
-                "trying the rotation again".into()
-            } else {
-                format!("rolling {update} out again")
-            }
+            format!("rolling {update} out again")
         }
         Order::Rollback { to } => {
             let to = rollback_target(to.as_deref(), status, rollout.line, history)?;
@@ -275,7 +245,15 @@ fn rollback_target<'a>(
         let good = |head: &&Stored| head.manifest.line != line && head.fate.failure.is_none();
         let proven = history.heads().filter(good).filter_map(|head| Some((head.fate.promotion?.count, head)));
         let previous = proven.max_by_key(|(count, _)| *count).map(|(_, head)| head);
+        // The revisions since the last good one may have the fault too.
+        let last_good = status
+            .failure
+            .as_ref()
+            .and(status.last_good_revision)
+            .and_then(|id| history.head(id))
+            .filter(good);
         return current
+            .or(last_good)
             .or(previous)
             .context("no earlier good revision is stored: restore the content itself");
     };

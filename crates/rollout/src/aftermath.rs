@@ -10,7 +10,7 @@ use crate::member::Member;
 use crate::plan::Course;
 use crate::release::{self, Tie};
 use crate::summary::{Situation, Summary, reconciling, stalled};
-use crate::{blame, count, health, probation, trouble};
+use crate::{blame, count, health, probation, rotation, trouble};
 
 impl Situation<'_> {
     /// How many pods have yet to be back where they belong, and serving.
@@ -63,6 +63,9 @@ impl Situation<'_> {
         let is_down =
             |it: &&Member| !it.seen.pod.ready && it.assigned_at().as_second() >= failure.at.as_second();
         let outcome = match (self.course, self.going_back(status), self.members.iter().find(is_down)) {
+            (Course::Back, ..) => {
+                "autoRollback is false, so no pod goes back until you run kubectl sluice rollback".into()
+            }
             (Course::Halt, ..) => "the rollout is halted".into(),
             (_, 0, None) => format!("the pods are back on {current}"),
             (_, 0, Some(down)) => {
@@ -113,8 +116,16 @@ impl Situation<'_> {
             }
             _ => summary.and(comparison),
         };
+        // Values that the current revision cannot run on may be just what the update needs.
+        let ends =
+            status.update_revision.and_then(|id| self.input.history.get(id)).zip(status.current_revision);
+        let may_need_them = matches!(self.course, Course::Forward { .. })
+            && summary.0 == Kind::Reconciling
+            && ends.is_some_and(|(update, current)| rotation::came_with(self.input, update, current));
         for fault in self.rotation_faults(status) {
-            summary = if summary.0 == Kind::Stalled && !is_idle {
+            summary = if (summary.0 == Kind::Stalled && !is_idle)
+                || (fault.1 == Reason::RotationFailed && may_need_them)
+            {
                 summary.and(Some(fault.2))
             } else {
                 fault.and(Some(summary.2).filter(|_| summary.0 != Kind::Ready))
@@ -149,7 +160,7 @@ impl Situation<'_> {
                 0 => String::new(),
                 left => format!(" ({} with the new ones)", words::pods(left)),
             };
-            let outcome = format!("the old values are in force{left}. Correct the Secret, run kubectl sluice retry, or force it with promote --rotation");
+            let outcome = format!("the old values are in force{left}. Correct the Secret, run kubectl sluice retry --rotation, or force it with promote --rotation");
             let account = self.account(it.failure.as_ref()?, &outcome);
             Some(stalled(Reason::RotationFailed, format!("the rotation to revision {} failed: {account}", it.revision)))
         });

@@ -45,6 +45,10 @@ pub struct Attempt<'a> {
     /// Why the update goes no further for now, though nobody has paused it.
     pub hold: Option<(Reason, String)>,
     pub demotion: Option<Demotion>,
+    /// Why the update, which is current, has failed its probation with no `autoRollback`.
+    pub standing_failure: Option<Failure>,
+    /// Samples are being taken in, so more are worth asking for.
+    pub is_measuring: bool,
     pub brake: Option<Brake>,
 }
 
@@ -110,8 +114,14 @@ impl<'a> Attempt<'a> {
         let is_new = input.history.line(current) != Line(line) && commands.promote.is_none();
         let good = input.history.head(promotion.fallback.unwrap_or(current)).filter(|_| is_new);
         Self {
-            oversize: good.and_then(|good| sizes::excess(input, good, update, |file| !file.latest)),
+            oversize: good.and_then(|good| {
+                sizes::excess(input, good, update, |file| {
+                    !file.latest || rotation::came_with(input, update, current)
+                })
+            }),
             hold: None,
+            standing_failure: None,
+            is_measuring: false,
             demotion: before.demotion.clone().filter(|it| input.history.line(it.revision) != Line(line)),
             brake: before.brake.clone(),
             step: same.and(before.step.clone()),
@@ -352,12 +362,17 @@ impl<'a> Attempt<'a> {
         }
         // What was measured in an outage says nothing of the revision.
         if self.hold.is_none() {
-            let since = self.rollout.watch.outage_ended_at.unwrap_or(started_at);
-            self.measurements =
-                analysis::record(&strategy.analysis, &self.measurements, self.input.samples, since);
+            self.measure(self.rollout.watch.outage_ended_at.unwrap_or(started_at));
         }
         let message = analysis::failure(&strategy.analysis, &self.measurements)?;
         Some(Failure::new(Reason::AnalysisFailed, message, clock.now))
+    }
+
+    /// Takes in the samples that were asked for after `since`.
+    pub fn measure(&mut self, since: Timestamp) {
+        let analyses = &self.input.set.spec.update_strategy.analysis;
+        self.measurements = analysis::record(analyses, &self.measurements, self.input.samples, since);
+        self.is_measuring = true;
     }
 
     /// Why no pod is given the update yet.
@@ -374,19 +389,6 @@ impl<'a> Attempt<'a> {
             || scene.templates.iter().any(|it| it.trial.is_some() || it.release.is_some());
         if has_begun || self.commands.promote.is_some() {
             return None;
-        }
-        // Otherwise one bad value would have two canaries.
-        if scene.rotation.is_some_and(|it| {
-            it.stage == RotationStage::Canary && it.since <= self.rollout.started_at && it.failure.is_none()
-        }) && rotation::came_with(self.input, self.update, self.current)
-            && members.iter().all(|it| !it.broken || (it.has_untried_values && blame::is_a_fair_test(it)))
-            && !clock
-                .elapsed(self.rollout.started_at, rotation::patience(&self.input.set.spec.update_strategy))
-        {
-            return Some((
-                Reason::Rotating,
-                format!("revision {update} waits for the rotation that came with it"),
-            ));
         }
         let brake = self.brake.as_ref().filter(|it| Line(it.current) == history.line(self.current))?;
         let is_repair = scene.is_failing || self.promotion.fallback == Some(self.rollout.line);

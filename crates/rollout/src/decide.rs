@@ -14,7 +14,7 @@ use sluice_api::pod::Assignment;
 use sluice_api::revision::{Fate, Id, SourceRef, Stored};
 use sluice_api::spec::Activation;
 use sluice_api::status::{Replacement, Reservation, Rollout, SeenSource};
-use sluice_api::trial::{Demotion, RotationStage};
+use sluice_api::trial::{Demotion, Rotation, RotationStage};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
 use crate::analysis::{self, Query, Sample};
@@ -121,10 +121,10 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     // Who is there, and who is missing.
     let owners = Owners::new(input.workloads, input.census);
     let mut members = members(input, before, history.line(attempt.current), clock);
-    members
-        .iter_mut()
-        .filter(|it| attempt.is_halted() && attempt.is_update(it.revision))
-        .for_each(Member::write_off);
+    let is_halted = |it: &Member| attempt.is_halted() && attempt.is_update(it.revision);
+    // An unmet readiness gate looks like a silent node, unless the agent is gone too.
+    let is_gone = |it: &Member| it.is_lost() && (it.has_untried_values || !it.is_reachable());
+    members.iter_mut().filter(|it| is_halted(it) || is_gone(it)).for_each(Member::write_off);
     attempt.count_overtaken(before, &members, clock.now);
     let seen_templates =
         Templates { input, before, owners: &owners, attempt: &attempt, update, commands, clock }
@@ -189,7 +189,14 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         rotation,
         is_failing: health.is_grave,
     };
+    let left = history.head(attempt.current).filter(|_| rotation::came_with(input, update, attempt.current));
     let course = attempt.advance(&members, &scene, clock);
+    // Values that came with the update are in force once it is current.
+    let brought = left.filter(|_| attempt.is_update(attempt.current) && attempt.promotion.fallback.is_some());
+    let brought = brought.map(|left| Rotation {
+        earlier: rotation.and_then(rotation::still_on_probation),
+        ..rotation::on_probation(update.id, left.id, clock.now)
+    });
     let current = history.head(attempt.current);
     let errand = comparing.errand.iter().chain(&rotating.errand).next().map(|it| it.to);
     let retargeting = template::target(input, &members, course, current, update, errand)
@@ -279,7 +286,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     };
     status.demotion = attempt.demotion.clone().filter(is_needed);
     (status.templates, status.rotation, status.comparison) =
-        (seen_templates.clone(), rotating.record.clone(), comparing.record.clone());
+        (seen_templates.clone(), brought.or(rotating.record.clone()), comparing.record.clone());
     status.replacements = redirected(&vacancies, disruptions.records, &status, history, clock);
     // A stand-in is not kept for a bake while other pods wait for its room.
     let is_watched = matches!(course, Course::Forward { .. }) && attempt.is_watching() && plan.waiting == 0;
@@ -333,15 +340,10 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let mut inquiries: Vec<_> = overdue.chain(std::mem::take(&mut health.inquiries)).collect();
     inquiries.sort_by(|a, b| a.owner.cmp(&b.owner));
     inquiries.dedup_by(|a, b| a.owner == b.owner);
-    let is_analysed = match course {
-        Course::Forward { .. } => true,
-        Course::Back => attempt.promotion.fallback.is_some(),
-        Course::Retreat | Course::Halt => false,
-    };
+    let is_analysed = attempt.is_measuring && status.failure.is_none();
     let mut lapsed_commands =
         command::lapsed(annotations, |id| input.update.is_err() || history.line(id) == line);
-    lapsed_commands
-        .extend(rotation::has_lapsed_command(input, rotation).then_some(command::PROMOTE_ROTATION));
+    lapsed_commands.extend(rotation::lapsed_commands(input, status.rotation.as_ref()));
     let decision = Decision {
         assignments,
         orders,
@@ -407,6 +409,7 @@ fn status(
 ) -> ConfigMapSetStatus {
     let stored = input.history.head(attempt.current);
     let current = stored.map_or(attempt.current, |head| head.id);
+    let failure = attempt.failure.clone().or(attempt.standing_failure.clone());
     let proven = stored.or_else(|| input.history.last_promoted()).map_or(current, |head| head.id);
     ConfigMapSetStatus {
         observed_generation: input.set.metadata.generation.unwrap_or(0),
@@ -422,14 +425,14 @@ fn status(
             .map(|it| it.id),
         brake: attempt.brake.clone(),
         start_revision: Some(if attempt.open_to_new_pods { update.id } else { proven }),
-        failed_revision: attempt.failure.as_ref().map(|_| update.id),
+        failed_revision: failure.as_ref().map(|_| update.id),
         current_custom_version: stored.map(|head| head.manifest.custom_version.clone()).unwrap_or_default(),
         update_custom_version: update.manifest.custom_version.clone(),
         current_config_map: current.object_name(&update.set),
         update_config_map: update.id.object_name(&update.set),
         step: attempt.step.clone(),
         analysis: attempt.measurements.clone(),
-        failure: attempt.failure.clone(),
+        failure,
         sources: input.sources.to_vec(),
         partial_sources: partial_sources(input, current),
         rollout: Some(Rollout {

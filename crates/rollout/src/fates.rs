@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::revision::{Fate, Id};
+use sluice_api::status::Failure;
 use sluice_api::trial::RotationStage;
 
 use crate::{History, attempt};
@@ -26,10 +27,14 @@ pub(crate) fn changed(history: &History, status: &ConfigMapSetStatus) -> Vec<(Id
         }
         if status.update_revision == Some(id) {
             // A release makes a revision current that may have failed on the old template.
-            let is_released = is_current
-                && status.templates.iter().any(|seen| seen.release.is_some_and(|it| it.revision == id));
+            let is_released =
+                status.templates.iter().any(|seen| seen.release.is_some_and(|it| it.revision == id));
+            // One that has stayed current through a failure has outlived it.
+            let is_over = |it: &Failure| {
+                is_current && (is_released || status.promotion.is_some_and(|since| since.at < it.at))
+            };
             let number = status.rollout.as_ref().map_or(0, |rollout| rollout.attempt);
-            let standing = fate.failure.filter(|it| attempt::stands(it, id, number) && !is_released);
+            let standing = fate.failure.filter(|it| attempt::stands(it, id, number) && !is_over(it));
             fate.failure = status.failure.clone().or(standing);
         } else if let Some((_, failure)) = demoted.filter(|it| it.0 == id) {
             fate.failure = Some(failure.clone());

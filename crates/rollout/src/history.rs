@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use sluice_api::command::Commands;
 use sluice_api::pod::Assignment;
 use sluice_api::pod_status::PodReport;
 use sluice_api::revision::{Fate, Id, Stored};
 use sluice_api::spec::Delivery;
 use sluice_api::status::Promotion;
-use sluice_api::{ConfigMapSetStatus, names};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, names};
 
 use crate::pod::{Life, Pod};
 
@@ -153,10 +154,17 @@ impl History {
     }
 }
 
-/// Whether a rollout to `line` is starting, and is not the one that the status knows of.
-pub fn is_anew(status: &ConfigMapSetStatus, history: &History, line: Line) -> bool {
-    status.rollout.as_ref().is_some_and(|rollout| Line(rollout.line) != line)
-        && status.queued_revision.is_none_or(|id| history.line(id) != line)
+/// Whether a rollout to `line` is starting: the status does not know of it, or it has failed and is being retried.
+pub fn is_anew(set: &ConfigMapSet, history: &History, line: Line) -> bool {
+    let Some((status, rollout)) = set.status.as_ref().and_then(|it| Some((it, it.rollout.as_ref()?))) else {
+        return false;
+    };
+    if Line(rollout.line) != line {
+        return status.queued_revision.is_none_or(|id| history.line(id) != line);
+    }
+    let commands =
+        set.metadata.annotations.as_ref().map(|all| Commands::read(all, |id| history.line(id) == line));
+    status.failure.is_some() && commands.is_some_and(|it| it.attempt > rollout.attempt)
 }
 
 /// The revisions that a status refers to.
@@ -170,6 +178,7 @@ pub fn named_in(status: &ConfigMapSetStatus) -> impl Iterator<Item = Id> {
     ];
     (targets.into_iter().flatten())
         .chain(status.rotation.iter().flat_map(|it| [it.revision, it.previous]))
+        .chain(status.rotation.iter().filter_map(|it| Some(it.earlier?.previous)))
         .chain(status.comparison.iter().map(|it| it.revision))
         .chain(status.demotion.iter().map(|it| it.revision))
         .chain(status.reservations.iter().map(|reservation| reservation.revision))

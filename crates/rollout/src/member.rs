@@ -143,7 +143,13 @@ impl<'a> Member<'a> {
         self.outage.or(reserved).or(self.siblings.moving)
     }
 
-    /// A pod that is halted on a failed revision may stay down for days, so it counts like one with a fault of its own.
+    /// Whether it is marked unready while nothing is heard of its containers, or is about to be removed.
+    pub fn is_lost(&self) -> bool {
+        let pod = self.seen.pod;
+        pod.disrupted || (self.broken && !pod.ready && pod.containers.iter().all(|it| it.ready))
+    }
+
+    /// Makes a broken pod that may stay down for days count like one with a fault of its own.
     pub fn write_off(&mut self) {
         if self.broken && self.stage != Stage::Reserved {
             self.outage = Some(Outage::Unrelated);

@@ -26,10 +26,17 @@ const REST: u32 = 4;
 /// A change that is on probation.
 #[derive(Clone, Copy)]
 struct Change<'a> {
-    is_rotation: bool,
+    kind: Kind,
     /// What the pods had before it.
     earlier: &'a Stored,
     since: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Config,
+    Rotation,
+    EarlierRotation,
 }
 
 #[derive(Default)]
@@ -70,11 +77,18 @@ impl<'a> Probation<'a> {
             self.before.comparison.as_ref().and_then(|record| self.resume(record, &changes, attempt));
         let suspects = self.suspects(attempt, resumed.as_ref().map(|(record, _)| record), changes.is_empty());
         let is_open = |it: &&Change| !self.clock.elapsed(it.since, self.strategy().probation_seconds);
-        let of_config = changes.iter().filter(is_open).find(|it| !it.is_rotation);
+        let of_config = changes.iter().filter(is_open).find(|it| it.kind == Kind::Config);
         if let Some(change) = of_config
             && self.settle_at_once(change, &suspects, resumed.is_some(), attempt)
         {
             return Comparing::default();
+        }
+        // With no control nothing is proved, so the failure lasts only as long as the pods'.
+        if !self.strategy().auto_rollback && suspects.mostly_fail && attempt.is_update(attempt.current) {
+            let is_new = of_config.is_some() && health::has_lasted(self.before, self.strategy(), self.clock);
+            let new = suspects.failure("", self.clock.now).filter(|_| is_new);
+            attempt.standing_failure =
+                attempt.failure.clone().or(new.map(|it| Failure { attempt: attempt.rollout.attempt, ..it }));
         }
         let may_compare = suspects.mostly_fail && self.strategy().auto_rollback && !self.is_releasing;
         let (outcome, change) = match (resumed, changes.iter().find(is_open)) {
@@ -95,12 +109,16 @@ impl<'a> Probation<'a> {
             }
             _ => {
                 let serves = self.members.is_empty() || self.members.iter().any(|it| it.seen.pod.ready);
-                let stays = |is_rotation| {
-                    let own = changes.iter().find(|it| it.is_rotation == is_rotation);
+                let stays = |kind| {
+                    let own = changes.iter().find(|it| it.kind == kind);
                     own.is_some_and(|it| is_open(&it) || suspects.mostly_fail || !serves)
                 };
-                attempt.promotion.fallback.take_if(|_| !stays(false));
-                rotation.take_if(|it| it.stage == RotationStage::Probation && !stays(true));
+                attempt.promotion.fallback.take_if(|_| !stays(Kind::Config));
+
+                rotation.take_if(|it| it.stage == RotationStage::Probation && !stays(Kind::Rotation));
+                if let Some(record) = rotation {
+                    record.earlier.take_if(|_| !stays(Kind::EarlierRotation));
+                }
                 Comparing::default()
             }
         }
@@ -115,16 +133,17 @@ impl<'a> Probation<'a> {
         let history = self.input.history;
         let good = attempt.promotion.fallback.and_then(|line| history.head(line));
         let of_config =
-            good.map(|earlier| Change { is_rotation: false, earlier, since: attempt.promotion.at });
-        let of_rotation = rotation.filter(|it| it.stage == RotationStage::Probation).and_then(|it| {
-            let earlier = history.get(it.previous).filter(|_| {
-                history
-                    .head(it.previous)
-                    .is_some_and(|head| head.id != it.previous && head.fate.failure.is_none())
-            })?;
-            Some(Change { is_rotation: true, earlier, since: it.since })
+            good.map(|earlier| Change { kind: Kind::Config, earlier, since: attempt.promotion.at });
+        let latest = rotation
+            .filter(|it| it.stage == RotationStage::Probation)
+            .map(|it| (Kind::Rotation, it.previous, it.since));
+        let earlier =
+            rotation.and_then(|it| it.earlier).map(|it| (Kind::EarlierRotation, it.previous, it.since));
+        let of_rotations = latest.into_iter().chain(earlier).filter_map(|(kind, previous, since)| {
+            history.head(previous).filter(|head| head.id != previous && head.fate.failure.is_none())?;
+            Some(Change { kind, earlier: history.get(previous)?, since })
         });
-        let mut all: Vec<_> = of_config.into_iter().chain(of_rotation).collect();
+        let mut all: Vec<_> = of_config.into_iter().chain(of_rotations).collect();
         all.sort_by_key(|it| std::cmp::Reverse(it.since));
         all
     }
@@ -138,8 +157,8 @@ impl<'a> Probation<'a> {
     ) -> Option<(Comparison, usize)> {
         let line = self.input.history.line(record.revision);
         let exact = changes.iter().position(|it| it.earlier.id == record.revision);
-        let at =
-            exact.or_else(|| changes.iter().position(|it| !it.is_rotation && line == it.earlier.into()))?;
+        let at = exact
+            .or_else(|| changes.iter().position(|it| it.kind == Kind::Config && line == it.earlier.into()))?;
         let holds =
             record.since >= attempt.promotion.at && self.strategy().auto_rollback && !self.is_releasing;
         holds.then(|| (Comparison { revision: changes[at].earlier.id, ..record.clone() }, at))
@@ -192,15 +211,12 @@ impl<'a> Probation<'a> {
                 attempt.release(good.id, self.clock.now);
                 return true;
             }
-            let halts = !strategy.auto_rollback && health::has_lasted(self.before, strategy, self.clock);
-            let failure = suspects.failure("", self.clock.now).filter(|_| halts);
-            return failure.map(|failure| attempt.demote(good.id, failure)).is_some();
+            return false;
         }
         if !attempt.is_update(attempt.current) {
             return false;
         }
-        attempt.measurements =
-            analysis::record(&strategy.analysis, &attempt.measurements, self.input.samples, change.since);
+        attempt.measure(change.since);
         let message = analysis::failure(&strategy.analysis, &attempt.measurements);
         let failure = message
             .map(|it| Failure::new(Reason::AnalysisFailed, format!("on probation, {it}"), self.clock.now));
@@ -218,10 +234,16 @@ impl<'a> Probation<'a> {
     }
 
     fn controls(&self, record: &Comparison) -> impl Iterator<Item = &'a Member<'a>> + use<'a> {
-        let revision = record.revision;
-        self.members.iter().filter(move |it| {
-            it.revision == revision && it.seen.membership.pin.is_none() && !it.tie.is_apart()
-        })
+        let (revision, since) = (record.revision, record.since.as_second());
+        // A pod that never got the current revision was passed over, as it is down or cut off.
+        let was_sent = move |it: &&Member| {
+            it.revision == revision
+                && (it.stage == crate::stage::Stage::Reserved || it.assigned_at().as_second() >= since)
+        };
+        self.members
+            .iter()
+            .filter(was_sent)
+            .filter(|it| it.seen.membership.pin.is_none() && !it.tie.is_apart() && !it.is_lost())
     }
 
     /// `next` is the change to suspect if this one is cleared.
@@ -300,15 +322,16 @@ impl<'a> Probation<'a> {
         let (history, now, earlier) = (self.input.history, self.clock.now, change.earlier.id);
         let proof = format!(", and a pod recovered on revision {earlier}");
         let Some(failure) = suspects.failure(&proof, now) else { return };
-        let Some(record) = rotation.as_mut().filter(|_| change.is_rotation) else {
+        let Some(record) = rotation.as_mut().filter(|_| change.kind != Kind::Config) else {
             return attempt.demote(earlier, failure);
         };
         if history.line(earlier) != history.line(attempt.current) {
             attempt.demote(earlier, failure.clone());
         }
-        attempt.put_down_to_values(record.since);
+        attempt.put_down_to_values(change.since);
         record.revision = history.head(earlier).map_or(record.revision, |head| head.id);
-        rotation::undo(record, RotationStage::Undoing, failure, attempt, now);
+        (record.previous, record.earlier) = (earlier, None);
+        rotation::undo(record, RotationStage::Undoing, failure, now);
     }
 }
 

@@ -6,9 +6,8 @@
 use jiff::Timestamp;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{Id, Stored};
-use sluice_api::spec::UpdateStrategy;
 use sluice_api::status::Failure;
-use sluice_api::trial::{Rotation, RotationStage as Stage, Watch};
+use sluice_api::trial::{EarlierRotation, Rotation, RotationStage as Stage, Watch};
 use sluice_api::{ConfigMapSetStatus, Stall, command};
 
 use crate::attempt::Attempt;
@@ -59,19 +58,45 @@ pub(crate) fn came_with(input: &Input, update: &Stored, current: Id) -> bool {
         && candidate(input, update.id).is_none()
 }
 
-/// How long such an update waits for the rotation's verdict.
-pub(crate) fn patience(strategy: &UpdateStrategy) -> u32 {
-    LONGEST_BAKE_SECONDS.saturating_add(strategy.unhealthy_seconds.saturating_mul(2))
-}
-
 fn forced(input: &Input) -> Option<Id> {
     input.set.metadata.annotations.as_ref()?.get(command::PROMOTE_ROTATION)?.parse().ok()
 }
 
-/// Whether the set has a `promote` of values that are no longer waiting.
-pub(crate) fn has_lapsed_command(input: &Input, record: Option<&Rotation>) -> bool {
-    forced(input)
-        .is_some_and(|id| !input.stock.candidates.contains(&id) && record.is_none_or(|it| it.revision != id))
+fn retried(input: &Input) -> Option<Timestamp> {
+    input.set.metadata.annotations.as_ref()?.get(command::RETRY_ROTATION)?.parse().ok()
+}
+
+/// The commands about rotations that have been carried out, or overtaken.
+pub(crate) fn lapsed_commands(
+    input: &Input,
+    record: Option<&Rotation>,
+) -> impl Iterator<Item = &'static str> {
+    let promote = forced(input)
+        .filter(|id| !input.stock.candidates.contains(id) && record.is_none_or(|it| it.revision != *id));
+    let retry = retried(input).filter(|at| record.is_none_or(|it| it.since != *at));
+    promote.map(|_| command::PROMOTE_ROTATION).into_iter().chain(retry.map(|_| command::RETRY_ROTATION))
+}
+
+/// The record of values that have just been put in force in place of those of `previous`.
+pub(crate) fn on_probation(revision: Id, previous: Id, since: Timestamp) -> Rotation {
+    Rotation {
+        revision,
+        previous,
+        stage: Stage::Probation,
+        since,
+        reached_at: None,
+        overtakings: 0,
+        retries: 0,
+        watch: Watch::default(),
+        earlier: None,
+        failure: None,
+    }
+}
+
+/// The oldest rotation that `record` has on probation.
+pub(crate) fn still_on_probation(record: &Rotation) -> Option<EarlierRotation> {
+    let own = EarlierRotation { previous: record.previous, since: record.since };
+    record.earlier.or((record.stage == Stage::Probation).then_some(own))
 }
 
 #[derive(Default)]
@@ -97,7 +122,13 @@ pub(crate) struct Rotator<'a, 'b> {
 
 impl<'a> Rotator<'a, '_> {
     pub fn advance(&self) -> Rotating<'a> {
-        let Some(mut record) = self.take_in() else { return Rotating::default() };
+        // If the Secrets are back on the values in force, the rotation that brought those is the latest again.
+        let resumed = || {
+            let EarlierRotation { previous, since } =
+                self.before.rotation.as_ref()?.earlier.filter(|_| wanted(self.before).is_none())?;
+            Some(on_probation(self.input.history.head(previous)?.id, previous, since))
+        };
+        let Some(mut record) = self.take_in().or_else(resumed) else { return Rotating::default() };
         let mut all = Rotating::default();
         if record.stage == Stage::Canary {
             self.try_out(&mut record, &mut all);
@@ -144,13 +175,13 @@ impl<'a> Rotator<'a, '_> {
         }
         let is_present = stock.candidates.contains(&record.revision);
         match record.stage {
-            Stage::Probation => self.begin(record.overtakings).or(Some(record)),
-            Stage::Undone if !is_present => self.begin(0),
-            Stage::Undone
-                if record.failure.as_ref().is_some_and(|it| it.attempt < self.attempt.rollout.attempt) =>
-            {
-                self.begin(0)
+            Stage::Probation => {
+                let next = self
+                    .begin(record.overtakings)
+                    .map(|it| Rotation { earlier: still_on_probation(&record), ..it });
+                next.or(Some(record))
             }
+            Stage::Undone if !is_present || retried(self.input) == Some(record.since) => self.begin(0),
             Stage::Undone if self.old_values_fail(&record) => {
                 let watch = Watch { outage_since: Some(record.since), ..Watch::default() };
                 Some(Rotation {
@@ -179,17 +210,9 @@ impl<'a> Rotator<'a, '_> {
         self.input.stock.candidates.first()?;
         let lines = self.volunteers().into_iter().chain(self.members).map(|it| it.revision);
         let new = lines.chain([self.attempt.current]).find_map(|id| candidate(self.input, id))?;
-        Some(Rotation {
-            revision: new.id,
-            previous: self.input.history.head(new.id)?.id,
-            stage: Stage::Canary,
-            since: self.clock.now,
-            reached_at: None,
-            overtakings,
-            retries: 0,
-            watch: Watch::default(),
-            failure: None,
-        })
+        let record = on_probation(new.id, self.input.history.head(new.id)?.id, self.clock.now);
+        let earlier = self.before.rotation.as_ref().and_then(still_on_probation);
+        Some(Rotation { stage: Stage::Canary, overtakings, earlier, ..record })
     }
 
     /// A backup has no status, but the candidate says if it was undone.
@@ -214,17 +237,22 @@ impl<'a> Rotator<'a, '_> {
             );
             return all.summary = Some(Summary(Kind::Reconciling, Reason::AwaitingPromotion, message));
         }
+        let seconds = strategy.steps.first().map_or(0, |step| step.bake_seconds.min(LONGEST_BAKE_SECONDS));
+        if !self.has_canary(record.revision) && self.is_tried_by_the_rollout(seconds) {
+            return all.summary = Some(rotating("the update tries the new values first"));
+        }
         if self.has_nothing_to_lose(record) {
             return self.pass(record);
         }
         let mut volunteers = self.volunteers();
-        // A pod that was down before and has not recovered proves nothing, so it gives way to a healthy one.
+        // A pod that is lost, or was down before and has not recovered, proves nothing. It gives way to a healthy one.
         let is_relieved = volunteers.iter().any(|it| it.available && it.revision != record.revision);
         let is_hopeless =
             |it: &Member| !blame::is_a_fair_test(it) && trouble::failing(it, strategy, self.clock).is_some();
-        let canaries: Vec<_> =
-            self.having(record.revision).filter(|it| !(is_relieved && is_hopeless(it))).collect();
-        let seconds = strategy.steps.first().map_or(0, |step| step.bake_seconds.min(LONGEST_BAKE_SECONDS));
+        let canaries: Vec<_> = self
+            .having(record.revision)
+            .filter(|it| !(is_relieved && (is_hopeless(it) || it.is_lost())))
+            .collect();
         let is_tried = |id| history.get(id).is_some_and(|it| !it.fate.untried);
         let others = watch::others(self.members, self.stand_ins.iter().copied(), is_tried);
         let is_repair = !others.is_empty()
@@ -240,7 +268,7 @@ impl<'a> Rotator<'a, '_> {
         };
         let hold = match watcher.judge(&mut record.watch) {
             Finding::Failed(failure) => {
-                return undo(record, Stage::Undone, failure, self.attempt, self.clock.now);
+                return undo(record, Stage::Undone, failure, self.clock.now);
             }
             _ if record.failure.is_some() && canaries.iter().any(|it| is_hopeless(it)) => {
                 return self.enter(record, Stage::Undone);
@@ -257,8 +285,8 @@ impl<'a> Rotator<'a, '_> {
         let healthy = canaries.iter().filter(|it| it.available && it.is_updated_to(record.revision));
         let healthy_since = healthy.map(|it| it.healthy_since()).min().filter(|_| hold.is_none());
         let mut waiting = "one pod is to try the new values".to_owned();
-        if let Some(since) = healthy_since {
-            let began = *record.reached_at.insert(record.reached_at.unwrap_or(self.clock.now).max(since));
+        record.reached_at = healthy_since.map(|since| record.reached_at.unwrap_or(self.clock.now).max(since));
+        if let Some(began) = record.reached_at {
             if is_repair || self.clock.elapsed(began, seconds) {
                 return self.pass(record);
             }
@@ -272,6 +300,25 @@ impl<'a> Rotator<'a, '_> {
         all.is_open_to_new_pods = self.comes_with_a_template(record);
         all.errand = self.errand(record, canaries, volunteers);
         all.summary = hold.or(Some(rotating(&waiting)));
+    }
+
+    /// Whether the update came with the values, and its canary has yet to fail or to last `seconds`. A pod then gets both
+    /// in one move, and a bad value does not hurt two pods at once.
+    fn is_tried_by_the_rollout(&self, seconds: u32) -> bool {
+        let (attempt, strategy) = (self.attempt, &self.input.set.spec.update_strategy);
+        let has_lasted = |it: &Member| {
+            attempt.is_update(it.revision) && it.available && self.clock.elapsed(it.healthy_since(), seconds)
+        };
+        let patience = seconds.saturating_add(strategy.unhealthy_seconds.saturating_mul(2));
+        self.input
+            .history
+            .head(attempt.rollout.line)
+            .is_some_and(|update| came_with(self.input, update, attempt.current))
+            && attempt.failure.is_none()
+            && !release::is_held(self.input.set, attempt.rollout.line)
+            && !self.members.is_empty()
+            && !self.members.iter().any(has_lasted)
+            && !self.clock.elapsed(attempt.rollout.started_at, patience)
     }
 
     /// Whether no pod could try it, or a release is putting whatever the sources hold on every pod.
@@ -391,9 +438,8 @@ fn enter(record: &mut Rotation, stage: Stage, now: Timestamp) {
 }
 
 /// Ends a rotation in failure.
-pub(crate) fn undo(record: &mut Rotation, stage: Stage, failure: Failure, attempt: &Attempt, now: Timestamp) {
-    record.failure =
-        Some(Failure { attempt: attempt.rollout.attempt, rotated: Some(record.revision), ..failure });
+pub(crate) fn undo(record: &mut Rotation, stage: Stage, failure: Failure, now: Timestamp) {
+    record.failure = Some(Failure { rotated: Some(record.revision), ..failure });
     enter(record, stage, now);
 }
 

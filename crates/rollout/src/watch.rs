@@ -148,7 +148,7 @@ impl<'a> Watcher<'a> {
         let fair = || self.canaries.iter().filter(|it| blame::is_a_fair_test(it));
         let hurt = |it: &&Member<'a>| {
             let assigned = Timestamp::from_second(it.assigned_at().as_second()).ok()?;
-            self.trouble(&it.seen, assigned, was_open)
+            self.trouble(&it.seen, assigned, false)
         };
         let hurt: Vec<_> = fair().filter_map(hurt).collect();
         let (part, whole) = if hurt.is_empty() { (1, 1) } else { (hurt.len(), fair().count()) };

@@ -80,7 +80,8 @@ fn good_set_is_not_failed_by_a_bad_one_that_is_edited_with_it() {
 fn evicting_set_is_not_failed_by_a_pod_that_another_sets_current_revision_had_broken() {
     let ns = Namespace::new("two-inherited");
     let [bad, good] = two_sets(&ns, &evicting(json!({})));
-    edit(&bad, "crash");
+    // Its probation would take the bad revision back.
+    bad.patch(json!({"data": {"config": "crash"}, "updateStrategy": {"probationSeconds": 0}}));
     bad.wait_ready(0);
     let script = "trap exit TERM; grep -q crash /etc/a/config && exit 1; httpd -f -p 8080 -h /tmp & wait";
     ns.apply(App::new("web", 1).serving("/tmp").container(json!({"command": ["sh", "-c", script]})));

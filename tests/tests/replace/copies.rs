@@ -66,6 +66,10 @@ fn copy_in_use_is_put_back_and_kept_until_its_last_pod_and_revision_have_gone() 
 
     change(&set, "v2");
     wait_running(&ns, &["v2"]);
+    set.wait("the first revision is kept as the last good one", |it| {
+        it.last_good_revision != it.current_revision
+    });
+    set.patch(json!({"updateStrategy": {"probationSeconds": 0}}));
     let second = eventually("the old copy has gone", || Some(copies(&ns)).filter(|all| all.len() == 2));
     assert_eq!(first.intersection(&second).count(), 1, "the Secret's copy is shared");
     ns.delete::<sluice_api::ConfigMapSet>("web");

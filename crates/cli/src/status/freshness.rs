@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use sluice_api::ConfigMapSet;
-use sluice_api::command::{Commands, PROMOTE_ROTATION};
+use sluice_api::command::{Commands, PROMOTE_ROTATION, RETRY_ROTATION};
 use sluice_api::revision::SourceRef;
-use sluice_api::trial::{Rotation, RotationStage};
+use sluice_api::trial::RotationStage;
 
 use super::content;
 use super::locate::{Version, locate};
@@ -32,9 +32,11 @@ pub fn pending(set: &ConfigMapSet) -> Option<String> {
     let commands = Commands::read(set.annotations(), |id| id == rollout.line);
     let aborts = commands.abort && status.current_revision != status.update_revision;
     let forced = set.annotations().get(PROMOTE_ROTATION).and_then(|id| id.parse().ok());
-    let is_forced = |it: &Rotation| Some(it.revision) == forced && it.stage == RotationStage::Undone;
+    let retried = set.annotations().get(RETRY_ROTATION).and_then(|at| at.parse().ok());
+    let undone = status.rotation.as_ref().filter(|it| it.stage == RotationStage::Undone);
     match () {
-        () if status.rotation.as_ref().is_some_and(is_forced) => waiting("the promotion"),
+        () if undone.is_some_and(|it| Some(it.revision) == forced) => waiting("the promotion"),
+        () if undone.is_some_and(|it| Some(it.since) == retried) => waiting("the retry"),
         () if commands.attempt > rollout.attempt => waiting("the retry"),
         () if status.failure.is_none() && commands.rollback.is_some() => waiting("the rollback"),
         () if status.failure.is_none() && aborts => waiting("the abort"),

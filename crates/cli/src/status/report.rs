@@ -321,13 +321,17 @@ fn advice(reason: Reason, set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Ve
         {
             let halted =
                 !set.spec.update_strategy.auto_rollback && !commands.abort && commands.rollback.is_none();
-            let back = halted.then(|| run("Move its pods back", "abort"));
+            let verb = if status.current_revision == status.update_revision { "rollback" } else { "abort" };
+            let back = halted.then(|| run("Move its pods back", verb));
             let retry = run("Fix the content, or try it again", "retry");
             [run("See what changed", "diff"), retry].into_iter().chain(back).collect()
         }
         Reason::ReleaseFailed => vec![run("See the revisions", "history"), doctor],
         Reason::RotationFailed => {
-            vec![run("Correct the Secret, or try it again", "retry"), run("Force it", "promote --rotation")]
+            vec![
+                run("Correct the Secret, or try it again", "retry --rotation"),
+                run("Force it", "promote --rotation"),
+            ]
         }
         Reason::BackingOff => vec![run("See why they failed", "history"), run("Try it now", "retry")],
         Reason::AwaitingPromotion if status.current_revision == status.update_revision => {

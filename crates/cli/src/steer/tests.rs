@@ -123,13 +123,9 @@ fn plain_promote_forces_a_rotation_only_when_no_rollout_could_be_meant() {
         [(5, "Undone", true), (5, "Canary", true), (5, "Probation", false), (6, "Undone", false)]
     {
         let mut set = set(update, None, false, Commands::default());
-        let rotation = json!({"revision": id(7), "previous": id(5), "stage": stage, "since": AT});
-        set.status.as_mut().unwrap().rotation = from_value(rotation).unwrap();
-        assert_eq!(
-            is_about_the_rotation(&set, &Order::Promote { full: false }),
-            expected,
-            "{update} {stage}"
-        );
+        let record = json!({"revision": id(7), "previous": id(5), "stage": stage, "since": AT});
+        set.status.as_mut().unwrap().rotation = from_value(record).unwrap();
+        assert_eq!(rotation::is_meant(&set, &Order::Promote { full: false }), expected, "{update} {stage}");
     }
 }
 

@@ -121,7 +121,7 @@ impl Revisions {
         });
         // A line that is new, or is asked for again, comes with the present values. They may belong with its files.
         let current = history.current(status).map(|(id, _)| history.line(id));
-        let anew = line.is_some_and(|line| history::is_anew(status, &history, line));
+        let anew = line.is_some_and(|line| history::is_anew(set, &history, line));
         let mut update = revision.clone().map(|revision| revision.id);
         if let Ok(revision) = &revision {
             let other = history

@@ -162,17 +162,55 @@ fn late_failure_goes_back_to_the_last_good_revision_whatever_came_since() {
 
 #[test]
 fn late_failure_is_only_reported_without_a_probation_and_only_halts_without_auto_rollback() {
-    for (strategy, reason, start) in [
-        (json!({"probationSeconds": 0}), Reason::PodsFailing, "dull"),
-        (json!({"probationSeconds": 10}), Reason::PodsFailing, "dull"),
-        (json!({"autoRollback": false}), Reason::Unhealthy, "a"),
+    for (strategy, reason) in [
+        (json!({"probationSeconds": 0}), Reason::PodsFailing),
+        (json!({"probationSeconds": 10}), Reason::PodsFailing),
+        (json!({"autoRollback": false}), Reason::Unhealthy),
     ] {
         let mut world = world("HotUpdate", 3, strategy);
         world.edit("dull");
-        world.run(200);
-        let started_on = world.version(world.status().start_revision.unwrap());
-        assert_eq!((world.reason(), &*world.versions(), started_on), (reason, "dull dull dull", start));
+        world.run(1000);
+        assert_eq!((world.reason(), &*world.versions()), (reason, "dull dull dull"));
         assert!(world.status().is(Kind::Stalled) && world.assignments == 3);
+    }
+}
+
+#[test]
+fn outage_on_probation_leaves_no_trace_without_auto_rollback() {
+    let mut world = world("HotUpdate", 3, json!({"autoRollback": false}));
+    world.edit("b");
+    world.run(20);
+    world.outage = Some(Ailment::TurnsUnready);
+    until(&mut world, Reason::Unhealthy);
+    assert_eq!(world.version(world.status().start_revision.unwrap()), "b");
+    world.outage = None;
+    until(&mut world, Reason::RolledOut);
+    assert!(world.sets[0].revisions.values().all(|it| it.fate.failure.is_none()));
+}
+
+#[test]
+fn pod_that_was_passed_over_is_not_taken_for_the_control() {
+    let mut world = world("HotUpdate", 4, json!({}));
+    world.pod(0).fault = Some(Fault::NodeSilent);
+    world.run(60);
+    world.edit("late");
+    assert!(until(&mut world, Reason::CrashLooping) < 120);
+}
+
+#[test]
+fn nothing_is_asked_of_prometheus_while_its_answers_would_not_count() {
+    let analysis = json!([{"name": "e", "prometheus": {"query": "e"}, "max": 1}]);
+    for (steps, reason) in
+        [(baking()["steps"].take(), Reason::OutageElsewhere), (json!([]), Reason::PodsFailing)]
+    {
+        let mut world = world("HotUpdate", 3, json!({"analysis": analysis, "steps": steps}));
+        world.edit("b");
+        world.run(10);
+        world.samples = vec![Sample { name: "e".into(), at: world.now, values: Ok(vec![0.0]) }];
+        world.run(10);
+        world.outage = Some(Ailment::TurnsUnready);
+        world.run(50);
+        assert_eq!((world.reason(), world.ask(0, &world.pods, world.now).0.queries), (reason, vec![]));
     }
 }
 

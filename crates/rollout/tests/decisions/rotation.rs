@@ -1,12 +1,12 @@
 //! Secrets tracked `Latest`.
 
 use serde_json::{from_value, json};
-use sluice_api::command::{Commands, PROMOTE_ROTATION};
+use sluice_api::command::{Commands, PROMOTE_ROTATION, RETRY_ROTATION};
 use sluice_api::condition::{Kind, Reason};
 use sluice_rollout::workload::Strategy;
 
 use crate::late::{baking, until, world};
-use crate::model::{Ailment, Shape, World};
+use crate::model::{Ailment, Fault, Shape, World};
 
 fn rotate(world: &mut World, password: &str) {
     world.sets[0].content.password = password.into();
@@ -162,7 +162,8 @@ fn undone_rotation_is_tried_again_on_retry_and_when_the_old_value_stops_working(
         world.run(100);
         let before = world.assignments;
         if by_command {
-            world.command(Commands { attempt: 1, ..Commands::default() });
+            let since = world.status().rotation.as_ref().unwrap().since.to_string();
+            world.sets[0].object.metadata.annotations = Some([(RETRY_ROTATION.into(), since)].into());
         } else {
             world.outage = Some(Ailment::CrashesAtOnce);
         }
@@ -217,7 +218,82 @@ fn emptied_secret_waits_for_promote() {
     rotate(&mut world, "");
     world.run(100);
     assert_eq!((world.reason(), having(&world, "first")), (Reason::AwaitingPromotion, 2));
+    world.edit("b");
+    world.run(200);
+    assert_eq!(
+        (world.reason(), having(&world, "first")),
+        (Reason::AwaitingPromotion, 2),
+        "an edit does not carry it past"
+    );
     force(&mut world);
     world.run(10);
     assert!(world.status().is(Kind::Ready) && having(&world, "") == 2);
+}
+
+#[test]
+fn value_that_fails_late_is_undone_whatever_has_come_after_it() {
+    type Then = fn(&mut World);
+    let cases: [(Then, &str); 3] = [
+        (|world| rotate(world, "late2"), "a"),
+        (|world| world.edit("b"), "b"),
+        (
+            |world| {
+                until(world, Reason::RotationFailed);
+                world.run(30);
+                world.edit("b")
+            },
+            "b",
+        ),
+    ];
+    for (row, (then, version)) in cases.into_iter().enumerate() {
+        let mut world = world("HotUpdate", 3, json!({}));
+        world.sets[0].object.spec.revision_history_limit = 0;
+        rotate(&mut world, "late");
+        world.run(12);
+        then(&mut world);
+        for _ in 0..60 {
+            world.run(10);
+            world.collect(0);
+        }
+        let current = &*world.status().current_custom_version;
+        assert_eq!(
+            (world.reason(), current, having(&world, "first")),
+            (Reason::RotationFailed, version, 3),
+            "row {row}"
+        );
+    }
+}
+
+#[test]
+fn config_and_value_that_need_each_other_roll_out_together_or_on_retry() {
+    for is_config_first in [false, true] {
+        let mut world = world("ReStart", 3, baking());
+        world.edit("paired");
+        if is_config_first {
+            until(&mut world, Reason::CrashLooping);
+        }
+        rotate(&mut world, "paired");
+        if is_config_first {
+            world.run(100);
+            world.command(Commands { attempt: 1, ..Commands::default() });
+        }
+        for _ in 0..300 {
+            world.run(1);
+            assert!(!world.status().is(Kind::Stalled), "{}", world.sets[0].message());
+        }
+        assert_eq!(
+            (world.reason(), &*world.versions(), having(&world, "paired")),
+            (Reason::RolledOut, "paired paired paired", 3)
+        );
+    }
+}
+
+#[test]
+fn canary_whose_node_goes_silent_gives_way_to_another() {
+    let mut world = world("HotUpdate", 3, baking());
+    rotate(&mut world, "second");
+    world.run(10);
+    world.pod(0).fault = Some(Fault::NodeSilent);
+    world.run(100);
+    assert_eq!((having(&world, "second"), for_new_pods(&world)), (3, "second"));
 }

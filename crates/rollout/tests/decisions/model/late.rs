@@ -6,7 +6,7 @@ use sluice_api::status::Reservation;
 use sluice_rollout::pod::State;
 
 use super::controller::REFUSAL;
-use super::{ModelPod, Pods, Shape, World};
+use super::{Fault, ModelPod, Pods, Shape, World};
 
 impl World {
     /// P13. A pod that has kept crashing, or has been down for a minute with nothing being done to it, is told of.
@@ -83,6 +83,7 @@ impl World {
                 && membership.revision == new.revision
                 && membership.assignment.healthy
                 && !is_reserved
+                && pod.fault != Some(Fault::NodeSilent)
         };
         let is_again = view[&new.pod].pod.sets[index].revision == new.revision;
         let other = view.values().find(has_them).filter(|_| !is_again)?;

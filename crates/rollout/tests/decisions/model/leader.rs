@@ -49,7 +49,7 @@ impl Set {
         let (history, status, line) =
             (self.history(), self.object.status.clone().unwrap_or_default(), self.content.line());
         let current = history.current(&status).and_then(|(id, _)| history.head(id));
-        let anew = history::is_anew(&status, &history, line);
+        let anew = history::is_anew(&self.object, &history, line);
         let stays =
             |head: &Stored| head.id != self.content.id() && (!anew || current.map(Line::from) == Some(line));
         if !self.is_invalid && !history.head(line.0).is_some_and(stays) {

@@ -108,6 +108,7 @@ pub struct Set {
 pub struct Content {
     /// One that starts with `refused` is refused by every pod, and one that starts with `crash` crashes it.
     /// `late` crashes it some time after loading, and `dull` makes it unready then. A password can do the last three too.
+    /// The version `paired` and the password `paired` work only with each other.
     pub version: String,
     /// A Secret tracked `Latest`. Some sets' pods take it as a variable.
     pub password: String,

@@ -334,7 +334,9 @@ impl ModelPod {
         let is_misfit =
             contents().any(|it| it.version.starts_with("new") != (self.fingerprint.body == NEW_IMAGE));
         let is_late = now.duration_since(self.loaded_at) >= LATENCY;
+        let is_unpaired = contents().any(|it| (it.version == "paired") != (it.password == "paired"));
         let crashes = has("crash")
+            || is_unpaired
             || is_misfit
             || self.fault == Some(Fault::Crashes)
             || outage == Some(Ailment::CrashesAtOnce);

@@ -9,7 +9,7 @@ use sluice_api::revision::Id;
 use sluice_api::spec::{Amount, Effect};
 use sluice_api::status::Reservation;
 use sluice_rollout::Decision;
-use sluice_rollout::pod::{Life, Pod};
+use sluice_rollout::pod::{Life, Membership, Pod};
 use sluice_rollout::workload::Strategy;
 
 use super::{ModelPod, Pods, Set, Shape, World};
@@ -38,8 +38,12 @@ impl World {
         let is_rollback =
             set.object.metadata.annotations.iter().flatten().any(|(key, _)| key.ends_with("rollback"));
         // The end of a probation goes back to what every pod had before.
-        let earlier =
-            before.last_good_revision.into_iter().chain(before.rotation.iter().map(|it| it.previous));
+        let earlier = before.last_good_revision.into_iter().chain(
+            before
+                .rotation
+                .iter()
+                .flat_map(|it| it.earlier.map(|it| it.previous).into_iter().chain([it.previous])),
+        );
         let is_undone = earlier.map(|id| line(set, id)).any(|it| it == line(set, current))
             && (before.comparison.is_some()
                 || view.values().any(|pod| pod.pod.containers[0].exit.is_some() || !pod.pod.ready));
@@ -236,8 +240,13 @@ impl World {
             return None;
         }
         if status.comparison.as_ref().is_some_and(|it| it.revision == new.revision) {
-            let controls =
-                view.values().filter(|pod| pod.is_serving() && pod.pod.sets[index].revision == new.revision);
+            let controls = view.values().filter(|pod| {
+                let Membership { revision, assignment, .. } = &pod.pod.sets[index];
+                pod.is_serving()
+                    && *revision == new.revision
+                    && status.comparison.as_ref().is_some_and(|it| assignment.at >= it.since)
+                    && pod.pod.uid != new.uid
+            });
             return (controls.count() > 0
                 && set.content_of(new.revision) != set.content_of(status.update_revision?))
             .then(|| "P2: a second pod is sent back for a comparison".into());
