@@ -143,10 +143,15 @@ impl<'a> Member<'a> {
         self.outage.or(reserved).or(self.siblings.moving)
     }
 
-    /// Whether it is marked unready while nothing is heard of its containers, or is about to be removed.
+    /// Whether it is marked unready though its containers last were ready, and no move is draining it.
+    pub fn is_silent(&self) -> bool {
+        let (pod, is_moving) = (self.seen.pod, self.stage.is_moving() || self.siblings.moving.is_some());
+        !pod.ready && !is_moving && pod.containers.iter().all(|it| it.ready)
+    }
+
+    /// Whether that has lasted, or the pod is about to be removed.
     pub fn is_lost(&self) -> bool {
-        let pod = self.seen.pod;
-        pod.disrupted || (self.broken && !pod.ready && pod.containers.iter().all(|it| it.ready))
+        self.seen.pod.disrupted || (self.broken && self.is_silent())
     }
 
     /// Makes a broken pod that may stay down for days count like one with a fault of its own.

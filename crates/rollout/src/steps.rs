@@ -73,6 +73,8 @@ impl Steps<'_> {
     fn state(&self, step: &mut Step, clock: &Clock) -> StepState {
         let definition = self.definition(step);
         if self.absent > 0 || !self.has_its_pods(definition, clock) {
+            // A kubelet that has been silent puts its old time back on the condition, so the pod will not tell later.
+            step.reached_at.take_if(|_| self.has_lost_every_canary());
             return StepState::NeedsPods;
         }
         let mut reached_at = step.reached_at.unwrap_or(clock.now);
@@ -135,6 +137,13 @@ impl Steps<'_> {
         };
         self.groups.iter().flat_map(|group| &group.members).any(|it| self.is_updated(it))
             && self.groups.iter().all(is_complete)
+    }
+
+    fn has_lost_every_canary(&self) -> bool {
+        let members = self.groups.iter().flat_map(|group| &group.members);
+        let mut canaries =
+            members.filter(|it| self.history.line(it.revision) == self.update.into()).peekable();
+        canaries.peek().is_some() && canaries.all(|it| it.is_silent())
     }
 
     fn is_updated(&self, member: &Member) -> bool {

@@ -30,6 +30,8 @@ pub struct ModelPod {
     /// What the application runs on.
     pub loaded: Vec<Id>,
     loaded_at: Timestamp,
+    /// Since when a silent kubelet has had it as Ready. It reports that time again when it returns.
+    ready_before: Option<Timestamp>,
     /// The set has moved the pod while it served, and it has not served since.
     pub taken: Vec<bool>,
     /// The revision that its template named.
@@ -157,6 +159,7 @@ impl ModelPod {
             taken: vec![false; starts.len()],
             loaded: starts,
             loaded_at: pod.created,
+            ready_before: None,
             template,
             fingerprint,
             is_cheapest: false,
@@ -366,9 +369,12 @@ impl World {
         }
         if pod.fault == Some(Fault::NodeSilent) {
             if std::mem::take(&mut pod.pod.ready) {
-                pod.pod.ready_changed = self.now;
+                pod.ready_before = Some(std::mem::replace(&mut pod.pod.ready_changed, self.now));
             }
             return pod.connected = false;
+        }
+        if let Some(since) = pod.ready_before.take() {
+            (pod.pod.ready, pod.pod.ready_changed) = (true, since);
         }
         let loaded = pod.loaded.clone();
         for (index, set) in self.sets.iter().enumerate() {
