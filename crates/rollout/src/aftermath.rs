@@ -62,11 +62,13 @@ impl Situation<'_> {
             [status.current_revision, status.update_revision].map(|id| id.unwrap_or(Id::UNKNOWN));
         let is_down =
             |it: &&Member| !it.seen.pod.ready && it.assigned_at().as_second() >= failure.at.as_second();
+        let has_it = |it: &Member| self.input.history.line(it.revision) == self.input.history.line(update);
         let outcome = match (self.course, self.going_back(status), self.members.iter().find(is_down)) {
             (Course::Back, ..) => {
                 "autoRollback is false, so no pod goes back until you run kubectl sluice rollback".into()
             }
-            (Course::Halt, ..) => "the rollout is halted".into(),
+            (Course::Halt, ..) if self.members.iter().any(has_it) => "the rollout is halted".into(),
+            (Course::Halt, ..) => "the rollout is halted, and no pod has it".into(),
             (_, 0, None) => format!("the pods are back on {current}"),
             (_, 0, Some(down)) => {
                 format!("every pod has {current} again, but pod {} is not Ready", down.name())

@@ -1,6 +1,9 @@
 //! One attempt to make the update revision current: it is judged, goes through its steps, and ends in
 //! promotion or failure. A change of content, or a `retry`, starts the next.
 
+mod delay;
+mod verdict;
+
 use jiff::Timestamp;
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::command::{Commands, Promote};
@@ -16,11 +19,11 @@ use crate::decide::Input;
 use crate::history::Line;
 use crate::member::Member;
 use crate::plan::Course;
-use crate::release::Tie;
+
 use crate::stage::Observed;
 use crate::steps::{self, StepState, Steps};
-use crate::watch::{self, Finding, Watcher};
-use crate::{Clock, analysis, blame, pace, rotation, sizes, trouble};
+
+use crate::{Clock, analysis, pace, rotation, sizes};
 
 /// How long after a backup's current revision the rest of its namespace may take to arrive.
 const RESTORE_SECONDS: u32 = 600;
@@ -171,35 +174,6 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// An edit that has hurt its canary counts as failed, even if the next one came before the verdict.
-    pub fn count_overtaken(&mut self, before: &ConfigMapSetStatus, members: &[Member], now: Timestamp) {
-        let Some(line) =
-            before.rollout.as_ref().map(|it| Line(it.line)).filter(|it| it.0 != self.rollout.line)
-        else {
-            return;
-        };
-        let is_hurt = |it: &Member| {
-            let has_crashed =
-                trouble::last_crash(&it.seen).is_some_and(|crash| crash.at() >= it.assigned_at());
-            self.input.history.line(it.revision) == line
-                && blame::is_a_fair_test(it)
-                && (has_crashed || it.stage.is_refused())
-        };
-        if pace::is_under_way(self.input, before)
-            && self.rollout.watch.outage_since.is_none()
-            && members.iter().any(is_hurt)
-        {
-            self.count_failure(line, now);
-            self.rollout.overtakings = 0;
-        }
-    }
-
-    fn count_failure(&mut self, failed: Line, now: Timestamp) {
-        let (current, seconds) =
-            (self.input.history.line(self.current), self.input.set.spec.update_strategy.unhealthy_seconds);
-        self.brake = Some(pace::brake(self.brake.as_ref(), failed, current, seconds, now));
-    }
-
     /// Takes in what the pods, the analyses and the operators say, and tells where the pods are to go.
     pub fn advance(
         &mut self,
@@ -314,89 +288,6 @@ impl<'a> Attempt<'a> {
             StepState::Waiting(reason, _) => matches!(reason, Reason::Baking | Reason::AwaitingAnalysis),
             StepState::Done => false,
         }
-    }
-
-    /// Takes in what the pods and analyses of this attempt say of the update revision.
-    fn judge(
-        &mut self,
-        members: &'a [Member<'a>],
-        stand_ins: &[Observed<'a>],
-        clock: &'a Clock,
-    ) -> Option<Failure> {
-        let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
-        let started_at = self.rollout.started_at;
-        // A pod's creation time has whole seconds only.
-        let in_attempt = |member: &Member| match member.number {
-            0 => member.assigned_at().as_second() >= started_at.as_second(),
-            _ => member.assigned_at() >= started_at,
-        };
-        let is_canary = |it: &&Member| {
-            self.is_update(it.revision)
-                && in_attempt(it)
-                && !it.has_untried_values
-                && !matches!(it.tie, Tie::Released(_))
-        };
-        let is_current = |id| {
-            history.line(id) == history.line(self.current)
-                && history.get(id).is_some_and(|it| !it.fate.untried)
-        };
-        let bake = self
-            .step
-            .as_ref()
-            .and_then(|it| Some((it.reached_at?, steps::definition(strategy, it)?.bake_seconds)));
-        let watcher = Watcher {
-            strategy,
-            canaries: members.iter().filter(is_canary).collect(),
-            others: watch::others(members, stand_ins.iter().copied(), is_current),
-            started_at,
-            bake,
-            clock,
-        };
-        match watcher.judge(&mut self.rollout.watch) {
-            Finding::Nothing => {}
-            Finding::Setback => self.step.iter_mut().for_each(|step| step.reached_at = None),
-            Finding::Hold(reason, why) => {
-                self.hold = Some((reason, format!("revision {} is held: {why}", self.update.id)))
-            }
-            Finding::Failed(failure) => return Some(failure),
-        }
-        // What was measured in an outage says nothing of the revision.
-        if self.hold.is_none() {
-            self.measure(self.rollout.watch.outage_ended_at.unwrap_or(started_at));
-        }
-        let message = analysis::failure(&strategy.analysis, &self.measurements)?;
-        Some(Failure::new(Reason::AnalysisFailed, message, clock.now))
-    }
-
-    /// Takes in the samples that were asked for after `since`.
-    pub fn measure(&mut self, since: Timestamp) {
-        let analyses = &self.input.set.spec.update_strategy.analysis;
-        self.measurements = analysis::record(analyses, &self.measurements, self.input.samples, since);
-        self.is_measuring = true;
-    }
-
-    /// Why no pod is given the update yet.
-    fn delay(&self, members: &[Member], scene: &Scene, clock: &Clock) -> Option<(Reason, String)> {
-        let (history, update) = (self.input.history, self.update.id);
-        if let Some(why) = &self.oversize {
-            return Some((
-                Reason::AwaitingPromotion,
-                format!("revision {update} waits, as {why}; if that is meant, run kubectl sluice promote"),
-            ));
-        }
-        let has_begun = members.iter().any(|it| self.is_update(it.revision))
-            || scene.before.replacements.iter().any(|it| self.is_update(it.revision))
-            || scene.templates.iter().any(|it| it.trial.is_some() || it.release.is_some());
-        if has_begun || self.commands.promote.is_some() {
-            return None;
-        }
-        let brake = self.brake.as_ref().filter(|it| Line(it.current) == history.line(self.current))?;
-        let is_repair = scene.is_failing || self.promotion.fallback == Some(self.rollout.line);
-        (self.rollout.attempt == 0 && !is_repair && !clock.passed(brake.until)).then(|| {
-            let (count, until) = (brake.failed.len(), brake.until.strftime("%FT%TZ"));
-            let message = format!("{count} revisions have failed in a row, so {update} waits until {until}; kubectl sluice retry tries it now");
-            (Reason::BackingOff, message)
-        })
     }
 
     /// Makes `revision` current. With `on_probation` it can still fail, and the pods then go back to the last good one.

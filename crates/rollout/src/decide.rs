@@ -4,42 +4,43 @@
 //! pods touched. A decision from a stale status is thus never acted on, and a reservation counts as a pod
 //! in flight until that pod shows it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod heading;
+mod record;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use sluice_api::command::{self, Commands};
 use sluice_api::condition::Reason;
 use sluice_api::pod::Assignment;
-use sluice_api::revision::{Fate, Id, SourceRef, Stored};
+use sluice_api::revision::{Fate, Id};
 use sluice_api::spec::Activation;
-use sluice_api::status::{Replacement, Reservation, Rollout, SeenSource};
-use sluice_api::trial::{Demotion, Rotation, RotationStage};
+use sluice_api::status::SeenSource;
+use sluice_api::trial::RotationStage;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
 
+use self::heading::Survey;
+use self::record::{count_pods, redirected, reserve, status};
 use crate::analysis::{self, Query, Sample};
-use crate::attempt::{Attempt, Scene};
+use crate::attempt::Attempt;
 use crate::budget::{self, DisruptionBudget};
 use crate::disruption::{self, Action, Disruptor, Order};
 use crate::history::Line;
 use crate::member::Member;
 use crate::mounts::{Comparer, Contents};
 use crate::notes::{Goal, Notes};
-use crate::plan::{Course, Plan, Planner};
+use crate::plan::{Course, Planner};
 use crate::pod::{Life, Uninjected};
-use crate::probation::Probation;
 use crate::release::{self, Templates};
 use crate::replacement::{self, Inquiry, Search, State, Vacancy};
-use crate::rotation::{self, Rotator, Stock};
+use crate::rotation::{self, Stock};
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Restart, Stage};
 use crate::summary::Situation;
 use crate::surge::{self, Doubt, Handover, StandIn};
 use crate::workload::{Census, Owners, Workload};
 use crate::{Clock, History, conditions, count, coverage, fates, health, pace, template};
-
-/// The most reservations in a status. They leave it as soon as their pods show them.
-const MAX_RESERVATIONS: usize = 1000;
 
 pub struct Input<'a> {
     pub set: &'a ConfigMapSet,
@@ -158,47 +159,24 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let mut health = health::examine(input, &members, &owners, notes, clock);
 
     // Where they are to go.
-    let (detached, templates) = (surge::detached(input), &seen_templates);
-    let mut rotating = Rotator {
+    let missing = count(vacancies.iter()) + absences.iter().map(|it| it.pods).sum::<u32>();
+    let (templates, is_failing) = (&seen_templates[..], health.is_grave);
+    let survey = Survey {
         input,
         before,
-        attempt: &attempt,
         members: &members,
-        stand_ins: &detached,
         owners: &owners,
-        templates,
-        clock,
-    }
-    .advance();
-    let comparing = Probation {
-        input,
-        before,
-        members: &members,
-        absent: count(vacancies.iter()) + absences.iter().map(|it| it.pods).sum::<u32>(),
-        is_releasing: templates.iter().any(|it| it.release.is_some()),
-        clock,
-    }
-    .advance(&mut attempt, &mut rotating.record);
-    let rotation = rotating.record.as_ref();
-    let scene = Scene {
-        before,
         groups: &groups,
-        stand_ins: &detached,
-        absent,
         templates,
-        rotation,
-        is_failing: health.is_grave,
+        missing,
+        absent,
+        is_failing,
+        clock,
     };
-    let left = history.head(attempt.current).filter(|_| rotation::came_with(input, update, attempt.current));
-    let course = attempt.advance(&members, &scene, clock);
-    // Values that came with the update are in force once it is current.
-    let brought = left.filter(|_| attempt.is_update(attempt.current) && attempt.promotion.fallback.is_some());
-    let brought = brought.map(|left| Rotation {
-        earlier: rotation.and_then(rotation::still_on_probation),
-        ..rotation::on_probation(update.id, left.id, clock.now)
-    });
+    let heading = survey.heading(&mut attempt, update);
+    let (course, rotation) = (heading.course, heading.rotating.record.as_ref());
     let current = history.head(attempt.current);
-    let errand = comparing.errand.iter().chain(&rotating.errand).next().map(|it| it.to);
+    let errand = heading.errands().next();
     let retargeting = template::target(input, &members, course, current, update, errand)
         .map(|target| {
             template::retarget(
@@ -230,13 +208,9 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         course,
         started_at,
         halted,
-        control: comparing.errand.as_ref(),
-        canary: rotating.errand.as_ref(),
-        demoted: attempt
-            .demotion
-            .as_ref()
-            .filter(|_| set.spec.update_strategy.auto_rollback)
-            .map(|it| history.line(it.revision)),
+        control: heading.comparing.errand.as_ref(),
+        canary: heading.rotating.errand.as_ref(),
+        demoted: attempt.demotion.as_ref().map(|it| history.line(it.revision)),
         is_withheld: attempt.oversize.is_some(),
         is_in_outage: matches!(attempt.hold, Some((Reason::OutageElsewhere, _))),
     };
@@ -252,13 +226,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         owners: &owners,
         canary: (!by_workload && matches!(course, Course::Forward { .. }) && !attempt.open_to_new_pods)
             .then_some(line),
-        errands: comparing
-            .errand
-            .iter()
-            .chain(&rotating.errand)
-            .map(|it| it.to.id)
-            .filter(|_| !by_workload)
-            .collect(),
+        errands: heading.errands().map(|to| to.id).filter(|_| !by_workload).collect(),
         before: records,
         vacancies: &vacancies,
         stranded,
@@ -275,18 +243,8 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     }));
 
     let mut status = status(input, &attempt, update, plan.expected, reservations);
-    status.queued_revision = in_hand.and(input.update.ok());
-    if rotating.is_open_to_new_pods {
-        status.start_revision =
-            status.start_revision.map(|id| rotation::candidate(input, id).map_or(id, |it| it.id));
-    }
-    let is_needed = |it: &Demotion| {
-        members.iter().any(|member| history.line(member.revision) == history.line(it.revision))
-            || history.head(it.revision).is_some_and(|head| head.fate.failure.is_none())
-    };
-    status.demotion = attempt.demotion.clone().filter(is_needed);
-    (status.templates, status.rotation, status.comparison) =
-        (seen_templates.clone(), brought.or(rotating.record.clone()), comparing.record.clone());
+    (status.queued_revision, status.templates) = (in_hand.and(input.update.ok()), seen_templates.clone());
+    heading.record(&mut status, input, &attempt, &members);
     status.replacements = redirected(&vacancies, disruptions.records, &status, history, clock);
     // A stand-in is not kept for a bake while other pods wait for its room.
     let is_watched = matches!(course, Course::Forward { .. }) && attempt.is_watching() && plan.waiting == 0;
@@ -326,7 +284,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         course,
         step_state: attempt.step_state,
         hold: attempt.hold,
-        rotating: rotating.summary.clone(),
+        rotating: heading.rotating.summary.clone(),
         health: &health,
         clock,
     };
@@ -397,116 +355,6 @@ fn members<'a>(
         member
     });
     members.collect()
-}
-
-/// The status, but for its replacements, counts and conditions.
-fn status(
-    input: &Input,
-    attempt: &Attempt,
-    update: &Stored,
-    expected: u32,
-    reservations: Vec<Reservation>,
-) -> ConfigMapSetStatus {
-    let stored = input.history.head(attempt.current);
-    let current = stored.map_or(attempt.current, |head| head.id);
-    let failure = attempt.failure.clone().or(attempt.standing_failure.clone());
-    let proven = stored.or_else(|| input.history.last_promoted()).map_or(current, |head| head.id);
-    ConfigMapSetStatus {
-        observed_generation: input.set.metadata.generation.unwrap_or(0),
-        expected_updated_replicas: expected,
-        uninjected_replicas: coverage::count(input),
-        current_revision: Some(current),
-        update_revision: Some(update.id),
-        last_good_revision: attempt
-            .promotion
-            .fallback
-            .and_then(|line| input.history.head(line))
-            .or(stored)
-            .map(|it| it.id),
-        brake: attempt.brake.clone(),
-        start_revision: Some(if attempt.open_to_new_pods { update.id } else { proven }),
-        failed_revision: failure.as_ref().map(|_| update.id),
-        current_custom_version: stored.map(|head| head.manifest.custom_version.clone()).unwrap_or_default(),
-        update_custom_version: update.manifest.custom_version.clone(),
-        current_config_map: current.object_name(&update.set),
-        update_config_map: update.id.object_name(&update.set),
-        step: attempt.step.clone(),
-        analysis: attempt.measurements.clone(),
-        failure,
-        sources: input.sources.to_vec(),
-        partial_sources: partial_sources(input, current),
-        rollout: Some(Rollout {
-            oversized: attempt.oversize.is_some() && attempt.hold.is_some(),
-            ..attempt.rollout.clone()
-        }),
-        promotion: Some(attempt.promotion),
-        reservations,
-        ..ConfigMapSetStatus::default()
-    }
-}
-
-/// The spec tells them only while it describes the `current` revision.
-fn partial_sources(input: &Input, current: Id) -> Vec<SourceRef> {
-    if input.update != Ok(current) {
-        return input.set.status.iter().flat_map(|status| status.partial_sources.clone()).collect();
-    }
-    let partial = input.sources.iter().filter(|seen| !input.set.spec.takes_whole(seen.kind, &seen.name));
-    partial.map(|seen| SourceRef { kind: seen.kind, name: seen.name.clone() }).collect()
-}
-
-/// Every record of a replacement, each with the revision that it is due now.
-fn redirected(
-    vacancies: &[Vacancy],
-    pending: Vec<Replacement>,
-    status: &ConfigMapSetStatus,
-    history: &History,
-    clock: &Clock,
-) -> Vec<Replacement> {
-    let mut records: Vec<_> = vacancies.iter().map(|vacancy| vacancy.record.clone()).chain(pending).collect();
-    for record in records.iter_mut().filter(|record| !replacement::is_claimed(record, clock)) {
-        record.revision = replacement::due(record, status, history).unwrap_or(record.revision);
-    }
-    records.sort_by(|a, b| a.uid.cmp(&b.uid));
-    records
-}
-
-/// The reservations that no pod shows yet, and the new ones, which take their place on the same pod.
-fn reserve<'a>(
-    members: &'a [Member<'a>],
-    plan: &Plan<'a>,
-    comparer: &Comparer<'a>,
-    now: Timestamp,
-) -> (Vec<Reservation>, Vec<Assignment>) {
-    let reserved = members.iter().filter(|member| member.stage == Stage::Reserved);
-    let mut moves: BTreeMap<_, _> = reserved.map(|it| (it.name(), (it, it.revision, it.number))).collect();
-    for planned in &plan.moves {
-        let member = planned.member;
-        if moves.len() < MAX_RESERVATIONS || member.stage == Stage::Reserved {
-            moves.insert(member.name(), (member, planned.to, member.number.saturating_add(1)));
-        }
-    }
-    let both = moves.into_values().map(|(member, revision, number)| {
-        let reservation =
-            Reservation { pod: member.name().into(), uid: member.uid().into(), revision, number };
-        let membership = member.seen.membership;
-        let keeps = comparer.needs_new_pod(membership, revision).then(|| membership.held());
-        (
-            reservation,
-            Assignment { keeps, ..member.assignment(number, comparer.unchanged(member, revision), now) },
-        )
-    });
-    both.unzip()
-}
-
-fn count_pods(status: &mut ConfigMapSetStatus, members: &[Member], update: Id) {
-    let moving: HashSet<_> = status.reservations.iter().map(|r| r.uid.as_str()).collect();
-    let updated =
-        || members.iter().filter(|m| m.is_updated_to(update) && !moving.contains(m.seen.pod.uid.as_str()));
-    status.replicas = count(members.iter());
-    status.ready_replicas = count(members.iter().filter(|member| member.seen.pod.ready));
-    status.updated_replicas = count(updated());
-    status.updated_ready_replicas = count(updated().filter(|member| member.available));
-    status.failed_replicas = count(members.iter().filter(|member| member.broken));
 }
 
 fn queries(

@@ -4,6 +4,8 @@
 //! current one if it has to go back, or else the head of its own line. Then the moves are let through
 //! in order, as far as the [budgets](crate::budget) allow.
 
+mod errand;
+
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
@@ -12,6 +14,7 @@ use sluice_api::revision::{Id, Stored};
 use sluice_api::selector;
 use sluice_api::spec::{Activation, Amount, Delivery, UpdateStrategy};
 
+pub use self::errand::Errand;
 use crate::budget::{Cost, DisruptionBudget, Group};
 use crate::disruption::{self, Method};
 use crate::history::Line;
@@ -36,17 +39,6 @@ pub enum Course<'a> {
     Retreat,
     /// The update revision has failed and its pods stay.
     Halt,
-}
-
-/// A revision that one pod is to have apart from the rollout, as a rotation's canary or a probation's control.
-pub struct Errand<'a> {
-    pub to: &'a Stored,
-    /// The pods that have it, and keep it.
-    pub holders: Vec<&'a Member<'a>>,
-    /// If one has yet to be given it, those that could be, best first.
-    pub volunteers: Vec<&'a Member<'a>>,
-    /// P4: its pods prove nothing where they are, so the rollout may take them.
-    pub yields: bool,
 }
 
 pub struct Planner<'a> {
@@ -118,22 +110,7 @@ impl<'a> Planner<'a> {
         let control = self.control.and_then(|errand| self.volunteer(errand, |_| true, &mut plan));
         let mut wanted: Vec<_> =
             groups.iter().map(|group| self.destinations(group, control, &disruptions, &mut plan)).collect();
-        let is_staying = |member: &Member| {
-            let line = self.input.history.line(member.revision);
-            !wanted
-                .iter()
-                .flatten()
-                .any(|it| it.member.uid() == member.uid() && self.input.history.line(it.to) != line)
-                && control.is_none_or(|it| it.member.uid() != member.uid())
-        };
-        let canary = self.canary.and_then(|errand| self.volunteer(errand, is_staying, &mut plan));
-        for sent in control.into_iter().chain(canary) {
-            let is_it = |member: &Member| member.uid() == sent.member.uid();
-            if let Some(at) = groups.iter().position(|group| group.members.iter().any(|it| is_it(it))) {
-                wanted[at].retain(|it| !is_it(it.member));
-                wanted[at].insert(0, sent);
-            }
-        }
+        self.add_errands(control, groups, &mut wanted, &mut plan);
         if self.input.set.spec.effect_policy.kind.activation() == Activation::WorkloadRollout {
             return Plan { expected: plan.expected, ..Plan::default() };
         }
@@ -156,30 +133,6 @@ impl<'a> Planner<'a> {
 
     fn strategy(&self) -> &'a UpdateStrategy {
         &self.input.set.spec.update_strategy
-    }
-
-    /// The move of the first volunteer that can go. One that would not notice the revision, or has to wait for a person, comes last.
-    fn volunteer(
-        &self,
-        errand: &Errand<'a>,
-        is_free: impl Fn(&Member) -> bool,
-        plan: &mut Plan<'a>,
-    ) -> Option<Move<'a>> {
-        let able = errand
-            .volunteers
-            .iter()
-            .filter(|it| is_free(it) && may_run(it, errand.to) && self.can_take(it, errand.to, plan));
-        let member = able.min_by_key(|it| match self.way(it, errand.to.id) {
-            None if it.seen.membership.delivery() == Delivery::Kubelet => 2,
-            Some(Way::Manual(_)) => 1,
-            _ => 0,
-        })?;
-        Some(Move { member, to: errand.to.id, free: is_free_to_return(member) })
-    }
-
-    fn errand_of(&self, member: &Member) -> Option<&'a Errand<'a>> {
-        let mut errands = self.control.into_iter().chain(self.canary);
-        errands.find(|errand| errand.holders.iter().any(|it| it.uid() == member.uid()))
     }
 
     /// Lets a group's moves through in order, as far as the budgets go.

@@ -3,6 +3,8 @@
 //! No pod is then left to compare with, and a failing database looks just like bad config. So one failing pod, the
 //! *control*, goes back first. The change is undone only if that pod recovers while the others go on failing.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::condition::Reason;
@@ -258,9 +260,11 @@ impl<'a> Probation<'a> {
             Stage::Retrial => return lasts(strategy.probation_seconds),
             Stage::Control => {}
         }
-        let is_failing = |member: &Member| suspects.failing.iter().any(|(it, _)| it.uid() == member.uid());
-        let recovered =
-            suspects.all.iter().filter(|it| it.seen.pod.ready && !it.stage.is_moving() && !is_failing(it));
+        let failing: HashSet<_> = suspects.failing.iter().map(|(member, _)| member.uid()).collect();
+        let recovered = suspects
+            .all
+            .iter()
+            .filter(|it| it.seen.pod.ready && !it.stage.is_moving() && !failing.contains(it.uid()));
         if recovered.count() * 2 > suspects.all.len() {
             return Outcome::Goes(None);
         }

@@ -23,6 +23,8 @@ const BARE_SUITE: &str = "packages";
 const PRIVATE_SUITE: &str = "platform";
 /// Suites that run beside the others, one test at a time. With more, the kubelet falls far behind with pods' statuses.
 const SIDE_SUITES: [&str; 5] = ["admission", "hub", "rollout", "sources", "tooling"];
+/// The suite that spends its time waiting for the kubelet's back-off. It runs beside all others, two tests at a time.
+const PATIENT_SUITE: &str = "late";
 /// The tests with the simulation, which computes for minutes and has no real timers.
 const SIMULATION: &str = "decisions";
 /// What the names of tests that need the cluster to themselves have in them.
@@ -92,14 +94,20 @@ pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[Stri
 /// does not use the cluster.
 fn run_suites(cluster: &Cluster, suites: &[TestProgram], simulation: &[TestProgram]) -> Result<()> {
     let (private, others): (Vec<_>, Vec<_>) = suites.iter().partition(|suite| suite.name == PRIVATE_SUITE);
+    let (patient, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|suite| suite.name == PATIENT_SUITE);
     let (side, main): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|suite| SIDE_SUITES.contains(&suite.name.as_str()));
     let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
     let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
-    let in_turn = |suite: &TestProgram| {
-        inside(cluster, suite, &["--skip".into(), ALONE.into(), "--test-threads=1".into()])
+    let few_at_a_time = |threads: u32| {
+        move |suite: &TestProgram| {
+            inside(cluster, suite, &["--skip".into(), ALONE.into(), format!("--test-threads={threads}")])
+        }
     };
-    let first = beside(logged(side, in_turn), || run_each(main, shared));
+    let first = beside(logged(patient, few_at_a_time(2)), || {
+        beside(logged(side, few_at_a_time(1)), || run_each(main, shared))
+    });
     let apart = |log: &File| {
         let private = logged(private, shared)(log);
         yield_processors()?;

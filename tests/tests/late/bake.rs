@@ -1,6 +1,5 @@
 //! What happens to a canary.
 
-use k8s_openapi::api::coordination::v1::Lease;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::*;
@@ -9,8 +8,6 @@ for_both!(
     crash_at_once_hurts_one_pod_and_leaves_its_evidence,
     crash_late_in_the_bake_starts_it_again_and_a_second_fails_the_revision,
     failing_backend_holds_a_good_canary,
-    alone_silent_node_neither_fails_a_canary_nor_a_revision_on_probation,
-    alone_next_leader_undoes_a_canary_that_failed_as_the_last_one_died,
 );
 
 const LONG_BAKE: Settings = Settings { bake: 600, ..USUAL };
@@ -90,57 +87,71 @@ fn failing_backend_holds_a_good_canary(flavor: Flavor) {
     assert!(statuses(&recorder).iter().all(|status| status.failure.is_none()));
 }
 
-/// Does what the node controller does to the pods of a node that has gone silent.
-fn silence(disruption: &Disruption, shop: &Shop, pods: &[Pod]) {
+/// Both flavors share a test that has the cluster to itself.
+fn both(settings: Settings, config: &str) -> [(Shop, Recorder, jiff::Timestamp); 2] {
+    let shops = [Flavor::Adopted, Flavor::Agent].map(|flavor| Shop::open(flavor, settings));
+    let recorded = shops.map(|shop| (shop.ns.record(), shop));
+    recorded.iter().for_each(|(_, shop)| shop.edit(config));
+    recorded.map(|(recorder, shop)| {
+        let began = in_the_bake(&shop);
+        (shop, recorder, began)
+    })
+}
+
+/// Does to the pods that run `v2` what the node controller does to those of a node that has gone silent.
+fn silence(disruption: &Disruption, shops: [&Shop; 2]) {
     disruption.freezing_kubelet(|| {
-        for pod in pods {
+        for (shop, pod) in
+            shops.iter().flat_map(|shop| shop.ns.pods("").into_iter().map(move |pod| (shop, pod)))
+        {
             let conditions = pod.status.as_ref().and_then(|status| status.conditions.as_ref()).unwrap();
             let ready = conditions.iter().position(|it| it.type_ == "Ready").unwrap();
             let unready =
                 json!({"type": "Ready", "status": "False", "lastTransitionTime": jiff::Timestamp::now()});
             let patch =
                 json!([{"op": "replace", "path": format!("/status/conditions/{ready}"), "value": unready}]);
-            api::patch(&format!("{}/status", shop.ns.path::<Pod>(pod.name())), &patch).unwrap();
+            if loaded(&pod) == "v2/p1" {
+                api::patch(&format!("{}/status", shop.ns.path::<Pod>(pod.name())), &patch).unwrap();
+            }
         }
-        shop.set().wait("the silence has outlasted unhealthySeconds", |status| {
-            status.condition(Kind::PodsHealthy).is_some_and(|it| it.message.contains("its node is silent"))
-        });
+        for shop in shops {
+            shop.set().wait("the silence has outlasted unhealthySeconds", |status| {
+                status
+                    .condition(Kind::PodsHealthy)
+                    .is_some_and(|it| it.message.contains("its node is silent"))
+            });
+        }
     });
 }
 
-fn alone_silent_node_neither_fails_a_canary_nor_a_revision_on_probation(flavor: Flavor) {
+#[test]
+fn alone_silent_node_neither_fails_a_canary_nor_a_revision_on_probation() {
     let disruption = Disruption::begin();
-    let shop = Shop::open(flavor, Settings { unhealthy: 4, pods: 1, ..LONG_BAKE });
-    let recorder = shop.ns.record();
-    shop.edit("v2");
-    let first = in_the_bake(&shop);
-    let canaries: Vec<_> = shop.ns.pods("").into_iter().filter(|pod| loaded(pod) == "v2/p1").collect();
-    silence(&disruption, &shop, &canaries);
-    shop.set().wait("the bake starts again", |status| bake_began(status) > Some(first));
-    shop.ns.plugin(&["promote", "web"]).succeeds();
-    shop.set().wait_reason(Reason::RolledOut);
-    let pods = shop.wait_running("v2/p1");
-    silence(&disruption, &shop, &pods);
-    assert!(statuses(&recorder).iter().all(|status| status.failure.is_none() && status.comparison.is_none()));
+    let all = both(Settings { unhealthy: 5, pods: 1, ..LONG_BAKE }, "v2");
+    let shops = all.each_ref().map(|(shop, ..)| shop);
+    silence(&disruption, shops);
+    for (shop, _, first) in &all {
+        shop.set().wait("the bake starts again", |status| bake_began(status) > Some(*first));
+        shop.ns.plugin(&["promote", "web"]).succeeds();
+        shop.set().wait_reason(Reason::RolledOut);
+        shop.wait_running("v2/p1");
+    }
+    silence(&disruption, shops);
+    let mut seen = all.iter().flat_map(|(_, recorder, _)| statuses(recorder));
+    assert!(seen.all(|status| status.failure.is_none() && status.comparison.is_none()));
 }
 
-fn alone_next_leader_undoes_a_canary_that_failed_as_the_last_one_died(flavor: Flavor) {
+#[test]
+fn alone_next_leader_undoes_a_canary_that_failed_as_the_last_one_died() {
     let _disruption = Disruption::begin();
-    let shop = Shop::open(flavor, Settings { unhealthy: 4, ..LONG_BAKE });
-    let recorder = shop.ns.record();
-    shop.edit("late");
-    in_the_bake(&shop);
-    let lease: Lease =
-        api::get(&format!("/apis/coordination.k8s.io/v1/namespaces/{SYSTEM}/leases/{}", names::RECONCILER))
-            .unwrap()
-            .decode();
-    let holder = lease.spec.and_then(|spec| spec.holder_identity).unwrap();
-    let leader = Service::Reconciler.pods().into_iter().find(|pod| holder.starts_with(pod.name())).unwrap();
+    let all = both(Settings { unhealthy: 5, ..LONG_BAKE }, "late");
+    let [leader] = &Service::Reconciler.pods()[..] else { panic!("the test cluster has one reconciler") };
     let process = leader.pid(&leader.spec.as_ref().unwrap().containers[0].name).unwrap();
-    shop.switch("lit", true);
+    all.iter().for_each(|(shop, ..)| shop.switch("lit", true));
+    kill_process(Pid::from_raw(process.cast_signed()).unwrap(), Signal::KILL).unwrap();
     api::delete(&format!("/api/v1/namespaces/{SYSTEM}/pods/{}", leader.name())).unwrap();
-    // It may have stopped by itself already.
-    let _ = kill_process(Pid::from_raw(process.cast_signed()).unwrap(), Signal::KILL);
-    shop.wait_undone(Reason::CrashLooping, "v1/p1");
-    assert_eq!(crashed(&recorder).len(), 1);
+    for (shop, recorder, _) in &all {
+        shop.wait_undone(Reason::CrashLooping, "v1/p1");
+        assert_eq!(crashed(recorder).len(), 1);
+    }
 }
