@@ -14,6 +14,7 @@ use sluice_api::status::Failure;
 use sluice_api::trial::{Comparison, ComparisonStage as Stage, Rotation, RotationStage};
 
 use crate::attempt::Attempt;
+use crate::clock::after;
 use crate::member::Member;
 use crate::plan::Errand;
 use crate::pod::Exit;
@@ -78,7 +79,7 @@ impl<'a> Probation<'a> {
         let resumed =
             self.before.comparison.as_ref().and_then(|record| self.resume(record, &changes, attempt));
         let suspects = self.suspects(attempt, resumed.as_ref().map(|(record, _)| record), changes.is_empty());
-        let is_open = |it: &&Change| !self.clock.elapsed(it.since, self.strategy().probation_seconds);
+        let is_open = |it: &&Change| self.is_open(it);
         let of_config = changes.iter().filter(is_open).find(|it| it.kind == Kind::Config);
         if let Some(change) = of_config
             && self.settle_at_once(change, &suspects, resumed.is_some(), attempt)
@@ -128,6 +129,23 @@ impl<'a> Probation<'a> {
 
     fn strategy(&self) -> &'a UpdateStrategy {
         &self.input.set.spec.update_strategy
+    }
+
+    /// A trouble that most pods have begun to show in time is followed to its second crash, or until it has lasted.
+    fn is_open(&self, change: &Change) -> bool {
+        let (strategy, clock) = (self.strategy(), self.clock);
+        let end = after(change.since, strategy.probation_seconds);
+        let has_begun = |it: &&Member| match trouble::recent_crash(&it.seen, strategy, clock)
+            .and_then(|crash| crash.exit())
+        {
+            Some(exit) => exit.started < end && exit.at > change.since,
+            None => {
+                trouble::unready(&it.seen).is_some_and(|it| it.at() < end)
+                    && !clock.elapsed(end, strategy.unhealthy_seconds.saturating_mul(2))
+            }
+        };
+        strategy.probation_seconds > 0
+            && (!clock.passed(end) || self.members.iter().filter(has_begun).count() * 2 > self.members.len())
     }
 
     /// The latest first.

@@ -164,7 +164,7 @@ fn late_failure_goes_back_to_the_last_good_revision_whatever_came_since() {
 fn late_failure_is_only_reported_without_a_probation_and_only_halts_without_auto_rollback() {
     for (strategy, reason) in [
         (json!({"probationSeconds": 0}), Reason::PodsFailing),
-        (json!({"probationSeconds": 10}), Reason::PodsFailing),
+        (json!({"probationSeconds": 5}), Reason::PodsFailing),
         (json!({"autoRollback": false}), Reason::Unhealthy),
     ] {
         let mut world = world("HotUpdate", 3, strategy);
@@ -172,6 +172,16 @@ fn late_failure_is_only_reported_without_a_probation_and_only_halts_without_auto
         world.run(1000);
         assert_eq!((world.reason(), &*world.versions()), (reason, "dull dull dull"));
         assert!(world.status().is(Kind::Stalled) && world.assignments == 3);
+    }
+}
+
+#[test]
+fn trouble_that_begins_just_before_the_probation_ends_is_still_judged() {
+    for (version, reason) in [("late", Reason::CrashLooping), ("dull", Reason::Unhealthy)] {
+        let mut world = world("HotUpdate", 3, json!({"probationSeconds": 25}));
+        world.edit(version);
+        world.run(200);
+        assert_eq!((world.reason(), &*world.versions()), (reason, "a a a"));
     }
 }
 
