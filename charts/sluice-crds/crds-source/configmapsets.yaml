@@ -989,6 +989,64 @@ spec:
                 description: The search for the cause, when most pods fail during a probation.
                 nullable: true
                 properties:
+                  relapse:
+                    description: >-
+                      How the pods failed in their retrial. It stands if they recover on the earlier
+                      revision once more.
+                    nullable: true
+                    properties:
+                      at:
+                        description: When it happened.
+                        type: string
+                      attempt:
+                        default: 0
+                        description: The attempt that failed. `kubectl sluice retry` starts the next.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      evidence:
+                        description: The pod that showed it.
+                        nullable: true
+                        properties:
+                          container:
+                            description: The container that crashed or was unready.
+                            nullable: true
+                            type: string
+                          exitCode:
+                            description: The code that it exited with.
+                            format: int32
+                            nullable: true
+                            type: integer
+                          pod:
+                            description: The pod's name.
+                            type: string
+                          reason:
+                            description: The container runtime's word for that exit, such as `Error` or `OOMKilled`.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: The pod's UID.
+                            type: string
+                        required:
+                        - pod
+                        - uid
+                        type: object
+                      message:
+                        description: What happened, and to which pod.
+                        type: string
+                      reason:
+                        description: The kind of failure.
+                        type: string
+                      rotated:
+                        description: "Set if rotated Secrets are at fault and not the config: the revision with their values. It lapses with those."
+                        nullable: true
+                        pattern: ^[0-9a-f]{16}$
+                        type: string
+                    required:
+                    - at
+                    - message
+                    - reason
+                    type: object
                   revision:
                     description: The earlier revision that is compared with the current one.
                     pattern: ^[0-9a-f]{16}$

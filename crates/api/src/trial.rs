@@ -133,6 +133,9 @@ pub struct Comparison {
     /// How long the failing pods ran before they crashed.
     #[serde(default)]
     pub run_seconds: u32,
+    /// How the pods failed in their retrial. It stands if they recover on the earlier revision once more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relapse: Option<Failure>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -63,6 +63,11 @@ impl Situation<'_> {
         let is_down =
             |it: &&Member| !it.seen.pod.ready && it.assigned_at().as_second() >= failure.at.as_second();
         let has_it = |it: &Member| self.input.history.line(it.revision) == self.input.history.line(update);
+        let is_there = |it: &Member| {
+            Some(it.revision) == status.current_revision && !it.stage.is_moving() && !it.is_live()
+        };
+        let all_have_it =
+            self.members.iter().all(is_there) && self.vacancies.is_empty() && self.stand_ins.is_empty();
         let outcome = match (self.course, self.going_back(status), self.members.iter().find(is_down)) {
             (Course::Back, ..) => {
                 "autoRollback is false, so no pod goes back until you run kubectl sluice rollback".into()
@@ -70,7 +75,7 @@ impl Situation<'_> {
             (Course::Halt, ..) if self.members.iter().any(has_it) => "the rollout is halted".into(),
             (Course::Halt, ..) => "the rollout is halted, and no pod has it".into(),
             (_, 0, None) => format!("the pods are back on {current}"),
-            (_, 0, Some(down)) => {
+            (_, left, Some(down)) if left == 0 || all_have_it => {
                 format!("every pod has {current} again, but pod {} is not Ready", down.name())
             }
             (_, left, _) => format!("{} still to go back to {current}", words::pods(left as usize)),

@@ -176,7 +176,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     let heading = survey.heading(&mut attempt, update);
     let (course, rotation) = (heading.course, heading.rotating.record.as_ref());
     let current = history.head(attempt.current);
-    let errand = heading.errands().next();
+    let errand = heading.for_templates();
     let retargeting = template::target(input, &members, course, current, update, errand)
         .map(|target| {
             template::retarget(

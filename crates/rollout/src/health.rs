@@ -102,7 +102,7 @@ fn inquiries(
             .collect()
     };
     let lacks_pods = |it: &&&Workload| {
-        let is_awaited = |pod: &&Pod| pod.life == Life::Terminating || (it.ordinals.ordered && !pod.ready);
+        let is_awaited = |pod: &&Pod| pod.life == Life::Terminating;
         matches!(it.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet)
             && owners.absent(it) > 0
             && !pods_of(&it.uid).iter().any(is_awaited)
@@ -132,10 +132,13 @@ fn ailment(member: &Member, namespace: &str, strategy: &UpdateStrategy, clock: &
         .containers
         .iter()
         .find(|it| member.broken && it.state == State::Crashed && !member.seen.is_being_replaced(it));
-    let crashed = crashed.map(|container| Trouble {
-        pod,
-        container,
-        symptom: Symptom::KeepsCrashing(container.exit.as_deref()),
+    let crashed = crashed.map(|container| {
+        let once = container.exit.as_deref().filter(|_| !trouble::has_crashed_twice(&member.seen, container));
+        Trouble {
+            pod,
+            container,
+            symptom: once.map_or(Symptom::KeepsCrashing(container.exit.as_deref()), Symptom::Crashed),
+        }
     });
     if let Some(crash) = trouble::crash_loop(&member.seen, strategy, clock).or(crashed) {
         return fault(with_logs(crash));
@@ -167,7 +170,7 @@ fn ailment(member: &Member, namespace: &str, strategy: &UpdateStrategy, clock: &
         }),
         (None, Some(container)) => {
             let cause = with_logs(Trouble { pod, container, symptom: Symptom::StaysUnready(patience) });
-            Some(Ailment { cause, may_be_meant: !was_ready })
+            Some(Ailment { cause, may_be_meant: !was_ready && trouble::last_crash(&member.seen).is_none() })
         }
     }
 }

@@ -69,7 +69,11 @@ struct Suspects<'a> {
 
 enum Outcome {
     Goes(Option<Comparison>),
-    Guilty,
+    Guilty(Failure),
+}
+
+fn proof(record: &Comparison) -> String {
+    format!(", and a pod recovered on revision {}", record.revision)
 }
 
 impl<'a> Probation<'a> {
@@ -106,8 +110,8 @@ impl<'a> Probation<'a> {
             (Outcome::Goes(Some(record)), _) => {
                 Comparing { errand: self.errand(&record, &suspects), record: Some(record) }
             }
-            (Outcome::Guilty, Some(change)) => {
-                self.convict(change, &suspects, attempt, rotation);
+            (Outcome::Guilty(failure), Some(change)) => {
+                self.convict(change, failure, attempt, rotation);
                 Comparing::default()
             }
             _ => {
@@ -250,6 +254,7 @@ impl<'a> Probation<'a> {
             stage: Stage::Control,
             since: self.clock.now,
             run_seconds: runs.max().unwrap_or(0),
+            relapse: None,
         }
     }
 
@@ -270,11 +275,20 @@ impl<'a> Probation<'a> {
     fn compare(&self, record: Comparison, next: Option<&Change>, suspects: &Suspects) -> Outcome {
         let (strategy, clock) = (self.strategy(), self.clock);
         let lasts = |seconds| Outcome::Goes((!clock.elapsed(record.since, seconds)).then(|| record.clone()));
-        let enter =
-            |stage, revision| Outcome::Goes(Some(Comparison { stage, revision, since: clock.now, ..record }));
+        let enter = |stage, revision| {
+            Outcome::Goes(Some(Comparison { stage, revision, since: clock.now, relapse: None, ..record }))
+        };
         match record.stage {
             Stage::Cleared => return lasts(strategy.unhealthy_seconds.saturating_mul(REST)),
-            Stage::Retrial if suspects.mostly_fail => return Outcome::Guilty,
+            Stage::Retrial if suspects.mostly_fail => {
+                let relapse = suspects.failure(&proof(&record), clock.now);
+                return Outcome::Goes(Some(Comparison {
+                    stage: Stage::Control,
+                    since: clock.now,
+                    relapse,
+                    ..record
+                }));
+            }
             Stage::Retrial => return lasts(strategy.probation_seconds),
             Stage::Control => {}
         }
@@ -310,12 +324,13 @@ impl<'a> Probation<'a> {
         };
         if suspects.all.is_empty() {
             if clock.elapsed(since, record.run_seconds.saturating_add(strategy.unhealthy_seconds)) {
-                return enter(Stage::Retrial, record.revision);
+                let guilty = |relapse| Outcome::Guilty(Failure { at: clock.now, ..relapse });
+                return record.relapse.clone().map_or_else(|| enter(Stage::Retrial, record.revision), guilty);
             }
-        } else if !suspects.failing.is_empty()
-            && suspects.failing.iter().filter(fails_afresh).count() * 2 >= suspects.failing.len()
+        } else if suspects.failing.iter().filter(fails_afresh).count() * 2 >= suspects.failing.len()
+            && let Some(failure) = suspects.failure(&proof(&record), clock.now)
         {
-            return Outcome::Guilty;
+            return Outcome::Guilty(failure);
         }
         Outcome::Goes(Some(record))
     }
@@ -337,13 +352,12 @@ impl<'a> Probation<'a> {
     fn convict(
         &self,
         change: &Change,
-        suspects: &Suspects,
+        failure: Failure,
         attempt: &mut Attempt,
         rotation: &mut Option<Rotation>,
     ) {
         let (history, now, earlier) = (self.input.history, self.clock.now, change.earlier.id);
-        let proof = format!(", and a pod recovered on revision {earlier}");
-        let Some(failure) = suspects.failure(&proof, now) else { return };
+
         let Some(record) = rotation.as_mut().filter(|_| change.kind != Kind::Config) else {
             return attempt.demote(earlier, failure);
         };

@@ -67,7 +67,7 @@ impl<'a> Watcher<'a> {
         }
         watch.setbacks.last_mut().into_iter().for_each(|last| self.complete(last));
         let Some(last) = watch.setbacks.get(1) else { return finding };
-        let message = format!("{}, the second setback of its bake", last.message);
+        let message = format!("{}, its second fault in one bake", last.message);
         let seconds = if others.is_empty() { LAG_SECONDS } else { SHARING_SECONDS };
         if clock.elapsed(last.at, seconds.min(strategy.unhealthy_seconds)) {
             Finding::Failed(Failure { at: clock.now, message, ..last.clone() })
@@ -166,9 +166,9 @@ impl<'a> Watcher<'a> {
             return Some(Finding::Nothing);
         };
         let message = format!(
-            "{}, but {troubled} of the {} without the change fail too, so the cause is elsewhere: {}",
+            "{}, but pods that were not given the change fail too ({troubled} of {}), so the cause is elsewhere: {}",
             own.describe(),
-            sluice_api::words::pods(others.len()),
+            others.len(),
             other.describe()
         );
         Some(Finding::Hold(Reason::OutageElsewhere, message))

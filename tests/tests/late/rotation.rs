@@ -50,6 +50,7 @@ fn rotation_that_breaks_every_pod_later_is_undone() {
     let shop = Shop::open(Flavor::Agent, USUAL);
     shop.rotate("dull");
     shop.wait_running("v1/dull");
+    assert!(shop.ns.plugin(&["status", "web"]).succeeds().contains("Secrets are on probation"));
     shop.switch("lit", true);
     assert_eq!(shop.set().wait_reason(Reason::RotationFailed).failure, None);
     shop.wait_running("v1/p1");

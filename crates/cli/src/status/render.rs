@@ -100,6 +100,10 @@ fn progress(report: &Report, now: Timestamp) -> String {
         );
         lines += &format!("\n  {}", paint(&FAINT, &note));
     }
+    if let Some(end) = report.rotation_probation_ends_at.filter(|end| *end > now) {
+        let note = format!("the rotated Secrets are on probation for {} more", screen::age(now, end));
+        lines += &format!("\n  {}", paint(&FAINT, &note));
+    }
     lines + "\n"
 }
 

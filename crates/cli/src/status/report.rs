@@ -13,6 +13,7 @@ use sluice_api::pod_status::PodReport;
 use sluice_api::revision::Id;
 use sluice_api::spec::{self, Effect};
 use sluice_api::status::{Failure, Measurement};
+use sluice_api::trial::RotationStage;
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names, selector, workload};
 use sluice_rollout::History;
 use sluice_rollout::pod::{Life, Membership, Pod};
@@ -67,6 +68,9 @@ pub struct Report {
     pub last_good: Option<Revision>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probation_ends_at: Option<Timestamp>,
+    /// The same, for the latest rotation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation_probation_ends_at: Option<Timestamp>,
     pub failure: Option<Failure>,
     pub steps: Vec<Step>,
     pub analysis: Vec<Measurement>,
@@ -168,6 +172,7 @@ impl Report {
             .map(|kind| status.condition(kind));
         let on_probation = status.promotion.filter(|it| it.fallback.is_some());
         let probation = jiff::SignedDuration::from_secs(set.spec.update_strategy.probation_seconds.into());
+        let rotated = status.rotation.as_ref().filter(|it| it.stage == RotationStage::Probation);
         let is_unsaid = |fault: &String| !message.contains(fault.as_str());
         let warnings = faults
             .into_iter()
@@ -177,6 +182,7 @@ impl Report {
             .filter(is_unsaid)
             .collect();
         Self {
+            rotation_probation_ends_at: rotated.and_then(|it| it.since.checked_add(probation).ok()),
             last_good: on_probation.and(status.last_good_revision).map(revision),
             probation_ends_at: on_probation.and_then(|it| it.at.checked_add(probation).ok()),
             name: set.name_any(),

@@ -3,12 +3,12 @@
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::revision::Stored;
 use sluice_api::template::SeenTemplate;
-use sluice_api::trial::{Demotion, Rotation};
+use sluice_api::trial::{Demotion, Rotation, RotationStage};
 
 use crate::attempt::{Attempt, Scene};
 use crate::budget::Group;
 use crate::member::Member;
-use crate::plan::Course;
+use crate::plan::{Course, Errand};
 use crate::probation::{Comparing, Probation};
 use crate::rotation::{self, Rotating, Rotator};
 use crate::workload::Owners;
@@ -46,6 +46,12 @@ impl<'a> Survey<'a> {
         let is_releasing = templates.iter().any(|it| it.release.is_some());
         let probation = Probation { input, before, members, absent: missing, is_releasing, clock };
         let comparing = probation.advance(attempt, &mut rotating.record);
+        // The heads have the bad values until the next pass, so the control stays where it has recovered.
+        let undoing = rotating.record.as_ref().filter(|it| it.stage == RotationStage::Undoing);
+        if let Some(to) = undoing.and_then(|it| input.history.get(it.previous)) {
+            let holders = members.iter().filter(|it| it.revision == to.id).collect();
+            rotating.errand = Some(Errand { to, holders, volunteers: Vec::new(), yields: false });
+        }
         let rotation = rotating.record.as_ref();
         let left = input
             .history
@@ -69,6 +75,13 @@ impl<'a> Heading<'a> {
     /// The control's revision, and then that of a rotation's canary.
     pub fn errands(&self) -> impl Iterator<Item = &'a Stored> {
         self.comparing.errand.iter().chain(&self.rotating.errand).map(|it| it.to)
+    }
+
+    /// What a template has to name for an errand. One whose pods prove nothing does not keep the update from them.
+    pub fn for_templates(&self) -> Option<&'a Stored> {
+        let is_forward = matches!(self.course, Course::Forward { paused: false, .. } | Course::Retreat);
+        let mut errands = self.comparing.errand.iter().chain(&self.rotating.errand);
+        Some(errands.find(|it| !(is_forward && it.yields && !it.holders.is_empty()))?.to)
     }
 
     pub fn record(

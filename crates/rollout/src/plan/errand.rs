@@ -8,6 +8,7 @@ use sluice_api::spec::Delivery;
 use super::{Move, Plan, Planner, is_free_to_return, may_run};
 use crate::budget::Group;
 use crate::member::Member;
+use crate::pod::Life;
 use crate::way::Way;
 
 /// A revision that one pod is to have apart from the rollout, as a rotation's canary or a probation's control.
@@ -34,7 +35,28 @@ impl<'a> Planner<'a> {
             let line = |id| self.input.history.line(id);
             let leaving = wanted.iter().flatten().filter(|it| line(it.to) != line(it.member.revision));
             let taken: HashSet<_> = leaving.chain(&control).map(|it| it.member.uid()).collect();
-            self.volunteer(errand, |it| !taken.contains(it.uid()), plan)
+            // To replace the successor of another set's stand-in now would bring that one back, and so on for ever.
+            let stand_ins: HashSet<_> = self
+                .input
+                .pods
+                .iter()
+                .map(|(seen, _)| seen.pod)
+                .filter(|pod| pod.life == Life::Detached)
+                .map(|pod| &pod.uid)
+                .collect();
+            let is_arriving = |member: &Member| {
+                let others = member
+                    .seen
+                    .pod
+                    .sets
+                    .iter()
+                    .filter(|it| it.injected.name != member.seen.membership.injected.name);
+                let mut own = others
+                    .filter(|it| !it.assignment.carried_over)
+                    .filter_map(|it| it.assignment.replaces.as_ref());
+                member.siblings.trial_ends.is_none() && own.any(|uid| stand_ins.contains(uid))
+            };
+            self.volunteer(errand, |it| !taken.contains(it.uid()) && !is_arriving(it), plan)
         });
         for sent in control.into_iter().chain(canary) {
             let is_it = |member: &Member| member.uid() == sent.member.uid();

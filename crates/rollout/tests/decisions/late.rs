@@ -186,6 +186,23 @@ fn trouble_that_begins_just_before_the_probation_ends_is_still_judged() {
 }
 
 #[test]
+fn two_outages_in_a_row_do_not_roll_back_the_only_pod() {
+    let mut world = world("Replace", 1, json!({}));
+    world.edit("b");
+    until(&mut world, Reason::RolledOut);
+    world.outage = Some(Ailment::TurnsUnready);
+    world.run(45);
+    world.outage = None;
+    world.run(60);
+    assert_eq!(world.status().comparison.as_ref().unwrap().stage, ComparisonStage::Retrial);
+    world.outage = Some(Ailment::TurnsUnready);
+    world.run(90);
+    world.outage = None;
+    world.run(200);
+    assert_eq!((world.reason(), &*world.versions()), (Reason::RolledOut, "b"));
+}
+
+#[test]
 fn outage_on_probation_leaves_no_trace_without_auto_rollback() {
     let mut world = world("HotUpdate", 3, json!({"autoRollback": false}));
     world.edit("b");

@@ -297,3 +297,12 @@ fn canary_whose_node_goes_silent_gives_way_to_another() {
     world.run(100);
     assert_eq!((having(&world, "second"), for_new_pods(&world)), (3, "second"));
 }
+
+#[test]
+fn pod_that_has_recovered_on_the_old_value_is_not_given_the_bad_one_again() {
+    let mut world = world("HotUpdate", 3, json!({}));
+    rotate(&mut world, "dull");
+    until(&mut world, Reason::RotationFailed);
+    assert!(world.run(60) >= 1);
+    assert_eq!((having(&world, "first"), world.assignments), (3, 3 + 3));
+}

@@ -107,7 +107,7 @@ impl Run {
             _ => vec![Strategy::NONE],
         };
         world.controller.strategy = rng.choice(strategies).unwrap();
-        (world.bug, world.backoff_seconds) = (bug, if seed.is_multiple_of(2) { 10 } else { 0 });
+        (world.bug, world.backoff_seconds) = (bug, 10);
         Self { rng, backlog: vec![world.pods.clone()], world, stalled: None, reasons: BTreeSet::new() }
     }
 

@@ -28,6 +28,7 @@ impl World {
 
     /// P13, once nothing moves any more: refused pods are told of, and so are pods that lack the content.
     pub fn check_truth_at_rest(&mut self) {
+        self.reconcile();
         let is_refused =
             self.controller.is_refused && self.absent() > 0 && self.pods.values().all(|pod| pod.pod.ready);
         let has_owner = matches!(self.controller.shape, Shape::Deployment | Shape::StatefulSet { .. });
@@ -62,7 +63,13 @@ impl World {
         let [was, is] = [before, after].map(|it| {
             it.last_good_revision.map(|id| (&set.content_of(id).version, &set.content_of(id).remark))
         });
-        let seconds = self.now.duration_since(after.promotion?.at).as_secs();
+        // The next revision may become current in the same decision.
+        let promotion = if after.last_good_revision == before.current_revision {
+            before.promotion
+        } else {
+            after.promotion
+        };
+        let seconds = self.now.duration_since(promotion?.at).as_secs();
         (was != is && seconds < set.object.spec.update_strategy.probation_seconds.into())
             .then(|| format!("{is:?} is the last good revision after {seconds}s"))
     }
