@@ -661,7 +661,6 @@ spec:
                   minReadySeconds: 0
                   partition: 0
                   paused: false
-                  probationSeconds: 600
                   progressDeadlineSeconds: 600
                   unhealthySeconds: 30
                 description: Which pods move, how fast, and what counts as a failure.

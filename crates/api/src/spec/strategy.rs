@@ -40,7 +40,8 @@ pub struct UpdateStrategy {
     #[schemars(range(min = 1, max = 604800))]
     pub progress_deadline_seconds: u32,
     /// A revision or a rotation can still fail for this long after it has reached every pod. 0 turns that off.
-    #[schemars(range(max = 604800))]
+    #[serde(skip_serializing_if = "is_usual_probation")]
+    #[schemars(range(max = 604800), extend("default" = PROBATION_SECONDS))]
     pub probation_seconds: u32,
     /// Move the pods of a failed revision back to the current one or, after a probation, to the last good one.
     pub auto_rollback: bool,
@@ -52,6 +53,13 @@ pub struct UpdateStrategy {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10))]
     pub analysis: Vec<Analysis>,
+}
+
+const PROBATION_SECONDS: u32 = 600;
+
+/// A spec from before this field is written back as it was.
+fn is_usual_probation(seconds: &u32) -> bool {
+    *seconds == PROBATION_SECONDS
 }
 
 impl Default for UpdateStrategy {
@@ -66,7 +74,7 @@ impl Default for UpdateStrategy {
             min_ready_seconds: 0,
             unhealthy_seconds: 30,
             progress_deadline_seconds: 600,
-            probation_seconds: 600,
+            probation_seconds: PROBATION_SECONDS,
             auto_rollback: true,
             steps: Vec::new(),
             analysis: Vec::new(),
