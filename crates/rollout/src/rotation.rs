@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{Id, Stored};
+use sluice_api::spec::Activation;
 use sluice_api::status::Failure;
 use sluice_api::trial::{EarlierRotation, Rotation, RotationStage as Stage, Watch};
 use sluice_api::{ConfigMapSetStatus, Stall, command};
@@ -208,8 +209,12 @@ impl<'a> Rotator<'a, '_> {
     /// A rotation to the present values, on the line of the pod that suits it best.
     fn begin(&self, overtakings: u32) -> Option<Rotation> {
         self.input.stock.candidates.first()?;
-        let lines = self.volunteers().into_iter().chain(self.members).map(|it| it.revision);
-        let new = lines.chain([self.attempt.current]).find_map(|id| candidate(self.input, id))?;
+        let heading = self.attempt.failure.is_none().then_some(self.attempt.rollout.line);
+        let lines =
+            self.volunteers().into_iter().map(|it| it.revision).chain(heading).chain([self.attempt.current]);
+        let new = lines
+            .chain(self.members.iter().map(|it| it.revision))
+            .find_map(|id| candidate(self.input, id))?;
         let record = on_probation(new.id, self.input.history.head(new.id)?.id, self.clock.now);
         let earlier = self.before.rotation.as_ref().and_then(still_on_probation);
         Some(Rotation { stage: Stage::Canary, overtakings, earlier, ..record })
@@ -371,7 +376,9 @@ impl<'a> Rotator<'a, '_> {
         let (history, strategy) = (self.input.history, &self.input.set.spec.update_strategy);
         let control = self.before.comparison.as_ref().map(|it| it.revision);
         let is_leaving = |it: &Member| {
-            self.attempt.is_update(it.revision) && self.attempt.failure.is_some() && !self.attempt.is_halted()
+            self.attempt.is_update(it.revision)
+                && self.attempt.failure.is_some()
+                && (!self.attempt.is_halted() || it.activation() == Activation::WorkloadRollout)
         };
         let could = |it: &&Member| {
             candidate(self.input, it.revision).is_some()

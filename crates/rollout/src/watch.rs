@@ -14,8 +14,10 @@ use crate::{Clock, blame, count};
 
 /// How long the other pods are given to show a trouble that a canary which had been healthy has shown first.
 const SHARING_SECONDS: u32 = 10;
-/// How far apart the kubelet may report two signs of one crash.
+/// With no pod to compare with, how long the exit behind a failed probe is waited for.
 const LAG_SECONDS: u32 = 3;
+/// How far apart a busy kubelet may report the signs of one crash.
+const SETTLING_SECONDS: u32 = 10;
 
 pub(crate) struct Watcher<'a> {
     pub strategy: &'a UpdateStrategy,
@@ -58,7 +60,7 @@ impl<'a> Watcher<'a> {
             }
             (Some(failure), 1) => watch.setbacks.push(failure),
             (None, 0 | 1) => {
-                if let Some(setback) = self.setback(excused) {
+                if let Some(setback) = self.setback(excused, watch.setbacks.first()) {
                     watch.setbacks.push(setback.failure(clock.now));
                     finding = Finding::Setback;
                 }
@@ -85,7 +87,7 @@ impl<'a> Watcher<'a> {
             .find(|it| Some(&it.seen.pod.uid) == uid)
             .and_then(|it| trouble::last_crash(&it.seen));
         let is_that_spell = |crash: &Trouble| {
-            after(crash.at(), LAG_SECONDS) >= setback.at
+            after(crash.at(), SETTLING_SECONDS) >= setback.at
                 && self.bake.is_none_or(|(began, _)| crash.at() <= began)
         };
         if let Some(crash) = crash.filter(is_that_spell) {
@@ -94,11 +96,15 @@ impl<'a> Watcher<'a> {
     }
 
     /// A crash, or the start of a spell of unreadiness, during the bake. The kubelet's times have whole seconds only.
-    fn setback(&self, excused: Timestamp) -> Option<Trouble<'a>> {
+    fn setback(&self, excused: Timestamp, earlier: Option<&Failure>) -> Option<Trouble<'a>> {
         let (began, seconds) = self.bake?;
         self.canaries.iter().find_map(|member| {
             let since = blame::answerable_since(member)?.max(began).max(excused);
-            let unready = trouble::unready(&member.seen).filter(|it| trouble::was_ready(it.pod));
+            // Readiness can flicker as a container comes back, and that is no new spell.
+            let is_new =
+                |it: &Trouble| earlier.is_none_or(|earlier| it.at() > after(earlier.at, SETTLING_SECONDS));
+            let unready =
+                trouble::unready(&member.seen).filter(|it| trouble::was_ready(it.pod) && is_new(it));
             let mut troubles = trouble::last_crash(&member.seen).into_iter().chain(unready);
             troubles.find(|it| since < it.at() && it.at() < after(began, seconds))
         })

@@ -98,6 +98,20 @@ fn bake_starts_again_with_no_blame_when_its_canary_is_replaced_or_its_node_was_s
 }
 
 #[test]
+fn readiness_that_flickers_after_a_crash_is_no_second_setback() {
+    let mut world = world("HotUpdate", 3, baking());
+    world.edit("b");
+    until(&mut world, Reason::Baking);
+    for has_crashed in [true, false] {
+        world.run(4);
+        let (now, pod) = (world.now, world.pod(0));
+        let state = if has_crashed { State::Crashed } else { pod.pod.containers[0].state.clone() };
+        pod.set_health(state, false, now);
+    }
+    until(&mut world, Reason::RolledOut);
+}
+
+#[test]
 fn outage_in_a_bake_holds_the_revision_and_neither_blames_nor_passes_it() {
     for (effect, pods) in [("HotUpdate", 3), ("ReStart", 2), ("Replace", 1)] {
         for ailment in [Ailment::CrashesAtOnce, Ailment::TurnsUnready] {

@@ -306,3 +306,15 @@ fn pod_that_has_recovered_on_the_old_value_is_not_given_the_bad_one_again() {
     assert!(world.run(60) >= 1);
     assert_eq!((having(&world, "first"), world.assignments), (3, 3 + 3));
 }
+
+#[test]
+fn halted_workload_rollout_never_tries_a_rotation_on_its_failed_revision() {
+    let strategy = json!({"autoRollback": false});
+    let mut world = World::with(Shape::Deployment, 3, &[(json!({"type": "RollingUpdate"}), strategy)]);
+    world.edit("crash");
+    until(&mut world, Reason::CrashLooping);
+    world.pods.values_mut().for_each(|pod| pod.pod.disrupted = pod.pod.ready);
+    rotate(&mut world, "second");
+    world.reconcile();
+    assert_eq!(world.version(world.status().rotation.as_ref().unwrap().revision), "a");
+}
