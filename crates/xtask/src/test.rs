@@ -23,8 +23,11 @@ const BARE_SUITE: &str = "packages";
 const PRIVATE_SUITE: &str = "platform";
 /// Suites that run beside the others, one test at a time. With more, the kubelet falls far behind with pods' statuses.
 const SIDE_SUITES: [&str; 5] = ["admission", "hub", "rollout", "sources", "tooling"];
-/// The suite that spends its time waiting for the kubelet's back-off. It runs beside all others, two tests at a time.
+/// The suite that spends its time waiting for the kubelet's back-off. There is time only for these of its tests, one
+/// at a time beside all others.
 const PATIENT_SUITE: &str = "late";
+const PATIENT_TESTS: [&str; 4] =
+    ["crash_at_once", "crash_after_the_last_pod", "drain_and_failing_backend", "wrong_credential"];
 /// The tests with the simulation, which computes for minutes and has no real timers.
 const SIMULATION: &str = "decisions";
 /// What the names of tests that need the cluster to themselves have in them.
@@ -100,20 +103,21 @@ fn run_suites(cluster: &Cluster, suites: &[TestProgram], simulation: &[TestProgr
         others.into_iter().partition(|suite| SIDE_SUITES.contains(&suite.name.as_str()));
     let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
     let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
-    let few_at_a_time = |threads: u32| {
-        move |suite: &TestProgram| {
-            inside(cluster, suite, &["--skip".into(), ALONE.into(), format!("--test-threads={threads}")])
-        }
+    let in_turn = |suite: &TestProgram| {
+        inside(cluster, suite, &["--skip".into(), ALONE.into(), "--test-threads=1".into()])
     };
-    let first = beside(logged(patient, few_at_a_time(2)), || {
-        beside(logged(side, few_at_a_time(1)), || run_each(main, shared))
-    });
+    let in_part = |suite: &TestProgram| {
+        let mut command = in_turn(suite)?;
+        command.args(PATIENT_TESTS);
+        Ok(command)
+    };
+    let first = beside(logged(patient, in_part), || beside(logged(side, in_turn), || run_each(main, shared)));
     let apart = |log: &File| {
         let private = logged(private, shared)(log);
         yield_processors()?;
         private.and(logged(simulation, unit)(log))
     };
-    first.and(beside(apart, || run_each(suites, alone)))
+    first.and(beside(apart, || run_each(suites.iter().filter(|suite| suite.name != PATIENT_SUITE), alone)))
 }
 
 /// On Linux this is about one thread, and the programs that it starts.
