@@ -84,8 +84,10 @@ fn largest_files_arrive(set: &Set) {
             && pod.read("/etc/app/password").as_ref() == Some(&secret)
     });
     set.wait_ready(1);
-    // A rotation leaves no history. Later steps check that the stored revisions stay as they are.
+    // After its probation a rotation leaves no history. Later steps check that the stored revisions stay as they are.
+    set.patch(json!({"updateStrategy": {"probationSeconds": 0}}));
     until("the superseded revision is removed", || set.namespace.get::<ConfigMap>(&superseded).is_none());
+    set.patch(json!({"updateStrategy": {"probationSeconds": null}}));
 }
 
 /// Shows that it was the release's agents that did all this, in every pod that no effect replaces.
