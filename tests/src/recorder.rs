@@ -119,7 +119,8 @@ impl Feed {
         Self { path, start, changes, watch }
     }
 
-    /// The changes, once they lead to what the API server holds now.
+    /// The changes, once they lead to what the API server holds now. A list cannot tell that an object has come and
+    /// gone since the last lasting change, so such an object may be missing until there is another.
     #[track_caller]
     fn caught_up(&self) -> Vec<Change> {
         let uid = |object: &Value| object["metadata"]["uid"].to_string();

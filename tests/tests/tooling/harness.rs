@@ -10,6 +10,7 @@ fn recorder_sees_a_state_that_lasted_for_one_write() {
     let recorder = ns.record();
     ns.apply(unscheduled.pod("second"));
     ns.delete::<k8s_openapi::api::core::v1::Pod>("second");
+    ns.patch::<k8s_openapi::api::core::v1::Pod>("first", json!({"metadata": {"labels": {"last": "write"}}}));
 
     let moments = recorder.moments();
     assert_eq!(moments.first().unwrap().pods.len(), 1);
