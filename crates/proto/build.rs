@@ -13,7 +13,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_transport(false)
         .codec_path("crate::codec::Codec")
         .bytes(".")
-        .skip_debug([".sluice.hub.v1.Payload"])
+        .btree_map(".")
+        .skip_debug([".sluice.hub.v1.Payload", ".sluice.hub.v1.Header"])
         .compile_fds(descriptors)?;
     Ok(())
 }

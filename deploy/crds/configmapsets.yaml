@@ -44,6 +44,10 @@ spec:
       name: Effect
       priority: 1
       type: string
+    - jsonPath: .spec.effectPolicy.profile
+      name: Profile
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -66,7 +70,7 @@ spec:
               containers:
                 description: |-
                   Where the files appear. A container, regular or init, may be listed more than once. With `Replace` it is
-                  needed only to add files that a pod does not refer to itself.
+                  needed only to add files that a pod does not refer to itself. With a profile it is by default the pod's own mounts of the sources.
                 items:
                   description: One place in one container where the files appear.
                   properties:
@@ -306,11 +310,33 @@ spec:
                                   description: The header's name.
                                   type: string
                                 value:
-                                  description: The header's value.
+                                  default: ""
+                                  description: >-
+                                    The header's value. With `valueFrom` it is what comes before the Secret's, such
+                                    as `Bearer`.
                                   type: string
+                                valueFrom:
+                                  description: Takes the value from a Secret. Not in a `busyProbe`.
+                                  nullable: true
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the set's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
                               required:
                               - name
-                              - value
                               type: object
                             type: array
                           path:
@@ -361,29 +387,81 @@ spec:
                   type: ReStart
                 description: What makes the application use new files.
                 properties:
-                  postHook:
-                    description: "The calls that `PostHook` makes: every `httpGet`, then every `httpPost`, then every `tcpSocket`."
+                  check:
+                    description: A command that judges the new files before the application can see them.
                     nullable: true
                     properties:
+                      exec:
+                        description: >-
+                          The command as a list of words, which must exit with 0. It sees the new files
+                          at the application's paths.
+                        items:
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                      input:
+                        description: Text for its standard input.
+                        maxLength: 4096
+                        type: string
+                      outputContains:
+                        description: Text that it must print. With this its exit code does not count.
+                        maxLength: 1024
+                        type: string
+                      timeoutSeconds:
+                        default: 30
+                        description: How long it may take.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - exec
+                    type: object
+                  configFile:
+                    description: >-
+                      The program's main file, where a profile cannot find it. Commands have it as
+                      `{{config}}`.
+                    maxLength: 1024
+                    nullable: true
+                    type: string
+                  postHook:
+                    description: "What `PostHook` does: every `httpGet`, then every `httpPost`, then every `tcpSocket`, then `exec`."
+                    nullable: true
+                    properties:
+                      exec:
+                        description: A command as a list of words, which must exit with 0.
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
                       httpGet:
                         description: >-
                           GET requests, as a list or one object, each with the fields of
                           `verify.httpGet`. A 2xx answer accepts.
                         x-kubernetes-preserve-unknown-fields: true
                       httpPost:
-                        description: POST requests with an empty body, written like `httpGet`.
+                        description: >-
+                          POST requests, written like `httpGet`. Each may have a `body`, in which
+                          `{{customVersion}}` and `{{revision}}` are filled in.
                         x-kubernetes-preserve-unknown-fields: true
                       tcpSocket:
                         description: Connections to open, as a list or one object, each with a `port`.
                         x-kubernetes-preserve-unknown-fields: true
                       timeoutSeconds:
                         default: 10
-                        description: How long one call may take.
+                        description: How long one call or the command may take.
                         format: int32
                         maximum: 600.0
                         minimum: 1.0
                         type: integer
                     type: object
+                  profile:
+                    description: |-
+                      A tested check, reload and proof for one program, such as `nginx`. The other fields override it.
+                      `kubectl sluice profiles` lists them.
+                    nullable: true
+                    type: string
                   restart:
                     description: How `ReStart` restarts.
                     nullable: true
@@ -403,6 +481,14 @@ spec:
                         - Evict
                         type: string
                     type: object
+                  runIn:
+                    description: |-
+                      The containers for which commands are run, each with its image, user, variables and mounts. By default those
+                      that the profile finds, or else the first listed one.
+                    items:
+                      type: string
+                    maxItems: 8
+                    type: array
                   signal:
                     description: What `Signal` sends, and to whom.
                     nullable: true
@@ -417,9 +503,9 @@ spec:
                         - SIGWINCH
                         type: string
                       process:
-                        description: >-
-                          The program's name. Of several processes with that name, the topmost gets the
-                          signal.
+                        description: |-
+                          The program's name. In each listed container, the topmost process of that name gets the signal. Without
+                          it, the process and the signal are the profile's.
                         type: string
                       runAsUser:
                         description: |-
@@ -430,15 +516,12 @@ spec:
                         minimum: 0.0
                         nullable: true
                         type: integer
-                    required:
-                    - process
                     type: object
                   type:
-                    default: ReStart
                     description: |-
                       `ReStart` restarts the listed containers in place. `HotUpdate` only swaps the files. `PostHook`
                       then calls the pod, and `Signal` signals a process. `Replace` adds nothing to a pod, and replaces it.
-                      `RollingUpdate` has the workload replace its pods.
+                      `RollingUpdate` has the workload replace its pods. By default it is the profile's, or else `ReStart`.
                     enum:
                     - ReStart
                     - HotUpdate
@@ -449,18 +532,24 @@ spec:
                     type: string
                   verify:
                     description: >-
-                      A check that the application really uses the new files. Not for `Replace` or
+                      Proof that the application really uses the new files. Not for `Replace` or
                       `RollingUpdate`.
                     nullable: true
                     properties:
                       bodyContains:
                         description: >-
-                          Text that the answer must contain. `{{customVersion}}` and `{{revision}}` are
-                          filled in.
+                          Text that the answer, and the command's output, must contain.
+                          `{{customVersion}}` and `{{revision}}` are filled in.
                         nullable: true
                         type: string
+                      exec:
+                        description: A command as a list of words, which must exit with 0.
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
                       httpGet:
-                        description: The request, which must be answered with 2xx.
+                        description: A request, which must be answered with 2xx.
                         properties:
                           host:
                             description: "Only `localhost` or a loopback address: a request never leaves its pod."
@@ -474,11 +563,33 @@ spec:
                                   description: The header's name.
                                   type: string
                                 value:
-                                  description: The header's value.
+                                  default: ""
+                                  description: >-
+                                    The header's value. With `valueFrom` it is what comes before the Secret's, such
+                                    as `Bearer`.
                                   type: string
+                                valueFrom:
+                                  description: Takes the value from a Secret. Not in a `busyProbe`.
+                                  nullable: true
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the set's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
                               required:
                               - name
-                              - value
                               type: object
                             type: array
                           path:
@@ -498,6 +609,92 @@ spec:
                         required:
                         - port
                         type: object
+                      metric:
+                        description: A metric in Prometheus's text format.
+                        nullable: true
+                        properties:
+                          httpHeaders:
+                            description: Headers to send.
+                            items:
+                              properties:
+                                name:
+                                  description: The header's name.
+                                  type: string
+                                value:
+                                  default: ""
+                                  description: >-
+                                    The header's value. With `valueFrom` it is what comes before the Secret's, such
+                                    as `Bearer`.
+                                  type: string
+                                valueFrom:
+                                  description: Takes the value from a Secret. Not in a `busyProbe`.
+                                  nullable: true
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the set's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Only the series with these labels. Of several series, the sum counts.
+                            type: object
+                          must:
+                            description: |-
+                              What it must do, against its value before the swap. `NotRise` is watched for all of `timeoutSeconds`.
+                              `Change` also counts a change of labels.
+                            enum:
+                            - Rise
+                            - NotRise
+                            - Change
+                            - BeOne
+                            type: string
+                          name:
+                            description: The metric's name.
+                            type: string
+                          path:
+                            default: /metrics
+                            description: The path, with a query if need be.
+                            type: string
+                          port:
+                            description: A port's number, or the name that a container gives it.
+                            x-kubernetes-int-or-string: true
+                          scheme:
+                            default: HTTP
+                            description: With `HTTPS` the certificate is not checked.
+                            enum:
+                            - HTTP
+                            - HTTPS
+                            type: string
+                        required:
+                        - must
+                        - name
+                        - port
+                        type: object
+                      observe:
+                        description: "`NewWorkers`: the signalled process starts new children. `FileRead`: something reads one of the new files."
+                        enum:
+                        - NewWorkers
+                        - FileRead
+                        - null
+                        nullable: true
+                        type: string
                       timeoutSeconds:
                         default: 10
                         description: >-
@@ -507,8 +704,6 @@ spec:
                         maximum: 600.0
                         minimum: 1.0
                         type: integer
-                    required:
-                    - httpGet
                     type: object
                 type: object
               reloadSidecarConfig:

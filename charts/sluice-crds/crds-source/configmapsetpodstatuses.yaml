@@ -135,7 +135,9 @@ spec:
                 description: The pod's name.
                 type: string
               reason:
-                description: In a word, what the pod is waiting for, or why it refused.
+                description: >-
+                  In a word, what the pod is waiting for, why it refused, or why `verify` proved
+                  nothing.
                 type: string
               refusedRevision:
                 description: >-

@@ -7,7 +7,7 @@ mod reloader;
 mod usage;
 mod wishes;
 
-pub use plan::{Candidate, Marks, NotAdopted, Plan, Settings, Sources};
+pub use plan::{Candidate, Marks, NotAdopted, Plan, Settings, Sources, suggested_profile};
 pub use usage::Usage;
 pub use wishes::{Wishes, namespace_faults, namespace_wish};
 

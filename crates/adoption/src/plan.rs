@@ -1,17 +1,17 @@
 //! Whether a workload is adopted, and the set that it then has.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use sluice_api::profile::Profile;
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::{
     Amount, ConfigMapRef, Effect, EffectPolicy, Mount, SecretRef, Source, Step, Track, UpdateStrategy,
     Validation,
 };
 use sluice_api::workload::Kind;
-use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, limits, names, words};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, limits, names, program, words};
 
 use crate::usage::can_be_copied;
 use crate::wishes::switch;
@@ -90,6 +90,8 @@ pub struct Candidate {
     pub usage: Usage,
     is_exempt: bool,
     reloader: Option<Box<reloader::Rules>>,
+    /// Kept only if it asks for a profile, which has to find its program there.
+    pod: Option<Box<PodSpec>>,
 }
 
 /// An adopted workload's set, and what its owner should know about it.
@@ -98,6 +100,8 @@ pub struct Plan {
     pub sources: Vec<SourceRef>,
     pub spec: ConfigMapSetSpec,
     pub catches: Vec<String>,
+    /// The catch that it has `Replace` in place of the effect that it asks for.
+    pub unsuited: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,11 +129,14 @@ impl fmt::Display for NotAdopted {
 
 impl Candidate {
     pub fn read(meta: &ObjectMeta, selector: &LabelSelector, template: &PodTemplateSpec) -> Self {
+        let wishes = Wishes::read(meta, template);
+        let has_profile = wishes.effect.as_ref().is_some_and(|policy| policy.profile.is_some());
         Self {
+            pod: template.spec.as_ref().filter(|_| has_profile).cloned().map(Box::new),
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
             selector: selector.clone(),
-            wishes: Wishes::read(meta, template),
+            wishes,
             usage: template.spec.as_ref().map(Usage::of).unwrap_or_default(),
             is_exempt: pod_labels(template).get(names::INJECT).is_some_and(|value| value == "false"),
             reloader: reloader::Rules::read(annotations(meta), pod_annotations(template)).map(Box::new),
@@ -183,14 +190,13 @@ impl Candidate {
                 NotAdopted::AllLive
             });
         }
-        let asked = self.wishes.effect.unwrap_or(Effect::Replace);
-        let (effect, containers) = match self.mounts(asked, &sources) {
-            Ok(containers) => (asked, containers),
-            Err(why) => {
-                catches.push(format!("its effect is Replace and not {asked}, as {why}"));
-                (Effect::Replace, Vec::new())
-            }
+        let replace = EffectPolicy { kind: Effect::Replace, ..EffectPolicy::default() };
+        let asked = self.wishes.effect.as_deref().unwrap_or(&replace);
+        let (effect_policy, containers, unsuited) = match self.mounts(asked, &sources) {
+            Ok(containers) => (asked.clone(), containers, None),
+            Err(why) => (replace.clone(), Vec::new(), Some(asked.fallback(&why))),
         };
+        catches.extend(unsuited.clone());
         let first = Step {
             pods: Amount::Count(1),
             bake_seconds: self.wishes.bake_seconds.unwrap_or(BAKE_SECONDS),
@@ -202,7 +208,7 @@ impl Candidate {
             validation: self.wishes.max_size_change_percent.map(sizes).into_iter().collect(),
             data_from: sources.iter().map(entry).collect(),
             containers,
-            effect_policy: EffectPolicy { kind: effect, ..EffectPolicy::default() },
+            effect_policy,
             update_strategy: UpdateStrategy {
                 steps: vec![first],
                 max_unavailable: Amount::Percent("25%".into()),
@@ -212,7 +218,7 @@ impl Candidate {
             },
             ..ConfigMapSetSpec::selecting(self.selector.clone())
         };
-        Ok(Plan { sources, spec, catches })
+        Ok(Plan { sources, spec, catches, unsuited })
     }
 
     /// Those that the template uses come first.
@@ -234,29 +240,11 @@ impl Candidate {
     }
 
     /// The mounts that the effect takes over, or why it cannot serve the pods.
-    fn mounts(&self, effect: Effect, sources: &[SourceRef]) -> Result<Vec<Mount>, String> {
-        if effect == Effect::Replace {
-            return Ok(Vec::new());
-        }
-        let covered = || self.usage.mounts.iter().filter(|mounted| sources.contains(&mounted.source));
-        let distinct: BTreeSet<_> =
-            covered().map(|it| (&it.container, it.path.trim_start_matches('/'))).collect();
-        match covered().find(|it| it.by_sub_path && !effect.activation().restarts()) {
-            Some(it) => {
-                Err(format!("container {} mounts {} by subPath", it.container, crate::quoted(&it.path)))
-            }
-            None if distinct.is_empty() => Err("it mounts none of its sources".into()),
-            None if distinct.len() > limits::MOUNTS => {
-                Err(format!("it has more than {} mounts of them", limits::MOUNTS))
-            }
-            None => {
-                let mount = |(container, path): (&String, &str)| Mount {
-                    name: Some(container.clone()),
-                    mount_path: Some(format!("/{path}")),
-                    ..Mount::default()
-                };
-                Ok(distinct.into_iter().map(mount).collect())
-            }
+    fn mounts(&self, policy: &EffectPolicy, sources: &[SourceRef]) -> Result<Vec<Mount>, String> {
+        match &self.pod {
+            _ if policy.kind == Effect::Replace => Ok(Vec::new()),
+            Some(pod) => served_by(policy, pod, sources),
+            None => self.usage.taken_over(policy.kind, sources),
         }
     }
 
@@ -282,6 +270,23 @@ impl Candidate {
         }]);
         set
     }
+}
+
+/// The mounts that a policy with commands takes over, if it finds its programs behind them.
+fn served_by(policy: &EffectPolicy, pod: &PodSpec, sources: &[SourceRef]) -> Result<Vec<Mount>, String> {
+    let mounts = Usage::of(pod).taken_over(policy.kind, sources)?;
+    let places = mounts.iter().filter_map(|it| it.name.as_deref().zip(it.mount_path.as_deref()));
+    program::locate(policy, pod, &places.collect::<Vec<_>>())?;
+    Ok(mounts)
+}
+
+/// A profile for a program that the pod runs, and that would serve it.
+pub fn suggested_profile(pod: &PodSpec, sources: &[SourceRef]) -> Option<&'static Profile> {
+    Profile::all().iter().find(|profile| {
+        let mounts = served_by(&EffectPolicy::of(profile), pod, sources).unwrap_or_default();
+        let is_served = |name: &String| mounts.iter().any(|mount| mount.name.as_ref() == Some(name));
+        pod.containers.iter().any(|it| is_served(&it.name) && program::runs(profile, it))
+    })
 }
 
 /// Every source is optional: whether a pod can do without one is for its own references to say. A Secret is part of

@@ -9,8 +9,9 @@ use sluice_api::names::{
     self, AUTO, BAKE_SECONDS, CHECKSUMS, EFFECT, IGNORE, MAX_SIZE_CHANGE_PERCENT, PROBATION_SECONDS,
     UNHEALTHY_SECONDS,
 };
+use sluice_api::profile::Profile;
 use sluice_api::revision::{SourceKind, SourceRef};
-use sluice_api::spec::Effect;
+use sluice_api::spec::{Effect, EffectPolicy};
 use sluice_api::{Labels, references};
 
 use crate::{annotations, labels, pod_annotations, pod_labels, quoted};
@@ -35,7 +36,7 @@ pub struct Wishes {
     pub auto: Option<bool>,
     /// Those that the template refers to.
     pub ignored: Vec<SourceRef>,
-    pub effect: Option<Effect>,
+    pub effect: Option<Box<EffectPolicy>>,
     pub bake_seconds: Option<u32>,
     pub probation_seconds: Option<u32>,
     pub unhealthy_seconds: Option<u32>,
@@ -95,7 +96,10 @@ impl Wishes {
             AUTO => self.auto = Some(switch(value).ok_or_else(|| ignored(SWITCH))?),
             EFFECT => {
                 let effect = EFFECTS.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(value));
-                self.effect = Some(effect.ok_or_else(|| ignored("write Replace, ReStart or HotUpdate"))?);
+                let plain = effect.map(|kind| EffectPolicy { kind, ..EffectPolicy::default() });
+                let policy = plain.or_else(|| Profile::named(value).map(EffectPolicy::of));
+                let fix = || format!("write Replace, ReStart, HotUpdate or a profile: {}", Profile::names());
+                self.effect = Some(policy.ok_or_else(|| ignored(&fix()))?.into());
             }
             BAKE_SECONDS => self.bake_seconds = Some(seconds(0..=7 * DAY)?),
             PROBATION_SECONDS => self.probation_seconds = Some(seconds(0..=7 * DAY)?),

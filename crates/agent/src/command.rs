@@ -1,22 +1,25 @@
-//! The command line: `seed`, `run` and `ready`. Everything else comes from the environment.
+//! The command line: `seed`, `run`, `serve` and `ready`. Everything else comes from the environment.
 
+use std::convert::Infallible;
 use std::env;
 use std::path::Path;
 use std::process::ExitCode;
 
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use sluice_proto::layout;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Config, Error, log, readiness};
+use crate::{Config, Error, log, readiness, runner};
 
 const USAGE: &str = "\
 Usage: sluice-agent COMMAND
 
 Sluice's webhook adds this program to pods.
 
-  seed   Copy the starting revision, unless the pod has its files already
-  run    Keep the files current, run the effect and report to the hub
-  ready  Fail while the pod is drained for a restart";
+  seed       Copy the starting revision, unless the pod has its files already
+  run        Keep the files current, run the effect and report to the hub
+  serve DIR  Start the commands that the agent asks for, at a socket in DIR
+  ready      Fail while the pod is drained for a restart";
 
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
@@ -24,6 +27,7 @@ pub fn main() -> ExitCode {
     let outcome = match arguments[..] {
         ["seed"] => config().and_then(|config| crate::seed(&config.root, &config.layout)),
         ["run"] => config().and_then(run),
+        ["serve", directory] => serve(Path::new(directory)),
         ["ready"] if readiness::probe(Path::new(layout::ROOT)) => Ok(()),
         ["ready"] => {
             println!("{}", readiness::DRAINED);
@@ -59,13 +63,28 @@ fn config() -> Result<Config, Error> {
 }
 
 fn run(config: Config) -> Result<(), Error> {
+    // A process of the same user could otherwise reach the runners' sockets through /proc.
+    if !config.layout.runners.is_empty() {
+        set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(|errno| Error::Start(errno.into()))?;
+    }
+    until_stopped(crate::run(config))
+}
+
+fn serve(directory: &Path) -> Result<(), Error> {
+    let text = env::var(layout::SECRETS_ENV).map_err(|_| Error::Unset(layout::SECRETS_ENV))?;
+    let secrets = serde_json::from_str(&text)
+        .map_err(|error| Error::Malformed { variable: layout::SECRETS_ENV, cause: error.to_string() })?;
+    until_stopped(async { runner::serve(directory, &secrets).await.map_err(Error::Start) })
+}
+
+fn until_stopped(work: impl Future<Output = Result<Infallible, Error>>) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
     let outcome = runtime.block_on(async {
         // Process 1 ignores a signal for which it has no handler.
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::Start)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Start)?;
         tokio::select! {
-            Err(error) = crate::run(config) => Err(error),
+            Err(error) = work => Err(error),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }

@@ -33,6 +33,8 @@ pub struct Patience {
     pub retry: Duration,
     /// A process must outlive its signal by this time. Later crashes show in the pod's status.
     pub survival: Duration,
+    /// A new worker must last this long while old ones remain. HAProxy tries a port for two seconds.
+    pub worker: Duration,
     /// A silent hub is pinged after this time, and given up after as long again.
     pub keepalive: Duration,
     /// A drain ends when the hub has been gone this long.
@@ -56,6 +58,7 @@ impl Default for Patience {
             quiet: seconds(1),
             retry: seconds(1),
             survival: Duration::from_millis(300),
+            worker: seconds(3),
             keepalive: seconds(15),
             hub: seconds(15),
             probe: seconds(5),

@@ -1,6 +1,7 @@
 //! The program in each pod. [`seed`] puts the starting revision in place with no network, and [`run`] then
 //! takes assignments from the hub, swaps the files, runs the effect and reports. All that an agent knows is
-//! in its [`Config`] and below its root directory, so one process can run many.
+//! in its [`Config`] and below its root directory, so one process can run many. The same program is the
+//! runner, which starts commands in the application's image.
 
 pub mod command;
 mod config;
@@ -8,7 +9,10 @@ mod effect;
 mod files;
 mod hub;
 pub mod log;
+mod process;
 mod readiness;
+mod runner;
+mod secrets;
 mod seed;
 mod set;
 mod store;
@@ -34,6 +38,8 @@ pub enum Error {
     Seed { set: String, cause: io::Error },
     #[error("cannot read the state of the set {set}, which `sluice-agent seed` writes: {cause}")]
     State { set: String, cause: io::Error },
+    #[error("cannot copy this program for the containers that run commands: {0}")]
+    HandOver(io::Error),
     #[error("cannot start: {0}")]
     Start(io::Error),
 }

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -15,12 +16,24 @@ use crate::{Error, log};
 
 /// Gives every set of the pod its starting revision, unless it has files already.
 pub fn seed(root: &Path, layout: &Layout) -> Result<(), Error> {
-    let each =
-        |set: &layout::Set| seed_set(root, set).map_err(|cause| Error::Seed { set: set.name.clone(), cause });
-    layout.sets.iter().try_for_each(each)
+    let has_runners = !layout.runners.is_empty();
+    if has_runners {
+        hand_over(&root.join(layout::BIN_DIR)).map_err(Error::HandOver)?;
+    }
+    layout.sets.iter().try_for_each(|set| {
+        seed_set(root, set, has_runners).map_err(|cause| Error::Seed { set: set.name.clone(), cause })
+    })
 }
 
-fn seed_set(root: &Path, set: &layout::Set) -> io::Result<()> {
+/// Leaves a copy of this program, which is static, for the runners. One of them may be running an earlier copy.
+fn hand_over(dir: &Path) -> io::Result<()> {
+    let next = dir.join("next");
+    fs::copy(std::env::current_exe()?, &next)?;
+    fs::set_permissions(&next, fs::Permissions::from_mode(0o755))?;
+    fs::rename(next, dir.join(layout::BINARY))
+}
+
+fn seed_set(root: &Path, set: &layout::Set, has_runners: bool) -> io::Result<()> {
     let store = Store::new(root, &set.name);
     let dirs = (0..set.views.len()).map(|view| layout::view_dir(root, &set.name, view));
     if store.record().is_ok() && dirs.clone().all(|dir| dir.join(DATA).is_dir()) {
@@ -35,6 +48,9 @@ fn seed_set(root: &Path, set: &layout::Set) -> io::Result<()> {
     }
     let payload = Payload::new(contents, views);
     let trees = Tree::all(&payload, &set.views).map_err(io::Error::other)?;
+    for (view, tree) in trees.iter().enumerate().filter(|_| has_runners) {
+        files::stage(&layout::stage_dir(root, &set.name, view), tree)?;
+    }
     files::swap(dirs.zip(trees))?;
 
     let stored = store.keep(&payload)?;
@@ -91,8 +107,6 @@ fn read(dir: &Path, prefix: &str, view: &mut View, contents: &mut Vec<Bytes>) ->
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use sluice_proto::layout::Modes;
 
     use super::*;
@@ -104,7 +118,7 @@ mod tests {
         let modes = Modes { mode: 0o644, files: [("key".into(), 0o400)].into(), ..Modes::default() };
         let set =
             layout::Set { name: "web".into(), revision: "A".into(), views: vec![modes, Modes::default()] };
-        Layout { hub: "hub:1".into(), ready_port: None, sets: vec![set] }
+        Layout { hub: "hub:1".into(), ready_port: None, sets: vec![set], runners: Vec::new() }
     }
 
     #[test]

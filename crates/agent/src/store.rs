@@ -39,6 +39,9 @@ pub struct Record {
     /// A container that started in this second since 1970, or later, has the files of that request.
     #[prost(int64, tag = "7")]
     pub fresh_from: i64,
+    /// When the files were last swapped, in microseconds since 1970.
+    #[prost(int64, tag = "8")]
+    pub swapped_at: i64,
 }
 
 pub struct Store {

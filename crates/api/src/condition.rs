@@ -102,7 +102,7 @@ named! {
         PodCannotMove,
         /// Stalled: an evicted pod's replacement has not come, or has come on the wrong revision.
         PodNotReplaced,
-        /// Stalled: the effect cannot serve the pods that the set selects.
+        /// Stalled: the effect cannot serve the pods that the set selects. Of `PodsInjected`: pods have `Replace` in its place.
         EffectUnsuited,
         /// Stalled: most pods are failing, or one has refused a revision that is already current.
         PodsFailing,

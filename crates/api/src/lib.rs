@@ -9,6 +9,8 @@ pub mod limits;
 pub mod names;
 pub mod pod;
 pub mod pod_status;
+pub mod profile;
+pub mod program;
 pub mod quantity;
 pub mod references;
 pub mod revision;

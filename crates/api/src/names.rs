@@ -16,6 +16,8 @@ pub const DETACHED: &str = "sluice.dev/detached";
 /// Label, `"true"`, on a pod with no owner whose own references were changed, so that applying its manifest again
 /// has to keep them.
 pub const REPOINTED: &str = "sluice.dev/repointed";
+/// Label on a pod that has runners, whose images follow the application's.
+pub const RUNNERS: &str = "sluice.dev/runners";
 /// Label, `"true"`, on a set that Sluice keeps for the workload that owns it.
 pub const ADOPTED: &str = "sluice.dev/adopted";
 
@@ -53,6 +55,10 @@ pub const REVISION_PREFIX: &str = "revision.sluice.dev/";
 pub const SEED_CONTAINER: &str = "sluice-seed";
 /// The agent's container, unless `reloadSidecarConfig` names it otherwise.
 pub const AGENT_CONTAINER: &str = "sluice-agent";
+/// With a number, the name of a container that runs commands for one of the application's, and of its volume.
+pub const RUNNER_PREFIX: &str = "sluice-run-";
+/// In the tag of an image that was rewritten for a restart in place. It is the same image as before.
+pub const RESTART_MARK: &str = "-sluice-";
 /// What the names of the volumes that hold a pod's views start with. The view's number follows, counting
 /// through the pod's sets in order.
 pub const FILES_VOLUME: &str = "sluice-files-";

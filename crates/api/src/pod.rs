@@ -1,14 +1,16 @@
 //! What Sluice records on a pod, as JSON annotations. The webhook writes the [`Injection`]; the leader
 //! writes each [`Assignment`] together with the revision label, and each [`Restart`] with the images.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::copy::Use;
 use crate::names;
+use crate::program::Program;
 use crate::revision::{Id, annotation};
 use crate::spec::{ConfigMapSet, Effect, PostHook, Signal};
 use crate::template::Fingerprint;
@@ -21,6 +23,22 @@ pub struct Injection {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     pub sets: Vec<Injected>,
+}
+
+/// The name of the pod's `number`th container that runs commands.
+pub fn runner_name(number: usize) -> String {
+    format!("{}{number}", names::RUNNER_PREFIX)
+}
+
+/// The image that a container's runner should have, unless the runner has it or a restart has only renamed it.
+pub fn image_due<'a>(runner: &Container, container: &'a Container) -> Option<&'a str> {
+    let image = container.image.as_deref()?;
+    let is_renamed = image.split_once('@').is_some_and(|(name, _)| name.contains(names::RESTART_MARK));
+    (!is_renamed && runner.image != container.image).then_some(image)
+}
+
+pub fn is_runner(container: &str) -> bool {
+    container.strip_prefix(names::RUNNER_PREFIX).is_some_and(|number| number.parse::<usize>().is_ok())
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -53,6 +71,15 @@ pub struct Injected {
     pub post_hook: Option<PostHook>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<Signal>,
+    /// The set's profile at the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// The containers for which the set's commands are run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub programs: Vec<Program>,
+    /// Why the pod has `Replace` in place of the set's effect, and what to set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsuited: Option<String>,
 }
 
 /// What every release's [`Injected`] has.
@@ -79,6 +106,9 @@ impl Injected {
             live: false,
             post_hook: policy.post_hook.clone(),
             signal: policy.signal.clone(),
+            profile: policy.profile.clone(),
+            programs: Vec::new(),
+            unsuited: None,
         }
     }
 
@@ -113,6 +143,21 @@ impl Injection {
             }
         }
         (Self { agent, sets }, unknown)
+    }
+
+    /// The containers that have a runner, in the order of the runners' numbers.
+    pub fn with_runners(&self) -> Vec<&str> {
+        let programs = self.sets.iter().flat_map(|set| &set.programs);
+        programs.map(|it| it.container.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Each runner in the pod, with the container that it is for.
+    pub fn runners<'a>(&self, spec: &'a PodSpec) -> Vec<(&'a Container, &'a Container)> {
+        let named = |name: &str| {
+            spec.init_containers.iter().flatten().chain(&spec.containers).find(|it| it.name == name)
+        };
+        let numbered = self.with_runners().into_iter().enumerate();
+        numbered.filter_map(|(number, container)| named(&runner_name(number)).zip(named(container))).collect()
     }
 
     pub fn set(&self, name: &str) -> Option<&Injected> {

@@ -66,7 +66,7 @@ pub struct PodReport {
     /// The revision that the pod last refused. It stays, with its reason, until the pod accepts a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_revision: Option<Id>,
-    /// In a word, what the pod is waiting for, or why it refused.
+    /// In a word, what the pod is waiting for, why it refused, or why `verify` proved nothing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
     /// The same in a sentence.
@@ -88,6 +88,17 @@ pub struct PodReport {
     /// The assignment that the agent had when it lost its files, as in a reboot. It goes once the pod has caught up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_assignment: Option<u32>,
+}
+
+/// The reason of a pod that has accepted a revision on answers that the one before would have given too.
+pub const NOT_VERIFIED: &str = "NotVerified";
+
+impl PodReport {
+    /// Whether its reason is that of a refusal, which may be an earlier assignment's, and not what it waits for.
+    pub fn tells_of_refusal(&self) -> bool {
+        ["CheckFailed", "HookFailed", "VerifyFailed", "ProcessExited", "InvalidFiles"]
+            .contains(&self.reason.as_str())
+    }
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use sluice_api::profile::Profile;
 use sluice_api::workload::Kind;
 
 /// Follow and steer the rollouts of configuration
@@ -84,6 +85,14 @@ pub enum Command {
     },
     /// Show what adopting would do to each workload; it changes nothing, and needs no Sluice installed
     Scan(Scan),
+    /// List the programs that can be reloaded with no settings, or print one's profile; it needs no cluster
+    Profiles {
+        /// The profile to print
+        #[arg(value_parser = profile)]
+        name: Option<&'static Profile>,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Check manifests as the webhook would, with no cluster
     Lint(Lint),
     /// Check the installation and the sets, or say why a pod is not injected or not moving
@@ -211,6 +220,10 @@ fn name(text: &str) -> Result<String, String> {
         true => Ok(text.into()),
         false => Err("a name has only lower-case letters, digits, '-' and '.'".into()),
     }
+}
+
+fn profile(text: &str) -> Result<&'static Profile, String> {
+    Profile::named(text).ok_or_else(|| format!("write one of {}", Profile::names()))
 }
 
 fn set(text: &str) -> Result<Target, String> {

@@ -9,6 +9,7 @@ mod doctor;
 mod history;
 mod input;
 mod lint;
+mod profiles;
 mod revision;
 mod scan;
 mod screen;
@@ -53,6 +54,7 @@ async fn run(Args { connection, command }: Args) -> Result<bool> {
     let (set, order) = match command {
         Command::Lint(args) => return lint::run(&args, connection.namespace.as_deref()),
         Command::Scan(args) => return scan::run(&connection, &args).await,
+        Command::Profiles { name, output } => return profiles::run(name, output.format),
         Command::Completion { shell } => return complete::script(shell),
         Command::Status(args) => return status::run(&connect().await?, &args).await,
         Command::History { set, output } => {

@@ -1,8 +1,9 @@
 //! An assignment as the protocol says it: the pod's label, the set's settings and the revision's files.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use std::borrow::Cow;
+
 use sluice_api::revision::Manifest;
-use sluice_api::spec::{self, Activation, Scheme, SignalName};
+use sluice_api::spec::{self, Activation, EffectPolicy, SignalName};
 use sluice_api::view::View;
 use sluice_api::{ConfigMapSetSpec, selector};
 use sluice_proto::v1::{self, Method, Phase, assignment};
@@ -11,26 +12,62 @@ use sluice_rollout::pod::Pod;
 use sluice_rollout::restart;
 use sluice_rollout::stage::Observed;
 
+use crate::credentials::Credentials;
+use crate::steps::{self, Steps};
+
+/// What bears on an assignment beside the set and the pod.
+pub struct Circumstances<'a> {
+    pub manifest: &'a Manifest,
+    /// That of the revision which the pod has accepted, if it is another.
+    pub accepted: Option<&'a Manifest>,
+    pub credentials: &'a Credentials,
+    pub sends_bodies: bool,
+}
+
+/// The set's settings as they hold for one pod, which keeps the effect and the profile that it was created with.
+pub fn settings<'a>(spec: &'a ConfigMapSetSpec, seen: &Observed) -> Cow<'a, EffectPolicy> {
+    let (mut policy, injected) = (Cow::Borrowed(&spec.effect_policy), &seen.membership.injected);
+    if injected.profile.is_some() {
+        let own =
+            EffectPolicy { kind: injected.effect, profile: injected.profile.clone(), ..policy.into_owned() };
+        policy = Cow::Owned(own.completed().into_owned());
+    }
+    let can_run = |hook: &spec::PostHook| hook.exec.is_empty() || !injected.programs.is_empty();
+    if seen.membership.activation() == Activation::Calls && !policy.post_hook.as_ref().is_some_and(can_run) {
+        policy.to_mut().post_hook.clone_from(&injected.post_hook);
+    }
+    if seen.membership.activation() == Activation::Signal
+        && policy.signal.as_ref().is_none_or(|it| it.process.is_empty())
+    {
+        policy.to_mut().signal.clone_from(&injected.signal);
+    }
+    policy
+}
+
 /// Everything but the payload.
-pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, manifest: &Manifest) -> v1::Assignment {
-    let Observed { pod, membership, .. } = *seen;
-    let (policy, injected) = (&spec.effect_policy, &membership.injected);
+pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, around: &Circumstances) -> v1::Assignment {
+    let (membership, policy) = (seen.membership, settings(spec, seen));
+    let (injected, steps) = (&membership.injected, Steps { seen, around });
     let effect = match membership.activation() {
         Activation::None | Activation::Replacement | Activation::WorkloadRollout => None,
         Activation::Calls => {
-            policy.post_hook.as_ref().or(injected.post_hook.as_ref()).map(|hook| post_hook(hook, pod))
+            policy.post_hook.as_ref().map(|hook| assignment::Effect::PostHook(steps.hook(hook)))
         }
-        Activation::Signal => policy.signal.as_ref().or(injected.signal.as_ref()).map(signal),
+        Activation::Signal => policy.signal.as_ref().map(|settings| {
+            let is_own = spec.effect_policy.signal.as_ref().is_some_and(|own| !own.process.is_empty());
+            let found = injected.programs.iter().find_map(|it| it.name()).filter(|_| !is_own);
+            signal(settings.name, found.unwrap_or(&settings.process))
+        }),
         // If no container's files change, there is nothing to drain the pod for.
         Activation::Restart => restart::containers(seen).next().map(|_| restart(spec, seen)),
     };
-    let verify = policy.verify.as_ref().map(|verify| v1::Verify {
-        call: Some(http(Method::Get, &verify.http_get, pod)),
-        body_contains: (verify.body_contains.as_deref().unwrap_or_default())
-            .replace("{{revision}}", &membership.revision.to_string())
-            .replace("{{customVersion}}", &manifest.custom_version),
-        timeout_seconds: verify.timeout_seconds,
-    });
+    let verify = policy.verify.as_ref().map(|it| steps.verify(it, spec.effect_policy.verify.is_none()));
+    let has_commands = !injected.programs.is_empty();
+    let needs_status = has_commands || verify.as_ref().is_some_and(|it| !it.metrics.is_empty());
+    let secret_files = |view: &View| {
+        let shown = view.project(around.manifest).into_iter().filter(|shown| shown.file.is_secret());
+        v1::Paths { paths: shown.map(|shown| shown.path.into()).collect() }
+    };
     v1::Assignment {
         set: injected.name.clone(),
         number: membership.assignment.number,
@@ -39,8 +76,32 @@ pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, manifest: &Manifest) -
         effect_name: effect.as_ref().map(assignment::Effect::name).unwrap_or_default().into(),
         effect,
         verify,
-        confidential: spec.has_secrets() || manifest.has_secrets(),
+        confidential: spec.has_secrets()
+            || around.manifest.has_secrets()
+            || policy.headers().any(|it| it.value_from.is_some()),
         traceparent: membership.assignment.traceparent.clone().unwrap_or_default(),
+        checks: policy.check.as_ref().map(|check| steps.checks(check)).unwrap_or_default(),
+        application: needs_status.then(|| application(seen)),
+        secret_files: injected.views.iter().filter(|_| has_commands).map(secret_files).collect(),
+    }
+}
+
+fn application(Observed { pod, membership, .. }: &Observed) -> v1::Application {
+    let programs = &membership.injected.programs;
+    let is_asked = |name: &String| programs.is_empty() || programs.iter().any(|it| it.container == *name);
+    let outdated = pod.runners.iter().find_map(|runner| {
+        Some(format!(
+            "the application's image was edited, and checks would run in the old one: run kubectl set image pod/{} {}={}",
+            pod.name,
+            runner.name,
+            runner.image_due.as_ref()?
+        ))
+    });
+    v1::Application {
+        unready: pod.listed(membership).any(|it| is_asked(&it.name) && !it.runs_once && !it.ready),
+        stuck_in_init: pod.runners.iter().any(|it| !it.has_started)
+            && pod.containers.iter().any(|it| it.exit.is_some()),
+        check_obstacle: outdated.unwrap_or_default(),
     }
 }
 
@@ -78,27 +139,17 @@ pub fn payload(revision: &Revision, views: &[View]) -> v1::Payload {
 }
 
 pub fn busy_probe(spec: &ConfigMapSetSpec, pod: &Pod) -> Option<v1::Call> {
-    Some(http(Method::Get, &spec.deletion_guard.as_ref()?.busy_probe.as_ref()?.http_get, pod))
+    Some(steps::http(Method::Get, &spec.deletion_guard.as_ref()?.busy_probe.as_ref()?.http_get, pod))
 }
 
-fn post_hook(hook: &spec::PostHook, pod: &Pod) -> assignment::Effect {
-    let calls = (hook.http_get.iter().map(|request| http(Method::Get, request, pod)))
-        .chain(hook.http_post.iter().map(|request| http(Method::Post, request, pod)))
-        .chain(hook.tcp_socket.iter().map(|socket| call(Method::Tcp, &socket.port, pod)));
-    assignment::Effect::PostHook(v1::PostHook {
-        calls: calls.collect(),
-        timeout_seconds: hook.timeout_seconds,
-    })
-}
-
-fn signal(signal: &spec::Signal) -> assignment::Effect {
-    let name = match signal.name {
+fn signal(name: SignalName, process: &str) -> assignment::Effect {
+    let name = match name {
         SignalName::Hup => "SIGHUP",
         SignalName::Usr1 => "SIGUSR1",
         SignalName::Usr2 => "SIGUSR2",
         SignalName::Winch => "SIGWINCH",
     };
-    assignment::Effect::Signal(v1::Signal { name: name.into(), process: signal.process.clone() })
+    assignment::Effect::Signal(v1::Signal { name: name.into(), process: process.into() })
 }
 
 fn restart(spec: &ConfigMapSetSpec, seen: &Observed) -> assignment::Effect {
@@ -126,25 +177,4 @@ fn progress(seen: &Observed) -> v1::Restart {
         }),
         ..v1::Restart::default()
     }
-}
-
-fn http(method: Method, request: &spec::Http, pod: &Pod) -> v1::Call {
-    let header =
-        |header: &spec::Header| v1::Header { name: header.name.clone(), value: header.value.clone() };
-    v1::Call {
-        tls: request.scheme == Scheme::Https,
-        path: request.path.clone(),
-        headers: request.http_headers.iter().map(header).collect(),
-        ..call(method, &request.port, pod)
-    }
-}
-
-fn call(method: Method, port: &IntOrString, pod: &Pod) -> v1::Call {
-    let (port, port_name) = match port {
-        IntOrString::Int(number) => (u16::try_from(*number).ok(), String::new()),
-        IntOrString::String(name) => {
-            (pod.named_ports.iter().find(|(known, _)| known == name).map(|(_, port)| *port), name.clone())
-        }
-    };
-    v1::Call { method: method.into(), port: port.map_or(0, u32::from), port_name, ..v1::Call::default() }
 }

@@ -5,6 +5,7 @@ mod adoption;
 mod assignment;
 mod auth;
 mod copies;
+mod credentials;
 mod lookup;
 mod metrics;
 mod outbound;
@@ -13,6 +14,7 @@ mod release;
 mod reports;
 mod service;
 mod session;
+mod steps;
 
 pub use reports::empty_status;
 pub use service::Hub;

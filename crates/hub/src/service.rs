@@ -28,7 +28,7 @@ use crate::auth::Authenticator;
 use crate::metrics::Metrics;
 use crate::outbound::{self, Outbound};
 use crate::session::Session;
-use crate::{assignment, lookup, reports};
+use crate::{assignment, credentials, lookup, reports};
 
 /// What a caller may send in one message. Reports are small.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub client: Client,
     pub index: Arc<Index>,
     pub contents: Contents,
+    pub credentials: credentials::Cache,
     pub adoption: sluice_adoption::Settings,
     pub metrics: Metrics,
     writers: Semaphore,
@@ -65,6 +66,7 @@ impl Hub {
             client: runtime.client(Options::PATIENT)?,
             index,
             contents,
+            credentials: credentials::Cache::default(),
             adoption,
             metrics: Metrics::new(&runtime.metrics),
             writers: Semaphore::new(Options::PATIENT.concurrency),

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use prost::Message;
 use sluice_api::pod_status::PodReport;
+use sluice_api::revision::Manifest;
 use sluice_index::contents;
 use sluice_proto::v1::{self, agent_message, hub_message};
 use sluice_rollout::pod::{Membership, Pod};
@@ -23,7 +24,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
+use crate::assignment::Circumstances;
 use crate::auth::Agent;
+use crate::credentials::Credentials;
 use crate::outbound::{Framing, Outbound};
 use crate::service::Shared;
 use crate::{assignment, reports};
@@ -52,6 +55,13 @@ pub struct Session {
 struct Questions {
     asked: u64,
     open: HashMap<u64, oneshot::Sender<v1::BusyAnswer>>,
+}
+
+/// One set of the pod, and what its agent can do.
+struct Recipient<'a> {
+    pod: &'a Pod,
+    membership: &'a Membership,
+    sends_bodies: bool,
 }
 
 /// A loop runs until it has a reason to end the stream.
@@ -94,7 +104,7 @@ impl Session {
         tokio::select! {
             ending = self.listen(hub, inbound) => ending,
             ending = self.record(hub, wake.clone()) => ending,
-            ending = self.assign(hub, wake, framing) => ending,
+            ending = self.assign(hub, wake, framing, hello.sends_bodies) => ending,
         }
     }
 
@@ -213,7 +223,13 @@ impl Session {
         Ok(!is_taken(&stored.await?))
     }
 
-    async fn assign(&self, hub: &Shared, mut wake: watch::Receiver<()>, framing: Framing) -> Ending {
+    async fn assign(
+        &self,
+        hub: &Shared,
+        mut wake: watch::Receiver<()>,
+        framing: Framing,
+        sends_bodies: bool,
+    ) -> Ending {
         let mut sent: HashMap<String, Box<v1::Assignment>> = HashMap::new();
         let mut backoff = Backoff::default();
         loop {
@@ -223,9 +239,9 @@ impl Session {
             for membership in pod.sets.iter().filter(|membership| served.contains(&membership.injected.name))
             {
                 let set = &membership.injected.name;
-                match Box::pin(self.next_assignment(hub, &pod, membership, sent.get(set).map(Box::as_ref)))
-                    .await
-                {
+                let (last, recipient) =
+                    (sent.get(set).map(Box::as_ref), Recipient { pod: &pod, membership, sends_bodies });
+                match Box::pin(self.next_assignment(hub, recipient, last, &mut failed)).await {
                     Ok(None) => {}
                     Ok(Some(assignment)) => {
                         sent.insert(
@@ -260,13 +276,14 @@ impl Session {
         }
     }
 
-    /// The assignment to send, if it differs from the one `sent` before.
+    /// The assignment to send, if it differs from the one `sent` before. `is_wanting` is set if it lacks a
+    /// Secret's value, whose arrival nothing announces.
     async fn next_assignment(
         &self,
         hub: &Shared,
-        pod: &Pod,
-        membership: &Membership,
+        Recipient { pod, membership, sends_bodies }: Recipient<'_>,
         sent: Option<&v1::Assignment>,
+        is_wanting: &mut bool,
     ) -> Result<Option<v1::Assignment>, contents::Error> {
         let (namespace, name) = (&self.agent.namespace, &membership.injected.name);
         let Some(said) = self.said.borrow().get(name).cloned() else { return Ok(None) };
@@ -289,14 +306,28 @@ impl Session {
             self.said.borrow().get(name).is_some_and(|said| {
                 (said.assignment, &said.assigned_revision) == wanted && is_finished(said)
             });
+        let credentials = match settled && said.phase() == v1::Phase::Accepted {
+            true => Credentials::default(),
+            false => Credentials::read(hub, namespace, &assignment::settings(&set.spec, &seen)).await,
+        };
+        *is_wanting |= !settled && !credentials.is_complete();
+        let accepted = report.accepted_revision.filter(|id| *id != membership.revision);
+        let accepted = accepted.and_then(|id| hub.index.revision(namespace, name, id));
+        let describe = |manifest: &Manifest| {
+            let accepted = accepted.as_ref().map(|stored| &stored.manifest);
+            assignment::describe(
+                &set.spec,
+                &seen,
+                &Circumstances { manifest, accepted, credentials: &credentials, sends_bodies },
+            )
+        };
         if settled || sent.is_some_and(|sent| (sent.number, &sent.revision) == wanted) {
             let stored = hub.index.revision(namespace, name, membership.revision);
-            let assignment = stored.map(|stored| assignment::describe(&set.spec, &seen, &stored.manifest));
-            return Ok(assignment.filter(|assignment| Some(assignment) != sent));
+            return Ok(stored.map(|stored| describe(&stored.manifest)).filter(|it| Some(it) != sent));
         }
         let revision = hub.contents.get(namespace, name, membership.revision).await?;
         let payload = Some(assignment::payload(&revision, &membership.injected.views));
-        Ok(Some(v1::Assignment { payload, ..assignment::describe(&set.spec, &seen, &revision.manifest) }))
+        Ok(Some(v1::Assignment { payload, ..describe(&revision.manifest) }))
     }
 
     async fn send(&self, message: hub_message::Message, framing: Framing) -> tonic::Result<()> {

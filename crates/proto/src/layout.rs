@@ -22,6 +22,18 @@ pub const CA_FILE: &str = "ca.crt";
 /// The directory of a view's volume that holds its files. The volume's root will not do: it is sticky, and
 /// with `fs.protected_symlinks` only a link's owner may follow it there.
 pub const VIEW_SUB_PATH: &str = "files";
+/// The directory beside it that runners mount in its place. It has the same files, or those that are being checked.
+pub const STAGE_SUB_PATH: &str = "staged";
+/// Below the root, in the seed container: where it leaves a copy of itself for runners, named [`BINARY`].
+pub const BIN_DIR: &str = "bin";
+pub const BINARY: &str = "sluice-agent";
+/// Where a runner has that directory.
+pub const RUNNER_BIN_DIR: &str = "/.sluice/bin";
+/// Where a runner has the volume with its [`SOCKET`]. The agent has it at [`runner_dir`].
+pub const RUNNER_DIR: &str = "/.sluice/run";
+pub const SOCKET: &str = "socket";
+/// The variable that holds a runner's [`Secrets`].
+pub const SECRETS_ENV: &str = "SLUICE_SECRETS";
 /// The path of the agent's HTTP readiness probe.
 pub const READY_PATH: &str = "/ready";
 
@@ -34,6 +46,20 @@ pub struct Layout {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready_port: Option<u16>,
     pub sets: Vec<Set>,
+    /// The application's containers that have a runner, in the order of the runners' numbers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runners: Vec<String>,
+}
+
+/// Where a runner's container has values of Secrets, apart from the files that the agent writes.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Secrets {
+    pub variables: Vec<String>,
+    /// It takes a whole Secret as variables, so any may be one.
+    pub any_variable: bool,
+    /// Files and directories.
+    pub paths: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -67,10 +93,25 @@ impl Default for Modes {
 }
 
 impl Layout {
-    /// The value of [`ENV`]. The kubelet expands `$(NAME)` and `$$` there, so `$` is escaped.
+    /// The value of [`ENV`].
     pub fn to_env(&self) -> serde_json::Result<String> {
-        Ok(serde_json::to_string(self)?.replace('$', "\\u0024"))
+        to_env(self)
     }
+}
+
+/// JSON for a variable. The kubelet expands `$(NAME)` and `$$` there, so `$` is escaped.
+pub fn to_env(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(serde_json::to_string(value)?.replace('$', "\\u0024"))
+}
+
+/// In the agent: the volume that it shares with one runner.
+pub fn runner_dir(root: &Path, number: usize) -> PathBuf {
+    root.join("run").join(number.to_string())
+}
+
+/// In both containers: the directory that runners mount read-only.
+pub fn stage_dir(root: &Path, set: &str, view: usize) -> PathBuf {
+    view_volume(root, set, view).join(STAGE_SUB_PATH)
 }
 
 /// In the seed container: where the kubelet projects a view of the starting revision.

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use crate::v1::{Payload, View};
+use crate::v1::{Header, Payload, View};
 
 impl Payload {
     /// A payload with its digest.
@@ -49,5 +49,12 @@ impl Payload {
 impl fmt::Debug for Payload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Payload").field("views", &self.views).finish_non_exhaustive()
+    }
+}
+
+/// Nor are headers' values.
+impl fmt::Debug for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Header").field("name", &self.name).finish_non_exhaustive()
     }
 }

@@ -52,14 +52,19 @@ fn call() -> Call {
         tls: true,
         path: "/p".into(),
         headers: vec![Header { name: "n".into(), value: "v".into() }],
+        ..Default::default()
     }
 }
 
 #[test]
 fn agents_messages_are_pinned() {
     use agent_message::Message::*;
-    let hello =
-        sluice_proto::v1::Hello { agent_version: "1".into(), reports: vec![report()], takes_pieces: false };
+    let hello = sluice_proto::v1::Hello {
+        agent_version: "1".into(),
+        reports: vec![report()],
+        takes_pieces: false,
+        ..Default::default()
+    };
     let busy = |answer| Busy(BusyAnswer { id: 3, answer: Some(answer) });
     let messages = [
         ("hello", Hello(hello)),
@@ -112,7 +117,14 @@ fn hubs_messages_are_pinned() {
     };
     let effects = [
         ("hot-update", None),
-        ("post-hook", Some(Effect::PostHook(PostHook { calls: vec![call()], timeout_seconds: 9 }))),
+        (
+            "post-hook",
+            Some(Effect::PostHook(PostHook {
+                calls: vec![call()],
+                timeout_seconds: 9,
+                ..Default::default()
+            })),
+        ),
         ("signal", Some(Effect::Signal(Signal { name: "SIGHUP".into(), process: "nginx".into() }))),
         ("restart", Some(Effect::Restart(restart))),
     ];
@@ -123,10 +135,16 @@ fn hubs_messages_are_pinned() {
             revision: "re".into(),
             payload: effect.is_none().then(payload),
             effect,
-            verify: Some(Verify { call: Some(call()), body_contains: "ok".into(), timeout_seconds: 4 }),
+            verify: Some(Verify {
+                call: Some(call()),
+                body_contains: "ok".into(),
+                timeout_seconds: 4,
+                ..Default::default()
+            }),
             confidential: true,
             traceparent: "tp".into(),
             effect_name: String::new(),
+            ..Default::default()
         };
         pin(name, HubMessage { message: Some(hub_message::Message::Assignment(assignment)) });
     }
@@ -208,7 +226,7 @@ fn layout_is_pinned() {
         Modes { mode: 0o440, files: [("$(a)".into(), 0o400)].into(), ..Modes::default() },
     ];
     let sets = vec![Set { name: "web".into(), revision: "re".into(), views }];
-    let layout = Layout { hub: "hub:8443".into(), ready_port: Some(9), sets };
+    let layout = Layout { hub: "hub:8443".into(), ready_port: Some(9), sets, runners: Vec::new() };
     let text = r#"{"hub":"hub:8443","readyPort":9,"sets":[{"name":"web","revision":"re","views":[{"mode":420},{"mode":288,"files":{"\u0024(a)":256}}]}]}"#;
     assert_eq!(layout.to_env().unwrap(), text);
     let from_a_later_webhook = text.replace(r#""hub":"#, r#""new":1,"hub":"#);

@@ -11,7 +11,7 @@ use kube::api::{DeleteParams, Preconditions};
 use kube::core::DeserializeGuard;
 use kube::{Api, ResourceExt};
 use sluice_adoption::{NotAdopted, Plan};
-use sluice_api::condition::Reason;
+use sluice_api::condition::{Kind, Reason};
 use sluice_api::workload::{controller, is_adopted};
 use sluice_api::{ConfigMapSet, words};
 use sluice_rollout::events::Event;
@@ -151,7 +151,7 @@ fn survey(term: &Term, namespace: &str, memo: &mut Memo) -> Vec<Action> {
             .for_each(|fault| warn(Reason::InvalidAnnotation, fault));
         let owner = Some(workload.uid.clone());
         match (plan(term, namespace, &entry, &written), by_owner.get_mut(&owner).and_then(Vec::pop)) {
-            (Ok(plan), Some(set)) if plan.spec != set.spec => {
+            (Ok(plan), Some(set)) if plan.spec != set.spec || is_unsaid(&plan, &set) => {
                 term.index.changes.mark(namespace, &set.name_any())
             }
             (Ok(_), Some(_)) => {}
@@ -212,6 +212,13 @@ fn survey(term: &Term, namespace: &str, memo: &mut Memo) -> Vec<Action> {
         fresh.take(BATCH).map(|(about, reason, message)| Action::Warn(about.into(), reason, message)),
     );
     actions
+}
+
+/// Whether the set's status has yet to say why it lacks the effect that was asked for, or says so no longer rightly.
+fn is_unsaid(plan: &Plan, set: &ConfigMapSet) -> bool {
+    let condition = set.status.as_ref().and_then(|status| status.condition(Kind::PodsInjected));
+    let said = condition.filter(|it| it.reason == Reason::EffectUnsuited.as_str()).map(|it| &it.message);
+    said != plan.unsuited.as_ref()
 }
 
 /// If the request fails, returns the UID that it is remembered by, and why.

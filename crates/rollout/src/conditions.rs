@@ -10,7 +10,7 @@ use crate::decide::Input;
 use crate::notes::Notes;
 use crate::stage::Observed;
 use crate::summary::Summary;
-use crate::{Clock, coverage};
+use crate::{Clock, coverage, fit};
 
 /// How long a new agent may take to connect before it is named.
 const CONNECT_SECONDS: u32 = 5;
@@ -99,7 +99,7 @@ pub(crate) fn conditions(
     let shape = input.set.spec.shape();
     let outdated = input.serving().filter(|(seen, _)| seen.membership.injected.shape != shape);
     let outdated = outdated.map(|(seen, _)| seen.pod.name.as_str()).collect();
-    let injected = coverage::fault(input).or_else(|| {
+    let injected = fit::fallback(input).or_else(|| coverage::fault(input)).or_else(|| {
         naming(Reason::PodsOutdated, outdated, "must be restarted to get the new mounts, effect or agent")
     });
     let flapping = input.flapping.map(|sources| {

@@ -62,6 +62,8 @@ pub struct Input<'a> {
     pub samples: &'a [Sample],
     /// Names the sources that keep changing.
     pub flapping: Option<&'a str>,
+    /// Why an adopted workload's set lacks the effect that the workload asks for.
+    pub unsuited: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use sluice_api::condition::Reason;
 use sluice_api::spec::{Activation, Delivery};
 use sluice_api::words;
 
@@ -37,6 +38,14 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
                 .into()
         })
     })
+}
+
+/// The reason and message of `PodsInjected`, if pods have `Replace` in place of the effect that was asked for.
+pub(crate) fn fallback(input: &Input) -> Option<(Reason, String)> {
+    let shape = input.set.spec.shape();
+    let records = input.serving().map(|(seen, _)| &seen.membership.injected).filter(|it| it.shape == shape);
+    let why = input.unsuited.or_else(|| records.filter_map(|it| it.unsuited.as_deref()).min())?;
+    Some((Reason::EffectUnsuited, words::excerpt(why, 600)))
 }
 
 /// Each of the webhook's refusals that another effect would mend names `Replace`. The others may pass by themselves.

@@ -104,7 +104,7 @@ pub fn restore(pod: &core::Pod, done: &Restart, error: &str) -> Edit {
     }
 }
 
-const MARK: &str = "-sluice-";
+const MARK: &str = sluice_api::names::RESTART_MARK;
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// For the kubelet to see an edit, and to report the end of the container that it then stops.
 const KUBELET_LAG_SECONDS: i64 = 5;

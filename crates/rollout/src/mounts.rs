@@ -197,7 +197,9 @@ impl<'a> Comparer<'a> {
         }
         // An annotation changes an adopted workload's effect, and nobody restarts its pods for that.
         let set = self.input.set;
-        if is_adopted(&set.metadata) && injected.effect != set.spec.effect_policy.kind {
+        let policy = &set.spec.effect_policy;
+        if is_adopted(&set.metadata) && (injected.effect, &injected.profile) != (policy.kind, &policy.profile)
+        {
             return true;
         }
         if !pod.may_need_replacing() {

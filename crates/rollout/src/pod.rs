@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use sluice_api::pod::{Assignment, Detachment, Injected, Injection, Restart, Unknown, pin};
+use sluice_api::pod::{Assignment, Detachment, Injected, Injection, Restart, Unknown, image_due, pin};
 use sluice_api::revision::Id;
 use sluice_api::spec::{Activation, Delivery};
 use sluice_api::workload::Kind;
@@ -38,6 +38,7 @@ pub struct Pod {
     pub agent_started: Option<Timestamp>,
     /// The application's containers, init containers included.
     pub containers: Vec<Container>,
+    pub runners: Vec<Runner>,
     pub named_ports: Vec<(String, u16)>,
     pub sets: Vec<Membership>,
     /// Sets whose records a later release has written. Their revisions are kept, and nothing else is done.
@@ -101,6 +102,15 @@ pub struct Container {
     pub obstacle: Option<Box<str>>,
 }
 
+/// A container that runs commands for one of the application's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Runner {
+    pub name: String,
+    pub has_started: bool,
+    /// The application's image, if that was edited and this one's was not.
+    pub image_due: Option<String>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exit {
     /// The container's id in that run.
@@ -146,13 +156,20 @@ impl Pod {
         let (no_spec, no_status) = Default::default();
         let (spec, status) =
             (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
-        let (Injection { agent, sets }, unknown_sets) = Injection::read_in_part(meta);
+        let (injection, unknown_sets) = Injection::read_in_part(meta);
+        let runners = injection.runners(spec).into_iter().map(|(runner, container)| Runner {
+            name: runner.name.clone(),
+            has_started: Container::read(runner, true, status).id.is_some(),
+            image_due: image_due(runner, container).map(Into::into),
+        });
+        let (runners, Injection { agent, sets }) = (runners.collect::<Vec<_>>(), injection);
         let condition = |kind| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let created = meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let init = spec.init_containers.iter().flatten().map(|container| (container, true));
         let all = init.chain(spec.containers.iter().map(|container| (container, false)));
         let (agent, mut containers): (Vec<_>, Vec<_>) = (all.clone())
             .filter(|(container, _)| container.name != names::SEED_CONTAINER)
+            .filter(|(container, _)| runners.iter().all(|runner| runner.name != container.name))
             .map(|(container, init)| Container::read(container, init, status))
             .partition(|container| Some(&container.name) == agent.as_ref());
         containers.shrink_to_fit();
@@ -189,6 +206,7 @@ impl Pod {
                 .and_then(|seed| Some(seed.state.as_ref()?.terminated.as_ref()?.started_at.as_ref()?.0)),
             agent_started: agent.first().and_then(Container::started),
             containers,
+            runners,
             named_ports: ports
                 .filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
                 .collect(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use sluice_api::condition::{Kind, Reason};
+use sluice_api::pod_status::NOT_VERIFIED;
 use sluice_api::revision::Id;
 use sluice_api::spec::Activation;
 use sluice_api::status::{Departure, Verdict};
@@ -228,7 +229,9 @@ impl Situation<'_> {
                     let message = format!("revision {update} is current; {pods} started without it");
                     Summary(Kind::Ready, Reason::RolledOut, message)
                 }
-                Course::Back if updated == all => Summary(Kind::Ready, Reason::RolledOut, tally),
+                Course::Back if updated == all => {
+                    Summary(Kind::Ready, Reason::RolledOut, tally + &self.doubt().unwrap_or_default())
+                }
                 Course::Forward { .. } if all == 0 => reconciling(
                     Reason::WaitingForPods,
                     format!("revision {update} waits for a pod to try it"),
@@ -288,11 +291,18 @@ impl Situation<'_> {
         self.members.iter().filter(is_moving).chain(planned.filter(move |member| !is_moving(member)))
     }
 
+    /// Why `verify` has proved nothing, if a pod says so.
+    fn doubt(&self) -> Option<String> {
+        let reports = self.members.iter().filter_map(|member| member.seen.answer());
+        let message = reports.filter(|report| report.reason == NOT_VERIFIED).map(|it| &it.message).min()?;
+        Some(format!("; it is not verified, as {}", words::excerpt(message, 200)))
+    }
+
     fn in_flight(&self) -> String {
         let explained = self.members.iter().filter(|member| member.stage.is_moving()).find_map(|member| {
             let report = member.seen.answer()?;
-            let explains = report.refused_revision.is_none() && !report.message.is_empty();
-            explains.then(|| format!(" ({}: {})", member.name(), words::excerpt(&report.message, 200)))
+            let explains = !report.tells_of_refusal() && !report.message.is_empty();
+            explains.then(|| format!(" ({}: {})", member.name(), words::excerpt(&report.message, 600)))
         });
         format!("moving {}{}", words::list(self.moving().map(Member::name)), explained.unwrap_or_default())
     }

@@ -109,6 +109,23 @@ impl Plan<'_> {
             };
             entries.push(mutating(reapplied, "Never"));
         }
+        let images = |pod| format!("({pod}.spec.containers + {pod}.spec.initContainers).map(c, c.image)");
+        let reimaged = ValidatingWebhook {
+            namespace_selector: Some(selector([requirement(NAMESPACE_NAME, "NotIn", [self.namespace])])),
+            object_selector: Some(selector([requirement(names::RUNNERS, "In", ["true"])])),
+            match_conditions: condition(
+                "image-is-edited",
+                &format!("{} != {}", images("object"), images("oldObject")),
+            ),
+            side_effects: "None".into(),
+            ..self.entry(
+                "reimaged.pods",
+                hook::MUTATE_POD,
+                Failure::Open { seconds: 2 },
+                rule("", "v1", "pods", &["UPDATE"]),
+            )
+        };
+        entries.push(mutating(reimaged, "Never"));
         let mut workloads = rule("apps", "v1", "", &["CREATE", "UPDATE"]);
         workloads.resources = Some(Kind::ROLLING.map(|kind| kind.resource().plural).into());
         let template = format!(

@@ -19,7 +19,7 @@ use sluice_runtime::cache::table;
 use sluice_runtime::watch::{self, Event};
 
 /// What admission needs of a set.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Set {
     pub name: String,
     pub uid: String,

@@ -8,6 +8,7 @@ use std::thread;
 use anyhow::{Result, ensure};
 
 use crate::cluster::{Cluster, Lifetime};
+use crate::image::recipe::Recipe;
 use crate::process::{Run, step};
 use crate::tools::{Tools, catalog};
 use crate::workspace::{TestProgram, Workspace};
@@ -28,6 +29,9 @@ const SIDE_SUITES: [&str; 5] = ["admission", "hub", "rollout", "sources", "tooli
 const PATIENT_SUITE: &str = "late";
 const PATIENT_TESTS: [&str; 4] =
     ["crash_at_once", "crash_after_the_last_pod", "drain_and_failing_backend", "wrong_credential"];
+/// The suite with real programs. There is time for three. The tests of the others are in modules of their names.
+const PROGRAMS_SUITE: &str = "programs";
+const PROGRAMS: [&str; 4] = ["nginx", "nginx-unprivileged", "haproxy", "coredns"];
 /// The tests with the simulation, which computes for minutes and has no real timers.
 const SIMULATION: &str = "decisions";
 /// What the names of tests that need the cluster to themselves have in them.
@@ -56,11 +60,13 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
     workspace.cargo("test").args(["--workspace", "--doc", "--quiet"]).run()?;
 
     let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
-    let cluster = beside(logged(&units, unit), || {
+    let (cluster, left_out) = beside(logged(&units, unit), || {
         let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
-        install::install(workspace, &cluster).map(|()| cluster)
+        install::install(workspace, &cluster)?;
+        load_programs(workspace, &cluster, |name| PROGRAMS.contains(&name))
+            .map(|left_out| (cluster, left_out))
     })?;
-    run_suites(&cluster, &suites, &simulation)?;
+    run_suites(&cluster, &suites, &simulation, &left_out)?;
     workspace.build(&[chaos::PROGRAM])?;
     let lint = |log: &File| {
         yield_processors()?;
@@ -86,7 +92,24 @@ pub fn suite(workspace: &Workspace, name: &str, arguments: &[String]) -> Result<
         Tools::provide(workspace, &[catalog::OLDEST_API_SERVER])?;
     }
     let cluster = if name == BARE_SUITE { Cluster::bare(workspace)? } else { Cluster::running(workspace)? };
+    if name == PROGRAMS_SUITE {
+        load_programs(workspace, &cluster, |_| true)?;
+    }
     run_inside(&cluster, &programs, arguments)
+}
+
+/// Loads the wanted images of real programs, and returns the names of the others.
+fn load_programs(
+    workspace: &Workspace,
+    cluster: &Cluster,
+    is_wanted: fn(&str) -> bool,
+) -> Result<Vec<String>> {
+    let (wanted, others): (Vec<_>, Vec<_>) =
+        Recipe::all(workspace)?.into_iter().partition(|(name, _)| is_wanted(name));
+    for (name, recipe) in wanted {
+        cluster.load(&recipe.image(&name, &Tools::of(workspace))?)?;
+    }
+    Ok(others.into_iter().map(|(name, _)| name).collect())
 }
 
 pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[String]) -> Result<()> {
@@ -95,13 +118,24 @@ pub fn run_inside(cluster: &Cluster, programs: &[TestProgram], arguments: &[Stri
 
 /// A test that needs the cluster to itself would have all others wait, so those come last, beside what
 /// does not use the cluster.
-fn run_suites(cluster: &Cluster, suites: &[TestProgram], simulation: &[TestProgram]) -> Result<()> {
+fn run_suites(
+    cluster: &Cluster,
+    suites: &[TestProgram],
+    simulation: &[TestProgram],
+    left_out: &[String],
+) -> Result<()> {
     let (private, others): (Vec<_>, Vec<_>) = suites.iter().partition(|suite| suite.name == PRIVATE_SUITE);
     let (patient, others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|suite| suite.name == PATIENT_SUITE);
     let (side, main): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|suite| SIDE_SUITES.contains(&suite.name.as_str()));
-    let shared = |suite: &TestProgram| inside(cluster, suite, &["--skip".into(), ALONE.into()]);
+    let shared = |suite: &TestProgram| {
+        let mut command = inside(cluster, suite, &["--skip".into(), ALONE.into()])?;
+        command.args(
+            left_out.iter().filter(|_| suite.name == PROGRAMS_SUITE).map(|name| format!("--skip={name}::")),
+        );
+        Ok(command)
+    };
     let alone = |suite: &TestProgram| inside(cluster, suite, &[ALONE.into(), "--test-threads=1".into()]);
     let in_turn = |suite: &TestProgram| {
         inside(cluster, suite, &["--skip".into(), ALONE.into(), "--test-threads=1".into()])

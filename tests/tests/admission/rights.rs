@@ -45,6 +45,20 @@ fn each_power_of_a_set_needs_the_authors_own_right() {
     let cases = [
         (json!({}), "create pods", &ns, rule("", "pods", &["create", "patch"], &[])),
         (
+            json!({"effectPolicy": {"check": {"exec": ["true"]}}}),
+            "create pods/exec",
+            &ns,
+            rule("", "pods/exec", &["create"], &[]),
+        ),
+        (
+            json!({"effectPolicy": {"verify": {"httpGet": {"port": 1, "httpHeaders": [
+                {"name": "X-Key", "valueFrom": {"secretKeyRef": {"name": "header", "key": "k"}}},
+            ]}}}}),
+            "get secrets \"header\"",
+            &ns,
+            rule("", "secrets", &["get"], &["header"]),
+        ),
+        (
             json!({"dataFrom": [{"secretRef": {"name": "a"}}]}),
             "get secrets \"a\"",
             &ns,

@@ -41,6 +41,8 @@ pub enum Row {
     Start,
     /// The effect Replace on real pods: a start, ten pods, and requests to one replica
     Replace,
+    /// An edit that the nginx profile checks, reloads and verifies
+    Profile,
     /// A rollout to a simulated fleet
     Fleet,
     /// Time and memory with ten times the pods, and ten times the sets

@@ -16,11 +16,14 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{Cause, unverified};
+use super::{Cause, Context, Miss, unverified};
 use crate::log;
 
 /// Characters of an answer that are quoted in a report.
 const QUOTE: usize = 256;
+
+/// The reason of a wait for a port.
+pub const CLOSED: &str = "PortClosed";
 
 pub struct Answer {
     pub status: StatusCode,
@@ -43,6 +46,12 @@ pub async fn make(
     time: Duration,
     limit: usize,
 ) -> Result<Answer, Failure> {
+    if !call.obstacle.is_empty() {
+        return Err(Failure::Unusable(Cause::new(
+            "InvalidCall",
+            format!("a call cannot be made: {}", call.obstacle),
+        )));
+    }
     let port = u16::try_from(call.port).ok().filter(|port| *port > 0).ok_or_else(|| {
         let message = format!("no container of the pod has a port named {:?}", call.port_name);
         Failure::Unusable(Cause::new("PortUnknown", message))
@@ -107,13 +116,13 @@ fn request(call: &Call, address: SocketAddr) -> Result<Request<String>, http::Er
     for header in &call.headers {
         request = request.header(&header.name, &header.value);
     }
-    let mut request = request.body(String::new())?;
+    let mut request = request.body(call.body.clone())?;
     let headers = request.headers_mut();
     headers.entry(HOST).or_insert(address.to_string().try_into()?);
     headers.entry(USER_AGENT).or_insert(HeaderValue::from_static("sluice-agent"));
     headers.insert(CONNECTION, HeaderValue::from_static("close"));
     if post {
-        headers.insert(CONTENT_LENGTH, 0.into());
+        headers.insert(CONTENT_LENGTH, call.body.len().into());
     }
     Ok(request)
 }
@@ -143,9 +152,20 @@ where
     }
 }
 
+/// Makes a call that must be answered with 2xx.
+pub async fn succeed(set: &impl Context, call: &Call, seconds: u32, limit: usize) -> Result<Answer, Miss> {
+    match make(set.config().pod_ip, call, Duration::from_secs(seconds.max(1).into()), limit).await {
+        Ok(answer) if answer.status.is_success() => Ok(answer),
+        Ok(answer) => {
+            Err(Miss::by(call, format!("answered {}", answer.summary(set.assignment().confidential))))
+        }
+        Err(failure) => Err(Miss::of(call, failure)),
+    }
+}
+
 /// The call in a few words. The query may hold a credential, and is left out.
 pub fn describe(call: &Call) -> String {
-    let path = printable(call.path.split('?').next().unwrap_or_default());
+    let path = printable(call.path.split('?').next().unwrap_or_default(), QUOTE);
     match call.method() {
         Method::Tcp => format!("the connection to port {}", call.port),
         Method::Post => format!("POST {path} on port {}", call.port),
@@ -154,27 +174,27 @@ pub fn describe(call: &Call) -> String {
 }
 
 pub fn closed(call: &Call) -> Cause {
-    Cause::new("PortClosed", format!("waiting for the application to listen on port {}", call.port))
+    Cause::new(CLOSED, format!("waiting for the application to listen on port {}", call.port))
 }
 
 impl Answer {
     /// The status and, unless it may hold Secret values, the start of the body.
     pub fn summary(&self, confidential: bool) -> String {
         let start = &self.body[..self.body.len().min(4 * QUOTE)];
-        match printable(&String::from_utf8_lossy(start)) {
+        match printable(&String::from_utf8_lossy(start), QUOTE) {
             quote if confidential || quote.is_empty() => self.status.as_u16().to_string(),
             quote => format!("{}: {quote}", self.status.as_u16()),
         }
     }
 }
 
-/// One short line that a terminal shows as it is.
-fn printable(text: &str) -> String {
+/// One line that a terminal shows as it is, cut after `limit` characters.
+pub fn printable(text: &str, limit: usize) -> String {
     let reorders =
         |c| matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let mut characters = words.chars().filter(|c| !c.is_control() && !reorders(*c));
-    let mut line: String = characters.by_ref().take(QUOTE).collect();
+    let mut line: String = characters.by_ref().take(limit).collect();
     if characters.next().is_some() {
         line.push_str("...");
     }

@@ -4,14 +4,18 @@
 
 pub mod busy;
 mod call;
+pub mod command;
 pub mod hook;
-mod process;
+mod metric;
+mod observe;
 pub mod signal;
 mod unverified;
 pub mod verify;
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use sluice_proto::layout;
 use sluice_proto::v1::{Assignment, Call};
 
 use self::call::Failure;
@@ -33,9 +37,9 @@ impl Cause {
     }
 }
 
-/// Why a call did not succeed.
-enum Miss {
-    /// What the application did, which counts against the revision.
+/// Why a call or a command did not succeed.
+pub enum Miss {
+    /// A sentence on what the application did, which counts against the revision.
     Wrong(String),
     Wait(Cause),
 }
@@ -43,9 +47,23 @@ enum Miss {
 impl Miss {
     fn of(call: &Call, failure: Failure) -> Self {
         match failure {
-            Failure::Unanswered(how) => Self::Wrong(how),
+            Failure::Unanswered(how) => Self::by(call, how),
             Failure::Closed => Self::Wait(call::closed(call)),
             Failure::Unusable(cause) => Self::Wait(cause),
+        }
+    }
+
+    fn by(call: &Call, how: String) -> Self {
+        Self::Wrong(format!("{} {how}", call::describe(call)))
+    }
+
+    /// For what has no closed port to show that the application is down.
+    fn unless_unready(self, set: &impl Context) -> Self {
+        match self {
+            Self::Wrong(how) if set.assignment().application.is_some_and(|it| it.unready) => {
+                Self::Wait(Cause::new("NotReady", format!("waiting for the application to be ready: {how}")))
+            }
+            other => other,
         }
     }
 }
@@ -53,6 +71,11 @@ impl Miss {
 /// What an effect knows of the set that it runs for.
 pub trait Context: Sync {
     fn config(&self) -> &Config;
+    fn layout(&self) -> &layout::Set;
+    /// The content of its Secret files, in the accepted and the assigned revision.
+    fn secrets(&self) -> Vec<Bytes>;
+    /// When its files were last swapped, in microseconds since 1970.
+    fn swapped_at(&self) -> i64;
     /// The latest settings.
     fn assignment(&self) -> Assignment;
     /// Reports what is being waited for.

@@ -140,7 +140,13 @@ impl Link {
             let _ = outbox.send(AgentMessage { message: Some(message) }).await;
         };
         let agent_version = env!("CARGO_PKG_VERSION").into();
-        send(Outgoing::Hello(Hello { agent_version, reports: told.clone(), takes_pieces: true })).await;
+        send(Outgoing::Hello(Hello {
+            agent_version,
+            reports: told.clone(),
+            takes_pieces: true,
+            sends_bodies: true,
+        }))
+        .await;
         let mut incoming = connection.attach(outgoing).await?;
         *attached = Some(Instant::now());
         self.presence.send_replace(Presence::Connected);

@@ -10,7 +10,8 @@ use sluice_proto::v1::assignment::Effect;
 use tokio::time::sleep;
 
 use super::Worker;
-use crate::effect::{Cause, Context, hook, signal, verify};
+use crate::effect::verify::{self, Before, Proof};
+use crate::effect::{Cause, Context, hook, signal};
 use crate::files::{self, Tree};
 use crate::log;
 
@@ -24,14 +25,14 @@ impl Worker {
     pub(super) async fn apply(&self) {
         if !matches!(self.record().report.phase(), Phase::Accepted | Phase::Refused) {
             match self.reporting_if_slow(self.attempt()).await {
-                Ok(verified) => self.update(|record| record.accept(verified)),
+                Ok(proof) => self.update(|record| record.accept(proof)),
                 Err(cause) => self.update(|record| record.refuse(cause)),
             }
         }
         let report = self.record().report;
         if report.phase() == Phase::Refused && report.assigned_revision != report.accepted_revision {
             self.place(&self.accepted()).await;
-            if let Err(cause) = self.reporting_if_slow(self.take_effect(&self.accepted())).await {
+            if let Err(cause) = self.reporting_if_slow(self.take_effect(&self.accepted(), None)).await {
                 let fields = [("set", report.set.as_str()), ("error", &cause.message)];
                 log::warn("the effect failed on the restored files too", &fields);
             }
@@ -51,11 +52,11 @@ impl Worker {
         work.await
     }
 
-    /// Returns whether the revision was verified.
-    async fn attempt(&self) -> Result<bool, Cause> {
-        let assigned = self.assigned().await?;
-        self.take_effect(&assigned).await?;
-        verify::run(self).await
+    async fn attempt(&self) -> Result<Proof, Cause> {
+        let (assigned, mut before) = (self.assigned().await?, Before::default());
+        self.check(&assigned).await?;
+        self.take_effect(&assigned, Some(&mut before)).await?;
+        verify::run(self, before).await
     }
 
     pub(super) fn accepted(&self) -> Stored {
@@ -82,22 +83,39 @@ impl Worker {
         Ok(Stored { revision: record.assignment.revision, files: record.assigned_files })
     }
 
-    async fn take_effect(&self, target: &Stored) -> Result<(), Cause> {
+    /// `before` is filled in for `verify`, if that is to follow.
+    async fn take_effect(&self, target: &Stored, mut before: Option<&mut Before>) -> Result<(), Cause> {
+        self.stage(target).await;
         let record = self.record();
-        if record.report.delivered_revision == target.revision && !record.effect_due {
+        let is_delivered = record.report.delivered_revision == target.revision;
+        if is_delivered && !record.effect_due {
             return Ok(());
         }
         let effect = self.known_effect().await;
         if !matches!(effect, Some(Effect::Restart(_))) {
+            if let Some(before) = before.as_mut().filter(|_| !is_delivered) {
+                before.swap(self).await;
+            }
             self.place(target).await;
+        }
+        let reloads = matches!(effect, Some(Effect::PostHook(_) | Effect::Signal(_)));
+        if let Some(before) = before.as_mut().filter(|_| reloads) {
+            before.reload(self).await;
         }
         match effect {
             None => {}
             Some(Effect::PostHook(_)) => hook::run(self).await?,
-            Some(Effect::Signal(_)) => signal::run(self).await?,
+            Some(Effect::Signal(_)) => {
+                let families = signal::run(self).await?;
+                if let Some(before) = &mut before {
+                    before.signalled(self, families);
+                }
+            }
             Some(Effect::Restart(_)) => self.restart(target).await,
         }
-        self.update(|record| (record.effect_due, record.restart_requested) = (false, false));
+        // An agent that is killed loses what it compares with, and has to reload again to prove anything.
+        let is_due = reloads && before.is_some_and(|before| before.needs_a_reload());
+        self.update(|record| (record.effect_due, record.restart_requested) = (is_due, false));
         Ok(())
     }
 
@@ -124,15 +142,19 @@ impl Worker {
         self.update(|record| {
             record.report.delivered_revision.clear();
             record.effect_due = true;
+            record.swapped_at = jiff::Timestamp::now().as_microsecond();
             record.withdraw_request();
         });
         self.persist(|| {
-            let payload = self.store.payload(&target.files)?;
-            let trees = Tree::all(&payload, &self.layout.views).map_err(io::Error::other)?;
+            let trees = self.trees(target)?;
             files::swap((0..).map(|view| view_dir(&self.config.root, &self.layout.name, view)).zip(trees))
         })
         .await;
         self.update(|record| record.report.delivered_revision.clone_from(&target.revision));
+    }
+
+    pub(super) fn trees(&self, target: &Stored) -> io::Result<Vec<Tree>> {
+        Tree::all(&self.store.payload(&target.files)?, &self.layout.views).map_err(io::Error::other)
     }
 
     /// Repeats a write until it works. A full volume is no fault of the revision.

@@ -3,15 +3,18 @@
 //! another, and an agent that was killed starts one in the same way.
 
 mod apply;
+mod check;
 mod restart;
 mod state;
 
 use std::convert::Infallible;
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bytes::Bytes;
 use sluice_proto::layout;
-use sluice_proto::v1::Assignment;
+use sluice_proto::v1::{Assignment, File};
 use tokio::sync::mpsc;
 
 use self::state::State;
@@ -119,6 +122,37 @@ impl Worker {
 impl Context for Worker {
     fn config(&self) -> &Config {
         &self.config
+    }
+
+    fn layout(&self) -> &layout::Set {
+        &self.layout
+    }
+
+    fn secrets(&self) -> Vec<Bytes> {
+        let Record { assignment, accepted_files, assigned_files, .. } = self.record();
+        let mut secrets = Vec::new();
+        for payload in [accepted_files, assigned_files].iter().filter_map(|it| self.store.payload(it).ok()) {
+            for (view, secret) in payload.views.iter().zip(&assignment.secret_files) {
+                // The seed has the paths as the kubelet cleaned them.
+                let is_secret = |file: &&File| {
+                    secret.paths.iter().any(|it| {
+                        Path::new(it.trim_start_matches("./"))
+                            == Path::new(file.path.trim_start_matches("./"))
+                    })
+                };
+                secrets.extend(
+                    view.files
+                        .iter()
+                        .filter(is_secret)
+                        .filter_map(|it| payload.contents.get(it.content as usize).cloned()),
+                );
+            }
+        }
+        secrets
+    }
+
+    fn swapped_at(&self) -> i64 {
+        self.state().record.swapped_at
     }
 
     fn assignment(&self) -> Assignment {

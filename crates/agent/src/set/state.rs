@@ -3,6 +3,7 @@
 use sluice_proto::v1::{Assignment, Payload, Phase, Report};
 
 use crate::effect::Cause;
+use crate::effect::verify::Proof;
 use crate::store::Record;
 
 pub struct State {
@@ -10,11 +11,13 @@ pub struct State {
     /// The assigned files, from their arrival until they are stored.
     pub payload: Option<Payload>,
     pub waiting: Option<Cause>,
+    /// The stored payload that the runners see, if that is known.
+    pub staged: Option<String>,
 }
 
 impl State {
     pub fn new(record: Record) -> Self {
-        Self { record, payload: None, waiting: None }
+        Self { record, payload: None, waiting: None, staged: None }
     }
 
     /// Returns whether there is new work: another assignment, or the files that this one lacked.
@@ -39,6 +42,9 @@ impl State {
             report.assigned_revision.clone_from(&assignment.revision);
             report.traceparent.clone_from(&assignment.traceparent);
             report.set_phase(Phase::Applying);
+            if report.refused_revision.is_empty() {
+                (report.reason, report.message) = Default::default();
+            }
             self.waiting = None;
         }
         record.assignment = assignment;
@@ -76,7 +82,7 @@ impl Record {
         }
     }
 
-    pub fn accept(&mut self, verified: bool) {
+    pub fn accept(&mut self, proof: Proof) {
         let report = &mut self.report;
         let revision = report.assigned_revision.clone();
         if revision != report.accepted_revision || revision == report.refused_revision {
@@ -84,7 +90,13 @@ impl Record {
             report.reason.clear();
             report.message.clear();
         }
-        (report.accepted_revision, report.verified) = (revision, verified);
+        (report.accepted_revision, report.verified) = (revision, matches!(proof, Proof::Shown));
+        if let Proof::Lacking(cause) = proof
+            && report.refused_revision.is_empty()
+        {
+            (report.reason, report.message) = (cause.reason.into(), cause.message);
+        }
+        self.effect_due = false;
         report.set_phase(Phase::Accepted);
         self.accepted_files.clone_from(&self.assigned_files);
     }
@@ -110,7 +122,7 @@ mod tests {
         let mut state = State::new(Record::default());
         state.receive(assignment(number, revision));
         state.record.assigned_files = "files".into();
-        state.record.accept(true);
+        state.record.accept(Proof::Shown);
         state
     }
 
@@ -144,7 +156,7 @@ mod tests {
             state.waiting = Some(Cause::new("PortClosed", "closed"));
             assert_eq!(state.report().reason, if next == "A" { "HookFailed" } else { "PortClosed" });
             state.waiting = None;
-            state.record.accept(false);
+            state.record.accept(Proof::NotAsked);
             assert_eq!(state.report().refused_revision, refused);
             assert_eq!(state.report().reason.is_empty(), refused.is_empty());
         }

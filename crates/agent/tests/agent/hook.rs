@@ -9,7 +9,7 @@ use crate::pod::{Pod, SOON, assignment};
 use crate::until;
 
 fn hook(calls: Vec<Call>) -> Option<Effect> {
-    Some(Effect::PostHook(PostHook { calls, timeout_seconds: 600 }))
+    Some(Effect::PostHook(PostHook { calls, timeout_seconds: 600, ..Default::default() }))
 }
 
 fn reload(app: &App, number: u32, revision: &str) -> Assignment {
@@ -19,7 +19,12 @@ fn reload(app: &App, number: u32, revision: &str) -> Assignment {
 pub fn verified(app: &App, timeout_seconds: u32, assignment: Assignment) -> Assignment {
     let body_contains = format!("on {}", assignment.revision);
     Assignment {
-        verify: Some(Verify { call: Some(app.get("/v")), body_contains, timeout_seconds }),
+        verify: Some(Verify {
+            call: Some(app.get("/v")),
+            body_contains,
+            timeout_seconds,
+            ..Default::default()
+        }),
         ..assignment
     }
 }
@@ -115,7 +120,8 @@ async fn hook_that_hangs_refuses_even_if_it_hangs_on_the_restored_files_too() {
     let mut app = App::closed(&pod);
     app.start(|_, _| (HANG, String::new()));
     let mut stream = pod.connect().await;
-    let effect = Effect::PostHook(PostHook { calls: vec![app.get("/")], timeout_seconds: 1 });
+    let effect =
+        Effect::PostHook(PostHook { calls: vec![app.get("/")], timeout_seconds: 1, ..Default::default() });
     stream.assign(&assignment(1, "B", Some(effect)));
     assert_eq!(stream.report().await.phase(), Phase::Applying);
     assert!(stream.phase(Phase::Refused).await.message.ends_with("got no answer within 1 s"));

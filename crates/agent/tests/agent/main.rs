@@ -1,6 +1,7 @@
 //! The whole agent, with a temporary directory for a pod, and a scripted hub and application on loopback.
 
 mod app;
+mod command;
 mod hook;
 mod hub;
 mod pod;

@@ -30,6 +30,10 @@ pub struct Pod {
 impl Pod {
     /// Seeded, with no agent yet. None of the agent's own limits passes unless a test shortens it.
     pub async fn new() -> Self {
+        Self::with_runners(Vec::new()).await
+    }
+
+    pub async fn with_runners(runners: Vec<String>) -> Self {
         sluice_agent::log::silence();
         let (root, hub) = (tempfile::tempdir().unwrap(), Hub::start().await);
         let sets = ["web", "other"].map(|name| {
@@ -38,12 +42,14 @@ impl Pod {
             fs::write(dir.join("config"), "A").unwrap();
             layout::Set { name: name.into(), revision: "A".into(), views: vec![Modes::default()] }
         });
-        let layout = Layout { hub: format!("{NAME}:8443"), ready_port: None, sets: sets.into() };
+        let layout = Layout { hub: format!("{NAME}:8443"), ready_port: None, sets: sets.into(), runners };
+        fs::create_dir(root.path().join(layout::BIN_DIR)).unwrap();
         sluice_agent::seed(root.path(), &layout).unwrap();
         let patience = Patience {
             quiet: NEVER,
             retry: SOON,
             survival: SOON,
+            worker: NEVER,
             keepalive: NEVER,
             hub: NEVER,
             probe: NEVER,

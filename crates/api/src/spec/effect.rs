@@ -1,5 +1,6 @@
 //! What makes an application use new files, and how that is confirmed.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -7,17 +8,35 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::default;
+use super::{Check, Verify, default};
+use crate::profile::Profile;
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct EffectPolicy {
     /// `ReStart` restarts the listed containers in place. `HotUpdate` only swaps the files. `PostHook`
     /// then calls the pod, and `Signal` signals a process. `Replace` adds nothing to a pod, and replaces it.
-    /// `RollingUpdate` has the workload replace its pods.
+    /// `RollingUpdate` has the workload replace its pods. By default it is the profile's, or else `ReStart`.
     #[serde(default, rename = "type")]
+    #[schemars(transform = without_default)]
     pub kind: Effect,
-    /// The calls that `PostHook` makes: every `httpGet`, then every `httpPost`, then every `tcpSocket`.
+    /// A tested check, reload and proof for one program, such as `nginx`. The other fields override it.
+    /// `kubectl sluice profiles` lists them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// The program's main file, where a profile cannot find it. Commands have it as `{{config}}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub config_file: Option<String>,
+    /// The containers for which commands are run, each with its image, user, variables and mounts. By default those
+    /// that the profile finds, or else the first listed one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub run_in: Vec<String>,
+    /// A command that judges the new files before the application can see them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
+    /// What `PostHook` does: every `httpGet`, then every `httpPost`, then every `tcpSocket`, then `exec`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub post_hook: Option<PostHook>,
     /// What `Signal` sends, and to whom.
@@ -26,9 +45,92 @@ pub struct EffectPolicy {
     /// How `ReStart` restarts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart: Option<Restart>,
-    /// A check that the application really uses the new files. Not for `Replace` or `RollingUpdate`.
+    /// Proof that the application really uses the new files. Not for `Replace` or `RollingUpdate`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
+}
+
+impl EffectPolicy {
+    /// The settings of a profile that is named and nothing else.
+    pub fn of(profile: &Profile) -> Self {
+        Self { kind: profile.effect_policy.kind, profile: Some(profile.name.into()), ..Self::default() }
+    }
+
+    /// Its profile, if this release has one of that name.
+    pub fn known_profile(&self) -> Option<&'static Profile> {
+        Profile::named(self.profile.as_deref()?)
+    }
+
+    /// With what it leaves to its profile filled in. A profile's reload and proof belong to its own effect.
+    pub fn completed(&self) -> Cow<'_, Self> {
+        let Some(theirs) = self.known_profile().map(|profile| &profile.effect_policy) else {
+            return Cow::Borrowed(self);
+        };
+        let mut own = self.clone();
+        own.check = own.check.or_else(|| theirs.check.clone());
+        if own.kind == theirs.kind {
+            own.post_hook = own.post_hook.or_else(|| theirs.post_hook.clone());
+            own.verify = own.verify.or_else(|| theirs.verify.clone());
+            own.signal = own.signal.or_else(|| theirs.signal.clone());
+        }
+        if let Some((own, theirs)) = own.signal.as_mut().zip(theirs.signal.as_ref())
+            && own.process.is_empty()
+        {
+            (own.name, own.process) = (theirs.name, theirs.process.clone());
+        }
+        Cow::Owned(own)
+    }
+
+    /// The field that has it run commands in its pods, if any does.
+    pub fn commanding_field(&self) -> Option<&'static str> {
+        let fields = [
+            ("check.exec", self.check.is_some()),
+            ("postHook.exec", self.post_hook.as_ref().is_some_and(|hook| !hook.exec.is_empty())),
+            ("verify.exec", self.verify.as_ref().is_some_and(|verify| !verify.exec.is_empty())),
+            ("profile", self.profile.is_some()),
+        ];
+        fields.into_iter().find(|(_, is_given)| *is_given).map(|(field, _)| field)
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        self.kind.delivery() == Delivery::Agent && self.commanding_field().is_some()
+    }
+
+    /// Its profile, or else its type.
+    pub fn name(&self) -> String {
+        self.known_profile().map_or_else(|| self.kind.to_string(), |profile| profile.name.into())
+    }
+
+    /// What to say of a workload or pod that gets `Replace` in place of this, and `why`.
+    pub fn fallback(&self, why: &str) -> String {
+        format!("its effect is Replace and not {}, as {why}", self.name())
+    }
+
+    /// The headers of all its requests.
+    pub fn headers(&self) -> impl Iterator<Item = &Header> {
+        let hooks = self.post_hook.iter().flat_map(|hook| hook.http_get.iter().chain(&hook.http_post));
+        let requests = hooks.chain(self.verify.iter().map(|verify| &verify.http_get));
+        let metrics = self.verify.iter().flat_map(|verify| &verify.metric);
+        requests.flat_map(|it| &it.http_headers).chain(metrics.flat_map(|it| &it.http_headers))
+    }
+
+    /// Reads a spec's `effectPolicy`, whose `type` may be left to its profile.
+    pub(super) fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Written {
+            r#type: Option<Effect>,
+            #[serde(flatten)]
+            rest: EffectPolicy,
+        }
+        let Written { r#type, rest } = Written::deserialize(input)?;
+        let kind = r#type.or_else(|| Some(rest.known_profile()?.effect_policy.kind));
+        Ok(Self { kind: kind.unwrap_or_default(), ..rest })
+    }
+}
+
+/// The API server would write it into a set that leaves it to a profile.
+fn without_default(schema: &mut Schema) {
+    schema.remove("default");
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -111,7 +213,7 @@ pub struct PostHook {
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     #[schemars(schema_with = "list_or_object")]
     pub http_get: Vec<Http>,
-    /// POST requests with an empty body, written like `httpGet`.
+    /// POST requests, written like `httpGet`. Each may have a `body`, in which `{{customVersion}}` and `{{revision}}` are filled in.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     #[schemars(schema_with = "list_or_object")]
     pub http_post: Vec<Http>,
@@ -119,7 +221,11 @@ pub struct PostHook {
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     #[schemars(schema_with = "list_or_object")]
     pub tcp_socket: Vec<Tcp>,
-    /// How long one call may take.
+    /// A command as a list of words, which must exit with 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub exec: Vec<String>,
+    /// How long one call or the command may take.
     #[serde(default = "default::<10>")]
     #[schemars(range(min = 1, max = 600))]
     pub timeout_seconds: u32,
@@ -143,6 +249,30 @@ pub struct Http {
     /// Headers to send.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub http_headers: Vec<Header>,
+    /// Only in `postHook.httpPost`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(skip)]
+    pub body: String,
+}
+
+/// No request: its port is 0.
+impl Default for Http {
+    fn default() -> Self {
+        Self {
+            port: IntOrString::Int(0),
+            path: root(),
+            scheme: Scheme::Http,
+            host: None,
+            http_headers: Vec::new(),
+            body: String::new(),
+        }
+    }
+}
+
+impl Http {
+    pub fn is_absent(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -154,11 +284,37 @@ pub enum Scheme {
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
 pub struct Header {
     /// The header's name.
     pub name: String,
-    /// The header's value.
+    /// The header's value. With `valueFrom` it is what comes before the Secret's, such as `Bearer`.
+    #[serde(default)]
     pub value: String,
+    /// Takes the value from a Secret. Not in a `busyProbe`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_from: Option<ValueFrom>,
+}
+
+impl Header {
+    pub fn secret(&self) -> Option<&SecretKeyRef> {
+        Some(&self.value_from.as_ref()?.secret_key_ref)
+    }
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct ValueFrom {
+    /// A key of a Secret in the set's namespace.
+    pub secret_key_ref: SecretKeyRef,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SecretKeyRef {
+    /// The Secret's name.
+    pub name: String,
+    /// The key.
+    pub key: String,
 }
 
 /// A connection to the pod itself.
@@ -175,7 +331,9 @@ pub struct Signal {
     /// The signal to send.
     #[serde(default)]
     pub name: SignalName,
-    /// The program's name. Of several processes with that name, the topmost gets the signal.
+    /// The program's name. In each listed container, the topmost process of that name gets the signal. Without
+    /// it, the process and the signal are the profile's.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub process: String,
     /// The user that the process runs as, which the agent must share. By default it is taken from the
     /// security context of the first listed container, or of the pod.
@@ -217,20 +375,6 @@ impl Default for Restart {
 pub enum RestartMethod {
     InPlace,
     Evict,
-}
-
-#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct Verify {
-    /// The request, which must be answered with 2xx.
-    pub http_get: Http,
-    /// Text that the answer must contain. `{{customVersion}}` and `{{revision}}` are filled in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub body_contains: Option<String>,
-    /// How long the application may give wrong answers before the pod refuses the revision.
-    #[serde(default = "default::<10>")]
-    #[schemars(range(min = 1, max = 600))]
-    pub timeout_seconds: u32,
 }
 
 fn root() -> String {

@@ -5,6 +5,7 @@ mod amount;
 mod effect;
 mod files;
 mod guard;
+mod proof;
 mod sidecar;
 mod strategy;
 
@@ -17,6 +18,7 @@ pub use guard::*;
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
+pub use proof::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use sidecar::*;
@@ -46,6 +48,7 @@ use crate::revision::SourceKind;
     printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Effect","type":"string","priority":1,"jsonPath":".spec.effectPolicy.type"}"#,
+    printcolumn = r#"{"name":"Profile","type":"string","priority":1,"jsonPath":".spec.effectPolicy.profile"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -79,7 +82,7 @@ pub struct ConfigMapSetSpec {
     #[schemars(range(max = 3600))]
     pub settle_seconds: u32,
     /// Where the files appear. A container, regular or init, may be listed more than once. With `Replace` it is
-    /// needed only to add files that a pod does not refer to itself.
+    /// needed only to add files that a pod does not refer to itself. With a profile it is by default the pod's own mounts of the sources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub containers: Vec<Mount>,
@@ -88,7 +91,7 @@ pub struct ConfigMapSetSpec {
     #[schemars(length(max = 100))]
     pub validation: Vec<Validation>,
     /// What makes the application use new files.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "EffectPolicy::read")]
     pub effect_policy: EffectPolicy,
     /// Shapes the agent's container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -132,6 +135,11 @@ impl ConfigMapSetSpec {
         entries.any(|source| source.take().items.is_empty())
     }
 
+    /// Whether it takes over each pod's own mounts of its sources, as it has a profile and lists none.
+    pub fn finds_its_mounts(&self) -> bool {
+        self.containers.is_empty() && self.effect_policy.profile.is_some()
+    }
+
     /// `reloadSidecarConfig`, unless it is empty.
     pub fn sidecar(&self) -> Option<&Sidecar> {
         self.reload_sidecar_config.as_ref().filter(|sidecar| **sidecar != Sidecar::default())
@@ -142,7 +150,10 @@ impl ConfigMapSetSpec {
     pub fn shape(&self) -> String {
         let effect = &self.effect_policy;
         let user = effect.signal.as_ref().and_then(|signal| signal.run_as_user);
-        let shape = serde_json::json!([self.containers, effect.kind, user, self.reload_sidecar_config]);
+        let mut shape = serde_json::json!([self.containers, effect.kind, user, self.reload_sidecar_config]);
+        if effect.runs_commands() {
+            shape = serde_json::json!([shape, effect.profile, effect.config_file, effect.run_in]);
+        }
         crate::names::short_hash(&shape.to_string(), 8)
     }
 }

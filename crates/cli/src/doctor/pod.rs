@@ -72,6 +72,7 @@ fn not_injected(pod: &Pod, set: &ConfigMapSet) -> String {
     if pod.labels.get(names::INJECT).is_some_and(|value| value == "false") {
         format!("the pod opts out with the label {}=false. Remove it from the pod template", names::INJECT)
     } else if set.spec.effect_policy.kind.activation() != Activation::Replacement
+        && !set.spec.finds_its_mounts()
         && !set.spec.containers.iter().any(|mount| is_listed(&mount.name))
     {
         "it has none of the containers that spec.containers names. Correct the names, then replace the pod"

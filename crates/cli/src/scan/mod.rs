@@ -7,6 +7,7 @@ mod verdict;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use sluice_adoption::Settings;
+use sluice_api::names;
 use sluice_api::words::counted;
 
 use self::inventory::Inventory;
@@ -76,6 +77,13 @@ fn section(verdict: &Verdict) -> String {
     let row = |label: String, value: &str| [label, text(value)];
     let rows = (sources.map(|source| row(paint(&FAINT, "source"), &source)))
         .chain(verdict.moves.iter().map(|moves| row(paint(&FAINT, "moves"), moves.describe())))
+        .chain(verdict.suggestion.map(|profile| {
+            let tip = format!(
+                "to check each edit and reload it in place, annotate it with {}: {profile}",
+                names::EFFECT
+            );
+            row(paint(&FAINT, "tip"), &tip)
+        }))
         .chain(verdict.catches.iter().map(|catch| row(paint(&BUSY, "catch"), catch)));
     let place = paint(&FAINT, &format!("in {}", verdict.namespace));
     format!("{title} {place}: {}\n{}\n", paint(&style, &verdict.message), screen::table("  ", [""; 2], rows))

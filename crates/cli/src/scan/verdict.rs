@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::ResourceExt;
 use serde::Serialize;
-use sluice_adoption::{Candidate, NotAdopted, Settings, hold};
+use sluice_adoption::{Candidate, NotAdopted, Settings, hold, suggested_profile};
 use sluice_api::references::{Holder, Reference};
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::{Effect, Origin};
@@ -26,6 +26,9 @@ pub struct Verdict {
     pub sources: Vec<Source>,
     effect: Option<Effect>,
     pub moves: Option<Moves>,
+    /// A profile that would reload it in place.
+    #[serde(rename = "suggestedProfile", skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<&'static str>,
     pub catches: Vec<String>,
 }
 
@@ -91,7 +94,11 @@ impl Verdict {
             }
             catches.extend(in_annotations(workload, &candidate));
         }
+        let is_open = outcome != Outcome::HasWrittenSet && candidate.wishes.effect.is_none();
+        let pod = object.spec.template.spec.as_ref().filter(|_| is_open);
+        let suggestion = pod.and_then(|pod| suggested_profile(pod, &Vec::from_iter(covered)));
         Self {
+            suggestion: suggestion.map(|profile| profile.name),
             namespace: namespace.clone(),
             kind: *kind,
             name: candidate.name,
@@ -142,7 +149,7 @@ fn adoption(
     let bake = spec.update_strategy.steps.first().map_or(0, |step| step.bake_seconds);
     (
         outcome,
-        format!("{lead}; an edit goes to one pod for {bake}s first, by {}", spec.effect_policy.kind),
+        format!("{lead}; an edit goes to one pod for {bake}s first, by {}", spec.effect_policy.name()),
         vec![spec],
     )
 }

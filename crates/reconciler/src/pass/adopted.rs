@@ -26,6 +26,8 @@ pub struct Adopted {
     asked: Option<(ConfigMapSetSpec, Option<i64>)>,
     /// The names of pods that cannot be enrolled.
     refused: HashSet<String>,
+    /// Why the set lacks the effect that the workload asks for.
+    pub unsuited: Option<String>,
 }
 
 impl Adopted {
@@ -36,6 +38,7 @@ impl Adopted {
         let Some(Ok(plan)) = entry.map(|entry| adopter::plan(scope.term, namespace, &entry, &[])) else {
             return Ok(false);
         };
+        self.unsuited = plan.unsuited;
         if plan.spec == set.spec
             || self.asked.as_ref().is_some_and(|it| (&it.0, it.1) == (&plan.spec, set.metadata.generation))
         {

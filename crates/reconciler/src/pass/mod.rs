@@ -154,7 +154,9 @@ impl SetState {
             scope.again();
             return Ok(());
         }
-        let seen = Seen { set: &set, snapshot: &snapshot, workloads: &workloads, samples: &samples };
+        let unsuited = self.adopted.unsuited.as_deref();
+        let seen =
+            Seen { set: &set, snapshot: &snapshot, workloads: &workloads, samples: &samples, unsuited };
         let decision = decide(scope, seen, &update, &self.revisions, &mut self.notes);
         let is_written = self.status.write(scope, &set, &decision.status).await?;
         drop(turn);
@@ -241,11 +243,12 @@ struct Seen<'a> {
     snapshot: &'a Snapshot,
     workloads: &'a [Arc<Workload>],
     samples: &'a [Sample],
+    unsuited: Option<&'a str>,
 }
 
 fn decide(
     scope: &Scope,
-    Seen { set, snapshot, workloads, samples }: Seen,
+    Seen { set, snapshot, workloads, samples, unsuited }: Seen,
     update: &Result<Id, Stall>,
     revisions: &Revisions,
     notes: &mut Notes,
@@ -270,6 +273,7 @@ fn decide(
         disruption_budgets: &if restarts { catalog.disruption_budgets(namespace) } else { Vec::new() },
         samples,
         flapping: revisions.desired.edits.flapping(),
+        unsuited,
     };
     sluice_rollout::decide(&input, notes, &scope.clock)
 }

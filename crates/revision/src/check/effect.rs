@@ -1,14 +1,12 @@
-//! Effects and the deletion guard: what the agent does inside a pod. None of its requests may leave the pod.
+//! Effects and the deletion guard: what the agent does inside a pod.
 
-use std::net::IpAddr;
-
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use sluice_api::ConfigMapSetSpec;
-use sluice_api::spec::{DeletionGuard, Delivery, Effect, EffectPolicy, GuardMode, Header, Http, PostHook};
+use sluice_api::spec::{DeletionGuard, Delivery, Effect, EffectPolicy, GuardMode, PostHook};
 
-use super::{Findings, names, quoted};
+use super::request::{address, http};
+use super::{Findings, names};
 
-const FIELD: &str = "spec.effectPolicy";
+pub const FIELD: &str = "spec.effectPolicy";
 
 pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     let policy = &spec.effect_policy;
@@ -16,23 +14,13 @@ pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     if let Some(hooks) = &policy.post_hook {
         post_hook(hooks, found);
     }
-    if let Some(signal) = &policy.signal
+    if let Some(signal) = &policy.completed().signal
         && (signal.process.is_empty() || signal.process.contains(|c: char| c == '/' || c.is_control()))
     {
         found.error(
             format!("{FIELD}.signal.process"),
             "must be a program's name without a directory, such as nginx",
         );
-    }
-    if let Some(verify) = &policy.verify {
-        found.require(format!("{FIELD}.verify"), has_agent(policy.kind, "verify: use a readiness probe, or"));
-        http(&verify.http_get, &format!("{FIELD}.verify.httpGet"), found);
-        let text = verify.body_contains.as_deref().unwrap_or_default();
-        let field = format!("{FIELD}.verify.bodyContains");
-        found.require(&field, placeholders(text, &["customVersion", "revision"]));
-        if text.contains("{{customVersion}}") && spec.custom_version.is_empty() {
-            found.warn(&field, "{{customVersion}} matches any answer while spec.customVersion is empty");
-        }
     }
     if let Some(guard) = &spec.deletion_guard {
         deletion_guard(guard, policy.kind, found);
@@ -61,8 +49,14 @@ pub fn placeholders(text: &str, known: &[&str]) -> Result<(), String> {
 
 /// Another effect's settings are allowed, because pods keep the effect that they were created with.
 fn settings(policy: &EffectPolicy, found: &mut Findings) {
+    let by_profile = policy.known_profile().map(|profile| profile.effect_policy.kind);
     let blocks = [
-        ("postHook", Effect::PostHook, policy.post_hook.is_some(), Some("httpGet, httpPost or tcpSocket")),
+        (
+            "postHook",
+            Effect::PostHook,
+            policy.post_hook.is_some(),
+            Some("httpGet, httpPost, tcpSocket or exec"),
+        ),
         ("signal", Effect::Signal, policy.signal.is_some(), Some("the process to signal")),
         ("restart", Effect::ReStart, policy.restart.is_some(), None),
     ];
@@ -79,6 +73,7 @@ fn settings(policy: &EffectPolicy, found: &mut Findings) {
             );
         } else if in_use
             && !given
+            && by_profile != Some(effect)
             && let Some(needs) = needs
         {
             found.error(field, format!("is required for the effect {effect}: give {needs}"));
@@ -88,12 +83,19 @@ fn settings(policy: &EffectPolicy, found: &mut Findings) {
 
 fn post_hook(hooks: &PostHook, found: &mut Findings) {
     let field = format!("{FIELD}.postHook");
-    if hooks.http_get.is_empty() && hooks.http_post.is_empty() && hooks.tcp_socket.is_empty() {
-        found.error(&field, "has no call: give httpGet, httpPost or tcpSocket");
+    if hooks.http_get.is_empty()
+        && hooks.http_post.is_empty()
+        && hooks.tcp_socket.is_empty()
+        && hooks.exec.is_empty()
+    {
+        found.error(&field, "has no call: give httpGet, httpPost, tcpSocket or exec");
     }
     for (name, requests) in [("httpGet", &hooks.http_get), ("httpPost", &hooks.http_post)] {
         for (index, request) in requests.iter().enumerate() {
             http(request, &format!("{field}.{name}[{index}]"), found);
+            if let Err(unfilled) = placeholders(&request.body, &["customVersion", "revision"]) {
+                found.warn(&format!("{field}.{name}[{index}].body"), unfilled);
+            }
         }
     }
     for (index, tcp) in hooks.tcp_socket.iter().enumerate() {
@@ -107,6 +109,10 @@ fn deletion_guard(guard: &DeletionGuard, effect: Effect, found: &mut Findings) {
         Some(probe) => {
             found.require(field, has_agent(effect, "run the probe:"));
             http(&probe.http_get, &format!("{field}.httpGet"), found);
+            if let Some(index) = probe.http_get.http_headers.iter().position(|it| it.value_from.is_some()) {
+                let field = format!("{field}.httpGet.httpHeaders[{index}].valueFrom");
+                found.error(field, "only postHook and verify take a header from a Secret: give a value");
+            }
         }
         None if guard.mode == GuardMode::WhileBusy => {
             found.error(field, "WhileBusy needs a probe to tell when a pod is busy: give one, or use the mode OnlyDuringRollout");
@@ -119,58 +125,5 @@ fn deletion_guard(guard: &DeletionGuard, effect: Effect, found: &mut Findings) {
         if name == sluice_api::names::CA_BUNDLE {
             found.error(field, "Sluice keeps its CA bundle under that name: choose another");
         }
-    }
-}
-
-fn http(request: &Http, field: &str, found: &mut Findings) {
-    address(request.host.as_deref(), &request.port, field, found);
-    let path = &request.path;
-    if !path.starts_with('/') {
-        found.error(format!("{field}.path"), format!("{} must start with /, as in /reload", quoted(path)));
-    } else if let Some(c) = path.chars().find(|c| !c.is_ascii_graphic() || "#<>`\"".contains(*c)) {
-        found.error(
-            format!("{field}.path"),
-            format!("{c:?} cannot be in a request's path: percent-encode it"),
-        );
-    } else if path.len() > 8192 {
-        found.error(format!("{field}.path"), format!("has {} characters, and the limit is 8192", path.len()));
-    }
-    for (index, Header { name, value }) in request.http_headers.iter().enumerate() {
-        let field = format!("{field}.httpHeaders[{index}]");
-        if name.is_empty()
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
-        {
-            found.error(
-                format!("{field}.name"),
-                format!("{} is not a header's name: write it like X-Token", quoted(name)),
-            );
-        } else if ["content-length", "transfer-encoding"].contains(&name.to_ascii_lowercase().as_str()) {
-            found.error(
-                format!("{field}.name"),
-                "the request has no body, and the agent sets this header: remove it",
-            );
-        }
-        if value.contains(|c: char| c.is_control() && c != '\t') {
-            found.error(format!("{field}.value"), "must be one line, without control characters");
-        }
-    }
-}
-
-fn address(host: Option<&str>, port: &IntOrString, field: &str, found: &mut Findings) {
-    let is_own = |host: &&str| {
-        matches!(*host, "" | "localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    };
-    if let Some(host) = host.filter(|host| !is_own(host)) {
-        found.error(
-            format!("{field}.host"),
-            format!("a request can reach only its own pod, not {}: remove host, or use localhost. A virtual host goes in a Host header", quoted(host)),
-        );
-    }
-    match port {
-        IntOrString::Int(1..=65535) => {}
-        IntOrString::Int(number) => {
-            found.error(format!("{field}.port"), format!("is {number}, but must be from 1 to 65535"))
-        }
-        IntOrString::String(name) => found.require(format!("{field}.port"), names::port(name)),
     }
 }

@@ -3,17 +3,20 @@
 
 mod admission;
 mod checked;
+mod commands;
 mod conflict;
 mod effect;
 mod files;
 mod mounts;
 mod names;
+mod request;
 mod selector;
 mod shape;
 mod sidecar;
 mod strategy;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 use std::fmt;
 use std::sync::Arc;
@@ -134,6 +137,8 @@ fn examine(set: &ConfigMapSet) -> Findings {
     files::check(spec, &mut found);
     mounts::check(spec, &mut found);
     effect::check(spec, &mut found);
+    commands::check(spec, &mut found);
+    verify::check(spec, &mut found);
     sidecar::check(spec, &mut found);
     strategy::check(spec, &mut found);
     found

@@ -9,7 +9,8 @@ use super::{Findings, files, names, quoted};
 pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     if spec.containers.is_empty() {
         let effect = spec.effect_policy.kind;
-        if effect.activation() != Activation::Replacement {
+        let follows_references = spec.finds_its_mounts() && !spec.data_from.is_empty();
+        if effect.activation() != Activation::Replacement && !follows_references {
             let message = format!(
                 "is required for the effect {effect}: give a container's name and a mountPath, or use the effect Replace, which follows the pod's own references"
             );
@@ -55,6 +56,7 @@ fn container(mount: &Mount, field: &str, found: &mut Findings) {
             found.require(format!("{field}.name"), names::dns_label(name));
             if [sluice_api::names::AGENT_CONTAINER, sluice_api::names::SEED_CONTAINER]
                 .contains(&name.as_str())
+                || sluice_api::pod::is_runner(name)
             {
                 found.error(
                     format!("{field}.name"),

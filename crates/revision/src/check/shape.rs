@@ -37,7 +37,9 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let http = effect["verify"]["properties"]["httpGet"].clone();
     let (port, host) = (&http["properties"]["port"], &http["properties"]["host"]);
     let tcp = json!({"type": "object", "required": ["port"], "properties": {"port": port, "host": host}});
-    for (name, hook) in [("httpGet", &http), ("httpPost", &http), ("tcpSocket", &tcp)] {
+    let mut post = http.clone();
+    post["properties"]["body"] = json!({"type": "string", "maxLength": 65536});
+    for (name, hook) in [("httpGet", &http), ("httpPost", &post), ("tcpSocket", &tcp)] {
         effect["postHook"]["properties"][name] = json!({"hook": hook});
     }
     root

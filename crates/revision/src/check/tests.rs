@@ -90,6 +90,28 @@ effectPolicy: {type: RollingUpdate}, reloadSidecarConfig: {} => reloadSidecarCon
 effectPolicy: {type: RollingUpdate}, deletionGuard: {busyProbe: {httpGet: {port: 1}}} => busyProbe => no agent
 effectPolicy: {type: RollingUpdate}, updateStrategy: {partition: 1%} => partition => workload's own strategy
 effectPolicy: {type: RollingUpdate}, updateStrategy: {steps: [{pods: 1}]} => steps => workload's own strategy
+effectPolicy: {profile: ngnix} => profile => alertmanager, caddy
+effectPolicy: {profile: nginx, type: Replace} => profile => no agent
+effectPolicy: {profile: nginx}, containers: [] => containers => is required
+effectPolicy: {profile: nginx, configFile: nginx.conf} => configFile => absolute
+effectPolicy: {profile: nginx, runIn: [other]} => runIn[0] => list it in spec.containers
+effectPolicy: {type: Signal, signal: {}} => signal.process => program's name
+effectPolicy: {type: Replace, check: {exec: [x]}} => check => no agent
+effectPolicy: {check: {exec: []}} => exec => cannot be empty
+effectPolicy: {check: {exec: nginx -t}} => exec => must be a list
+effectPolicy: {check: {exec: [nginx -t]}} => exec[0] => no shell reads it
+effectPolicy: {check: {exec: [sleep, 1]}} => exec[1] => in quotes
+effectPolicy: {check: {exec: [x, "a\0"]}} => exec[1] => NUL
+effectPolicy: {check: {exec: [x, "{{config}}"]}} => exec[1] => profile or configFile
+effectPolicy: {profile: nginx, check: {exec: [x, "-{{flags}}"]}} => exec[1] => of its own
+effectPolicy: {verify: {}} => verify => asks nothing
+effectPolicy: {verify: {observe: NewWorkers}} => observe => needs the effect Signal
+effectPolicy: {verify: {metric: {port: 1, name: m, must: Rise}}} => must => BeOne
+effectPolicy: {verify: {metric: {port: 1, name: 'm{a="b"}', must: BeOne}}} => metric.name => labels in labels
+effectPolicy: {verify: {metric: {port: 1, name: m, must: BeOne}, bodyContains: x}} => bodyContains => httpGet or exec
+effectPolicy: {postHook: {httpGet: {port: 1, body: x}}} => httpGet.body => unknown field
+effectPolicy: {postHook: {httpGet: {port: 1, httpHeaders: [{name: a, valueFrom: {secretKeyRef: {name: ../s, key: k}}}]}}} => secretKeyRef.name => not a name
+deletionGuard: {busyProbe: {httpGet: {port: 1, httpHeaders: [{name: a, valueFrom: {secretKeyRef: {name: s, key: k}}}]}}} => valueFrom => give a value
 deletionGuard: {} => busyProbe => needs a probe
 reloadSidecarConfig: {config: {image: "openkruise/reload-sidecar:v1"}} => image => remove image
 reloadSidecarConfig: {config: {name: main}} => config.name => never replaced
@@ -127,7 +149,9 @@ fn valid_sets_have_no_findings() {
         "dataFrom: [{secretRef: {name: s}, items: [{key: k, path: d/f}]}], containers: [{name: a, mountPath: /x, subPath: d}]",
         "validation: [{maxSizeChangePercent: 0}, {file: a, maxSizeChangePercent: 500}]",
         "dataFrom: [{configMapRef: {name: c}}], validation: [{file: b, format: toml, schema: {const: ~}}]",
-        "effectPolicy: {type: PostHook, postHook: {httpGet: {port: web, host: localhost, path: '/r?a=b'}, tcpSocket: [{port: 1}]}}",
+        "effectPolicy: {type: PostHook, postHook: {httpGet: {port: web, host: localhost, path: '/r?a=b'}, tcpSocket: [{port: 1}]}, verify: {exec: [x]}}",
+        "effectPolicy: {profile: ' NGINX'}, data: {}, containers: [], dataFrom: [{configMapRef: {name: c}}]",
+        "effectPolicy: {profile: postgres, signal: {runAsUser: 999}, check: {exec: [x, '{{config}}', '{{flags}}']}}",
         "containers: [{name: a, mountPath: /x}, {name: a, mountPath: /x/y}]",
         "effectPolicy: {type: Replace}, data: {}, containers: [], dataFrom: [{secretRef: {name: s}}], updateStrategy: {steps: [{pods: 1}]}",
         "effectPolicy: {type: RollingUpdate}, containers: [{name: a, envFrom: true}], updateStrategy: {partition: 0%}",
@@ -137,6 +161,38 @@ fn valid_sets_have_no_findings() {
         let object = manifest(&"w".repeat(63), spec);
         assert_eq!(examine(&decode(&object).unwrap()), Findings::default(), "{spec}");
         assert_eq!(unknown_fields(&object), [], "{spec}");
+    }
+}
+
+#[test]
+fn every_profile_is_a_valid_policy_that_checks_and_verifies() {
+    for profile in sluice_api::profile::Profile::all() {
+        let mut object = manifest("web", "");
+        object["spec"]["effectPolicy"] = json!(profile.effect_policy);
+        object["spec"]["effectPolicy"]["configFile"] = json!("/etc/app/a");
+        assert_eq!(examine(&decode(&object).unwrap()), Findings::default(), "{}", profile.name);
+        assert!(profile.effect_policy.check.is_some(), "{}", profile.name);
+    }
+}
+
+#[test]
+fn what_is_probably_not_meant_gets_a_warning() {
+    let cases = [
+        ("{type: HotUpdate}", "verify: nothing shows"),
+        ("{type: Signal, signal: {process: x}, check: {exec: [x]}}", "verify: nothing shows"),
+        ("{type: PostHook, postHook: {exec: [x]}}", "verify: nothing shows"),
+        ("{profile: nginx, type: ReStart}", "type: is ReStart, so the profile only checks"),
+        ("{check: {exec: [x, '|', tee]}}", "exec[1]: | is an argument"),
+        ("{check: {exec: [x, '{{version}}']}}", "exec[1]: nothing fills in"),
+        ("{runIn: [main]}", "runIn: does nothing"),
+    ];
+    for (policy, expected) in cases {
+        let found = examine(&decode(&manifest("web", &format!("effectPolicy: {policy}"))).unwrap());
+        let warnings: Vec<_> = found.warnings.iter().map(Problem::to_string).collect();
+        assert!(
+            found.errors.is_empty() && warnings.len() == 1 && warnings[0].contains(expected),
+            "{policy}: {found:?}"
+        );
     }
 }
 

@@ -8,9 +8,11 @@ mod environment;
 mod mounts;
 pub mod patch;
 mod plan;
+mod programs;
 pub mod reapply;
 mod references;
 mod resources;
+mod runners;
 mod security;
 mod sidecars;
 mod takeover;
@@ -33,6 +35,7 @@ pub use self::copies::cannot_start;
 use self::mounts::{Inclusion, Mounts, same_path};
 use self::patch::Patch;
 use self::plan::Plan;
+pub use self::programs::fitted;
 pub use self::undo::{has_traces_of, is_injected};
 use crate::pod::model::Pod;
 use crate::review::Allowed;
@@ -65,6 +68,11 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// Those of the set, and those that the revision has copies of.
+    fn sources(&self) -> Vec<SourceRef> {
+        self.set.sources().chain(self.manifest.copies.iter().map(|copy| copy.source.clone())).collect()
+    }
+
     /// The name of the copy that can stand for `source`.
     fn copy_of(&self, source: &SourceRef) -> Option<&str> {
         let is_whole = self.has_whole(source) || !(self.set.reads(source) || self.is_partial(source));
@@ -193,7 +201,7 @@ pub fn lacking_copies(pod: &Pod, choice: &Choice) -> Vec<SourceRef> {
     }
     let mut pod = Cow::Borrowed(pod);
     if undo::is_injected(&pod) {
-        undo::spec(pod.to_mut(), &mut Patch::default(), std::slice::from_ref(choice), None);
+        undo::spec(pod.to_mut(), &mut Patch::default(), &choice.sources(), None);
     }
     let mounts = Mounts::plan(&pod, &choice.set, Some(choice), &[], |source| choice.inclusion(source));
     mounts.map(|mounts| copies::lacking(&pod, choice, &mounts)).unwrap_or_default()
@@ -207,7 +215,8 @@ pub fn inject(mut pod: Pod, inputs: &Inputs) -> Result<Allowed, Error> {
             Template::Injected(name) => Some(name.as_str()),
             Template::Stock | Template::Shaped(_) => None,
         };
-        undo::spec(&mut pod, &mut patch, inputs.choices, keep);
+        let sources: Vec<_> = inputs.choices.iter().flat_map(Choice::sources).collect();
+        undo::spec(&mut pod, &mut patch, &sources, keep);
     }
     let mut plan = Plan::new(&pod, inputs)?;
     if let Some(as_sent) = as_sent.filter(|as_sent| plan.is_in(as_sent)) {
@@ -247,6 +256,8 @@ pub fn mounts_new_source(pod: &Pod, set: &Set, start: &Manifest, update: &Manife
 
 /// What a set would run into in pods made from `template`, as far as that is known without a revision.
 pub fn foresee(template: &Pod, set: &Set) -> Result<Vec<String>, Error> {
+    let fitted = fitted(set, template);
+    let set = fitted.as_ref().unwrap_or(set);
     let by_selector =
         set.spec.data_from.iter().any(|source| matches!(source.origin(), Some(Origin::Selector(_))));
     let inclusion = |source: &SourceRef| {
@@ -255,6 +266,7 @@ pub fn foresee(template: &Pod, set: &Set) -> Result<Vec<String>, Error> {
     };
     let mounts = Mounts::plan(template, set, None, &[], inclusion)?;
     let mut warnings = bypass::in_pod(template, &mounts);
+    warnings.extend(set.record.unsuited.clone());
     let is_ours = |reference: &references::Reference| inclusion(&reference.source()) == Inclusion::Included;
     let references: Vec<_> = references::all(&template.spec).into_iter().filter(is_ours).collect();
     if needs_agent(template, set) {

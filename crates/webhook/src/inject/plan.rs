@@ -16,6 +16,7 @@ use super::copies::Copies;
 use super::environment::Environment;
 use super::mounts::{Mounts, below, same_path};
 use super::patch::{self, Patch};
+use super::runners::{self, Runner};
 use super::sidecars::{Needs, Sidecars, text};
 use super::{Choice, Error, Inputs, bypass, needs_agent, takeover, undo, volumes};
 use crate::pod::model::Pod;
@@ -32,6 +33,7 @@ pub struct Plan {
     /// One for each set.
     copies: Vec<Copies>,
     sidecars: Option<Sidecars>,
+    runners: Vec<Runner>,
     pub warnings: Vec<String>,
 }
 
@@ -47,6 +49,8 @@ impl Plan {
         let (mut plan, mut needs) = (Self::default(), Needs::default());
         for (choice, mounts) in inputs.choices.iter().zip(&laid) {
             plan.warnings.extend_from_slice(&mounts.warnings);
+            let unsuited = choice.set.record.unsuited.iter();
+            plan.warnings.extend(unsuited.map(|why| format!("ConfigMapSet {}: {why}", choice.set.name)));
             let bypasses = bypass::in_pod(pod, mounts).into_iter();
             plan.warnings
                 .extend(bypasses.map(|warning| format!("ConfigMapSet {}: {warning}", choice.set.name)));
@@ -65,7 +69,10 @@ impl Plan {
         }
         if !needs.sets.is_empty() {
             plan.volumes.extend([volumes::in_memory(volumes::STATE), volumes::hub()]);
-            let sidecars = Sidecars::plan(pod, needs, inputs, &mut plan.warnings)?;
+            plan.runners = runners::plan(pod, &plan.injection, &laid)?;
+            plan.volumes.extend(plan.runners.first().map(|_| volumes::bin()));
+            plan.volumes.extend(plan.runners.iter().map(Runner::volume));
+            let sidecars = Sidecars::plan(pod, needs, &plan.runners, inputs, &mut plan.warnings)?;
             plan.injection.agent = Some(sidecars.agent.name.clone());
             plan.sidecars = Some(sidecars);
             if !pod.uses_cluster_dns() && inputs.hub_alias.is_none() {
@@ -214,7 +221,10 @@ impl Plan {
         if sidecars.signals {
             patch.set("/spec/shareProcessNamespace", &mut pod.spec.share_process_namespace, true);
         }
+        let stated = sidecars.stated_resources.clone();
         sidecars.apply(pod, patch);
+        self.runners.into_iter().for_each(|runner| runner.apply(pod, patch, inputs, stated.as_ref()));
+        runners::follow_images(pod, patch, &self.injection);
         for name in &inputs.settings.pull_secrets {
             let secret = LocalObjectReference { name: name.clone() };
             patch.ensure("/spec/imagePullSecrets", &mut pod.spec.image_pull_secrets, secret, PartialEq::eq);
@@ -239,6 +249,9 @@ impl Plan {
             |it: &Injected| !it.uses.is_empty() || it.views.iter().any(|view| !view.sources.is_empty());
         if pod.controller_uid().is_none() && self.injection.sets.iter().any(is_repointed) {
             labels.push((names::REPOINTED.to_owned(), "true".to_owned()));
+        }
+        if !self.runners.is_empty() {
+            labels.push((names::RUNNERS.to_owned(), "true".to_owned()));
         }
         if self.sidecars.is_some() {
             let mut safe: Vec<_> = pod.annotation(SAFE_TO_EVICT).unwrap_or_default().split(',').collect();

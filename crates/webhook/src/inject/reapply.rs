@@ -1,11 +1,13 @@
 //! Lets the manifest of a pod with no owner be applied again. kubectl then asks to turn back what admission has
-//! changed, which the API server would refuse, as a pod's mounts and variables cannot change.
+//! changed, which the API server would refuse, as a pod's mounts and variables cannot change. An image can,
+//! and its runner's then follows.
 
 use k8s_openapi::api::core::v1::PodSpec;
+use sluice_api::pod::Injection;
 
 use super::mounts::same_path;
 use super::patch::{self, Patch};
-use super::{references, volumes};
+use super::{references, runners, volumes};
 use crate::pod::model::Pod;
 
 /// The patch that keeps what `old` was given. Any other change is left for the API server to judge.
@@ -22,6 +24,7 @@ pub fn keep(mut new: Pod, old: &Pod) -> Option<Vec<u8>> {
             }
         }
     }
+    runners::follow_images(&mut new, &mut patch, &Injection::read_in_part(&old.metadata).0);
     patch.finish()
 }
 

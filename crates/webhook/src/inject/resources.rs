@@ -12,6 +12,7 @@ type List = Option<std::collections::BTreeMap<String, Quantity>>;
 /// The files in use, those being swapped in and the last accepted ones, at 2 MiB each, and their pages'
 /// slack.
 const MIB_PER_DIRECTORY: u64 = 8;
+const MIB_FOR_COMMANDS: u64 = 192;
 
 /// What a Guaranteed pod reserves for the agent, in cores: its usual request is too little as a limit, and its
 /// usual limit too much to reserve.
@@ -83,11 +84,20 @@ pub fn fitted(
 }
 
 pub fn with_room_for(directories: usize, base: &ResourceRequirements) -> ResourceRequirements {
+    raised(base, MIB_PER_DIRECTORY * directories as u64)
+}
+
+/// A runner's, whose commands are whole programs.
+pub fn for_commands(base: &ResourceRequirements) -> ResourceRequirements {
+    raised(base, MIB_FOR_COMMANDS)
+}
+
+fn raised(base: &ResourceRequirements, more: u64) -> ResourceRequirements {
     let mut resources = base.clone();
     if let Some(limit) = resources.limits.as_mut().and_then(|limits| limits.get_mut("memory"))
         && let Some(base) = mebibytes(&limit.0)
     {
-        let raised = Quantity(format!("{}Mi", base.saturating_add(MIB_PER_DIRECTORY * directories as u64)));
+        let raised = Quantity(format!("{}Mi", base.saturating_add(more)));
         // A request that equals its limit is there to keep pods in the class Guaranteed.
         let request = resources.requests.as_mut().and_then(|requests| requests.get_mut("memory"));
         if let Some(request) = request.filter(|request| *request == limit) {

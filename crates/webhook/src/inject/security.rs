@@ -71,6 +71,10 @@ fn for_signals<'a>(pod: &Pod, sets: impl Iterator<Item = &'a Set>) -> Result<Opt
         };
         let Some(target) = listed().find(running).or_else(|| listed().next()) else { continue };
         let stated = set.spec.effect_policy.signal.as_ref().and_then(|signal| signal.run_as_user);
+        // A runner has the process's user whoever that is, and signals for the agent.
+        if stated.is_none() && !set.record.programs.is_empty() {
+            continue;
+        }
         let user = match stated.map(i64::from).or_else(|| pod.user(target)) {
             Some(id) => User::Id(id),
             None if pod.may_be_root(target) => User::Signaller,

@@ -4,8 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::{
-    Container, EnvVar, EnvVarSource, ExecAction, HTTPGetAction, ObjectFieldSelector, Probe, SecurityContext,
-    VolumeMount,
+    Container, EnvVar, EnvVarSource, ExecAction, HTTPGetAction, ObjectFieldSelector, Probe,
+    ResourceRequirements, SecurityContext, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use sluice_api::names;
@@ -14,6 +14,7 @@ use sluice_proto::layout::{self, Layout};
 
 use super::mounts::Mounts;
 use super::patch::{self, Patch};
+use super::runners::Runner;
 use super::security::{self, User};
 use super::{Error, Inputs, Template, resources, undo, volumes};
 use crate::pod::model::Pod;
@@ -37,6 +38,8 @@ pub struct Sidecars {
     /// Whether `agent` is the completed form of a container that the pod has.
     completes: bool,
     pub signals: bool,
+    /// Those that a set gives the agent.
+    pub stated_resources: Option<ResourceRequirements>,
 }
 
 pub fn text(path: PathBuf) -> String {
@@ -44,7 +47,13 @@ pub fn text(path: PathBuf) -> String {
 }
 
 impl Sidecars {
-    pub fn plan(pod: &Pod, needs: Needs, inputs: &Inputs, warnings: &mut Vec<String>) -> Result<Self, Error> {
+    pub fn plan(
+        pod: &Pod,
+        needs: Needs,
+        runners: &[Runner],
+        inputs: &Inputs,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
         let Inputs { settings, template, .. } = inputs;
         let sets = || needs.mounts.iter().map(|mounts| mounts.set);
         check_platform(pod, warnings)?;
@@ -72,7 +81,8 @@ impl Sidecars {
         let signals = sets().any(|set| set.activation() == Activation::Signal);
         let restarts = sets().any(|set| set.activation() == Activation::Restart);
         let ready_port = (restarts && pod.spec.host_network != Some(true)).then(|| free_port(pod, &agent));
-        let layout = Layout { hub: settings.hub.clone(), ready_port, sets: needs.sets };
+        let served = runners.iter().map(|runner| runner.container.clone()).collect();
+        let layout = Layout { hub: settings.hub.clone(), ready_port, sets: needs.sets, runners: served };
         let layout = EnvVar {
             name: layout::ENV.into(),
             value: Some(layout.to_env().expect("a layout has only text keys")),
@@ -84,7 +94,10 @@ impl Sidecars {
         let standard = resources::with_room_for(shared.len(), &settings.resources);
         let standard = resources::fitted(standard, pod, inputs.limit_ranges);
         shared.push(volumes::mount(volumes::STATE, text(root.join(layout::STATE_DIR)), false));
-        let resources = agent.resources.clone().filter(|own| *own != Default::default()).unwrap_or(standard);
+        let stated_resources = agent.resources.clone().filter(|own| *own != Default::default());
+        let resources = stated_resources.clone().unwrap_or(standard);
+        let bin =
+            runners.first().map(|_| volumes::mount(volumes::BIN, text(root.join(layout::BIN_DIR)), false));
 
         // Another image serves as the seed too, unless it needs a command, which may do anything.
         let plain = !completes && agent.command.is_none() && agent.args.is_none();
@@ -97,7 +110,7 @@ impl Sidecars {
             image_pull_policy: pull_policy.or_else(|| Some(settings.pull_policy.clone())),
             args: Some(vec!["seed".into()]),
             env: Some(vec![layout.clone()]),
-            volume_mounts: Some(needs.seeds.into_iter().chain(shared.iter().cloned()).collect()),
+            volume_mounts: Some(needs.seeds.into_iter().chain(shared.iter().cloned()).chain(bin).collect()),
             resources: Some(resources.clone()),
             security_context: Some(security::context(SecurityContext::default(), pod, seed_user)),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
@@ -113,6 +126,10 @@ impl Sidecars {
         env.retain(|variable| variable.name != layout::ENV && variable.name != layout::POD_IP_ENV);
         env.extend([layout, pod_ip()]);
         shared.push(volumes::mount(volumes::HUB, text(root.join(layout::HUB_DIR)), true));
+        let sockets = runners.iter().enumerate();
+        shared.extend(
+            sockets.map(|(at, it)| volumes::mount(&it.name, text(layout::runner_dir(root, at)), false)),
+        );
         agent.volume_mounts.get_or_insert_default().append(&mut shared);
         agent.resources = Some(resources);
         agent.security_context =
@@ -123,7 +140,7 @@ impl Sidecars {
         if !pod.spec.containers.iter().any(|main| main.name == agent.name) {
             agent.restart_policy = Some("Always".into());
         }
-        Ok(Self { seed, agent, completes, signals })
+        Ok(Self { seed, agent, completes, signals, stated_resources })
     }
 
     /// Whether the pod has both containers, with this layout.

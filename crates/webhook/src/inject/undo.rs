@@ -2,14 +2,14 @@
 //! injected afresh. Only Sluice's own additions go, and mounts that were taken over get their volumes back.
 
 use k8s_openapi::api::core::v1::{Container, VolumeMount};
-use sluice_api::pod::Injection;
+use sluice_api::pod::{Injection, is_runner};
 use sluice_api::revision::SourceRef;
 use sluice_api::{copy, names};
 use sluice_proto::layout;
 
 use super::bypass::{environment_sources, source_of_all, source_of_one};
 use super::patch::{self, Patch};
-use super::{Choice, references, volumes};
+use super::{references, volumes};
 use crate::pod::model::Pod;
 use crate::sets::Set;
 
@@ -53,17 +53,20 @@ pub fn runs_the_agent(container: &Container) -> bool {
         && container.volume_mounts.iter().flatten().any(|it| it.name == volumes::STATE)
 }
 
-/// `keep` is a container that runs the agent but was added by someone else.
-pub fn spec(pod: &mut Pod, patch: &mut Patch, choices: &[Choice], keep: Option<&str>) {
+/// References to copies get the names of these `sources` back. `keep` is a container that runs the agent but was
+/// added by someone else.
+pub fn spec(pod: &mut Pod, patch: &mut Patch, sources: &[SourceRef], keep: Option<&str>) {
     references::rename(&mut pod.spec, patch, |reference| {
-        let stored = choices.iter().flat_map(|it| &it.manifest.copies).map(|copy| copy.source.clone());
-        let mut sources = choices.iter().flat_map(|it| it.set.sources()).chain(stored);
-        sources.find(|source| reference.is_to(source)).map(|source| source.name)
+        sources.iter().find(|source| reference.is_to(source)).map(|source| source.name.clone())
     });
     let started = started(pod);
     let is_revision = |source: Option<SourceRef>| source.is_some_and(|source| started.contains(&source.name));
     let spec = &mut *pod.spec;
-    let added = |container: &Container| runs_the_agent(container) && Some(container.name.as_str()) != keep;
+    let added = |container: &Container| {
+        let is_runner = container.volume_mounts.iter().flatten().any(|it| it.name == volumes::BIN)
+            && is_runner(&container.name);
+        is_runner || (runs_the_agent(container) && Some(container.name.as_str()) != keep)
+    };
     patch.remove("/spec/initContainers", spec.init_containers.as_mut(), added);
     patch.remove("/spec/containers", Some(&mut spec.containers), added);
     let views: Vec<_> =
@@ -101,7 +104,8 @@ pub fn metadata(pod: &mut Pod, patch: &mut Patch, wanted: impl Fn(&str) -> bool)
     let per_set =
         |key: &str, name: fn(&str) -> String| key.contains(".sluice.dev/") && key.starts_with(&name(""));
     patch.remove_keys("/metadata/labels", &mut pod.metadata.labels, |key| {
-        ([names::INJECTED, names::DETACHED, names::REPOINTED].contains(&key) || per_set(key, names::revision))
+        ([names::INJECTED, names::DETACHED, names::REPOINTED, names::RUNNERS].contains(&key)
+            || per_set(key, names::revision))
             && !wanted(key)
     });
     patch.remove_keys("/metadata/annotations", &mut pod.metadata.annotations, |key| {

@@ -16,6 +16,7 @@ use super::Choice;
 
 pub const STATE: &str = "sluice-state";
 pub const HUB: &str = "sluice-hub";
+pub const BIN: &str = "sluice-bin";
 const FILES: &str = "sluice-files-";
 const SEED: &str = "sluice-seed-";
 const REST: &str = "sluice-rest-";
@@ -42,6 +43,8 @@ pub fn is_ours(name: &str) -> bool {
         name.strip_prefix(FILES).or_else(|| name.strip_prefix(SEED)).or_else(|| name.strip_prefix(REST));
     name == STATE
         || name == HUB
+        || name == BIN
+        || sluice_api::pod::is_runner(name)
         || numbered.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
@@ -63,6 +66,13 @@ pub fn enter_view(mount: &mut VolumeMount) {
     }
 }
 
+/// Has a mount that has entered a view show the staged files instead.
+pub fn enter_stage(mount: &mut VolumeMount) {
+    for path in mount.sub_path.iter_mut().chain(&mut mount.sub_path_expr) {
+        *path = path.replacen(layout::VIEW_SUB_PATH, layout::STAGE_SUB_PATH, 1);
+    }
+}
+
 /// Undoes [`enter_view`].
 pub fn leave_view(mount: &mut VolumeMount) {
     for path in [&mut mount.sub_path, &mut mount.sub_path_expr] {
@@ -76,6 +86,11 @@ pub fn in_memory(name: &str) -> Volume {
     let source =
         EmptyDirVolumeSource { medium: Some("Memory".into()), size_limit: Some(Quantity("32Mi".into())) };
     Volume { name: name.to_owned(), empty_dir: Some(source), ..Volume::default() }
+}
+
+/// For the copy of the agent that runners run. It is on disk, where it does not count as anybody's memory.
+pub fn bin() -> Volume {
+    Volume { name: BIN.into(), empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() }
 }
 
 /// The agent's token and the CAs that it trusts. The pod starts without the latter.

@@ -90,6 +90,7 @@ impl Webhook {
         let labels = pod.metadata.labels.as_ref();
         let lists_a_container = |set: &Set| {
             set.activation() == Activation::Replacement
+                || set.spec.finds_its_mounts()
                 || set.spec.containers.iter().any(|mount| pod.listed(mount).is_some())
         };
         let mut sets = self.sets.selecting(namespace, labels);

@@ -58,7 +58,8 @@ impl Webhook {
         let pinned = pin(&pod.metadata, &set.name);
         let start = if pinned.is_some() { Start::AsUsual } else { start };
         loop {
-            let question = Question { namespace, pod, set: &set, version: pinned, start: &start, dry_run };
+            let fitted = inject::fitted(&set, pod).map_or_else(|| set.clone(), Arc::new);
+            let question = Question { namespace, pod, set: &fitted, version: pinned, start: &start, dry_run };
             if let Some(choice) = self.choose(&question).await? {
                 let choice = self.for_template(&question, Choice { template, ..choice }).await?;
                 let choice = self.unless_unfit(&question, choice).await?;

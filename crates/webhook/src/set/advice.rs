@@ -116,6 +116,7 @@ fn about(workload: &Workload, set: &Set) -> Vec<String> {
         return Vec::new();
     }
     if set.activation() != Activation::Replacement
+        && !set.spec.finds_its_mounts()
         && set.spec.containers.iter().all(|mount| template.listed(mount).is_none())
     {
         return vec!["it has none of the containers in spec.containers, so its pods get no files".into()];

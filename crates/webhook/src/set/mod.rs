@@ -16,10 +16,12 @@ use kube::{Api, ResourceExt};
 use retries::Edit;
 pub(crate) use retries::Retries;
 use serde_json::Value;
+use sluice_api::spec::Effect;
 use sluice_api::{ConfigMapSet, names, workload};
 use sluice_revision::check::{self, Outcome, Problem};
 
 use crate::Webhook;
+use crate::inject::patch::Patch;
 use crate::review::{Allowed, Refusal, Request, Ruling};
 
 /// Up to this many sets in a namespace are listed afresh, which catches two that are applied together.
@@ -30,11 +32,12 @@ const SHOWN: usize = 100;
 
 impl Webhook {
     pub(crate) async fn precheck_set(&self, mut request: Request<Value>) -> Ruling {
+        let allowed = Allowed { patch: request.object.as_ref().and_then(default_type), warnings: Vec::new() };
         if Edit::of(&request).is_some_and(|edit| self.retries.allowed(&edit, Instant::now()).is_some()) {
-            return Ok(Allowed::default());
+            return Ok(allowed);
         }
         let Some((set, Outcome { checked: Err(mut errors), .. })) = self.check(&mut request).await? else {
-            return Ok(Allowed::default());
+            return Ok(allowed);
         };
         errors.extend(self.conflicts(&request.namespace, &set).await);
         Err(invalid(&set.name_any(), errors))
@@ -121,6 +124,15 @@ impl Webhook {
         };
         check::conflicts(set, &others)
     }
+}
+
+/// The schema cannot have this default, as a set with a profile leaves its type to that.
+fn default_type(set: &Value) -> Option<Vec<u8>> {
+    let (policy, mut patch) = (&set["spec"]["effectPolicy"], Patch::default());
+    if policy.is_object() && policy["type"].is_null() && policy["profile"].is_null() {
+        patch.set("/spec/effectPolicy/type", &mut None, Effect::default());
+    }
+    patch.finish()
 }
 
 fn invalid(name: &str, problems: Vec<Problem>) -> Refusal {

@@ -1,6 +1,8 @@
 //! Writing a set must grant nothing that its author could not already do. Each thing that Sluice would do
 //! on the author's behalf is a [`Right`], and the API server is asked whether the author has it.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
@@ -49,6 +51,12 @@ fn needed<'a>(namespace: &'a str, set: &'a Checked) -> Vec<Right<'a>> {
                 .map(|name| right(&field, "get", "secrets", Some(name))),
         );
     }
+    let policy = &spec.effect_policy;
+    if let Some(field) = policy.commanding_field().filter(|_| policy.runs_commands()) {
+        rights.push(right(&format!("spec.effectPolicy.{field}"), "create", "pods/exec", None));
+    }
+    let secrets: BTreeSet<_> = policy.headers().filter_map(|header| Some(&*header.secret()?.name)).collect();
+    rights.extend(secrets.into_iter().map(|name| right("spec.effectPolicy", "get", "secrets", Some(name))));
     match set.activation() {
         Activation::WorkloadRollout => rights.extend(workload::Kind::ROLLING.map(|kind| {
             let kind = kind.resource();
@@ -110,10 +118,12 @@ async fn is_allowed(
     user: &UserInfo,
     right: &Right<'_>,
 ) -> kube::Result<bool> {
+    let mut parts = right.resource.split('/').map(str::to_owned);
     let attributes = ResourceAttributes {
         verb: Some(right.verb.into()),
         group: Some(right.group.clone()),
-        resource: Some(right.resource.clone()),
+        resource: parts.next(),
+        subresource: parts.next(),
         name: right.name.map(str::to_owned),
         namespace: Some(right.namespace.into()),
         ..ResourceAttributes::default()

@@ -7,6 +7,7 @@ mod injection;
 mod platforms;
 mod protocol;
 mod reinjection;
+mod runners;
 mod sidecars;
 mod takeover;
 

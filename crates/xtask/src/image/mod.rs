@@ -2,6 +2,7 @@
 //! gives the same bytes, so that an image can be tagged by its content.
 
 pub mod catalog;
+pub mod recipe;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -79,7 +80,8 @@ impl Image {
             }
         }
         let inputs = format!("{:016x} ", hasher.finish());
-        let path = directory.join(format!("{}.tar", self.repository));
+        let path =
+            directory.join(format!("{}-{}.tar", self.repository, self.tag.as_deref().unwrap_or("built")));
         let stamp = path.with_extension("stamp");
         if let Some(tag) = fs::read_to_string(&stamp).unwrap_or_default().strip_prefix(&inputs) {
             return Ok(Archive { path, repository: self.repository.clone(), tag: tag.to_owned() });

@@ -65,6 +65,21 @@ impl Tools {
         debian::libraries(&self.debian_root(), program)
     }
 
+    /// Unpacks Debian's packages, unless they have been.
+    pub fn unpack(&self, packages: &[String]) -> Result<()> {
+        let stamp = self.directory.join(format!("unpacked-{}", packages.join("+")));
+        if !packages.is_empty() && !stamp.exists() {
+            self.unpack_anew(&packages.iter().map(String::as_str).collect::<Vec<_>>())?;
+            fs::write(stamp, "")?;
+        }
+        Ok(())
+    }
+
+    fn unpack_anew(&self, packages: &[&str]) -> Result<()> {
+        step(format_args!("Unpacking {} from the distribution's packages", packages.join(", ")));
+        debian::unpack(&self.directory.join("apt"), &self.debian_root(), packages)
+    }
+
     fn fetch(&self, tool: &Tool) -> Result<()> {
         let installed = match tool.installed {
             Installed::OnPath => find_all(tool, &search_path()),
@@ -79,8 +94,7 @@ impl Tools {
         let home = self.directory.join("upstream").join([tool.programs[0], tool.suffix].concat());
         match &tool.source {
             Source::Debian(packages) => {
-                step(format_args!("Unpacking {} from the distribution's packages", packages.join(", ")));
-                debian::unpack(&self.directory.join("apt"), &self.debian_root(), packages)?;
+                self.unpack_anew(packages)?;
                 return tool
                     .programs
                     .iter()

@@ -7,6 +7,7 @@ mod floor;
 mod growth;
 mod node;
 mod pods;
+mod profile;
 mod repair;
 mod replace;
 mod rest;
@@ -29,6 +30,9 @@ pub fn measure(options: &Options) {
     }
     if options.wants(Row::Replace) {
         replace::measure(options.repeats);
+    }
+    if options.wants(Row::Profile) {
+        profile::measure(options.repeats * 3);
     }
     if options.wants_any(&[Row::Fleet, Row::Growth, Row::Memory, Row::Failover]) {
         charts.extend(pods::measure(options));

@@ -182,7 +182,7 @@ fn ten_pods(namespace: &Namespace, options: &Options) {
 }
 
 /// Of the named container, or else of each pod's first.
-fn memory(label: &str, pods: &[Pod], container: Option<&str>, mebibytes: f64) {
+pub fn memory(label: &str, pods: &[Pod], container: Option<&str>, mebibytes: f64) {
     let resident = pods.iter().map(|pod| {
         let container = container.unwrap_or(&pod.spec.as_ref().unwrap().containers[0].name);
         gauge::resident(pod.pid(container).expect("the container is running"))

@@ -62,9 +62,9 @@ fn deploy(namespace: &Namespace, app: &App, strategy: &Value) {
 }
 
 /// Edits the source, and waits until the set gives this reason about the new revision.
-fn roll_out(set: &Set, content: &str, reason: Reason) {
+pub fn roll_out(set: &Set, content: &str, reason: Reason) {
     let before = set.status().update_revision;
-    write(set.namespace, SIDES[0], content);
+    write(set.namespace, &set.name, content);
     let is_done = |status: &sluice_api::ConfigMapSetStatus| {
         status.update_revision != before && status.reason(Kind::Ready) == Some(reason)
     };

@@ -173,6 +173,7 @@ impl World {
             disruption_budgets: &disruption_budgets,
             samples: &self.samples,
             flapping: None,
+            unsuited: None,
         };
         let (mut notes, clock) = (set.notes.clone(), Clock::at(now));
         let decision = decide(&input, &mut notes, &clock);

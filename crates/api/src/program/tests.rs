@@ -1,0 +1,166 @@
+use serde_json::{Value, from_value, json};
+
+use super::*;
+
+fn found(policy: Value, pod: Value, places: &[Place]) -> Result<Vec<Program>, String> {
+    let spec: crate::ConfigMapSetSpec = from_value(json!({"selector": {}, "effectPolicy": policy})).unwrap();
+    locate(&spec.effect_policy, &from_value(pod).unwrap(), places)
+}
+
+fn alone(profile: &str, mut container: Value, mount: &str) -> Result<Program, String> {
+    container["name"] = json!("main");
+    let pod = json!({"containers": [container]});
+    found(json!({"profile": profile}), pod, &[("main", mount)]).map(|mut all| all.remove(0))
+}
+
+fn script(text: &str) -> Value {
+    json!({"command": ["/bin/bash", "-ec", text], "env": [{"name": "DIR", "value": "/cfg"}]})
+}
+
+#[test]
+fn main_file_is_found_in_the_command_or_where_images_keep_it() {
+    let cases = [
+        ("nginx", json!({"image": "nginx:1"}), "/etc/nginx/conf.d", "/etc/nginx/nginx.conf", ""),
+        ("nginx", json!({"image": "acme/web"}), "/etc/nginx", "/etc/nginx/nginx.conf", ""),
+        (
+            "nginx",
+            json!({}),
+            "/opt/bitnami/nginx/conf/server_blocks",
+            "/opt/bitnami/nginx/conf/nginx.conf",
+            "",
+        ),
+        (
+            "nginx",
+            json!({"command": ["nginx", "-c", "/c/n", "-g", "daemon off;"]}),
+            "/c",
+            "/c/n",
+            "-g daemon off;",
+        ),
+        (
+            "nginx",
+            script("mkdir /x; nginx -t && exec nginx \\\n -g 'daemon off;' -c ${DIR}/n"),
+            "/cfg",
+            "/cfg/n",
+            "-g daemon off;",
+        ),
+        ("nginx", json!({"command": ["sh", "-c", "/run.sh"]}), "/etc/nginx", "/etc/nginx/nginx.conf", ""),
+        ("haproxy", json!({}), "/usr/local/etc/haproxy", "/usr/local/etc/haproxy/haproxy.cfg", ""),
+        ("haproxy", json!({"args": ["-f", "/c/a", "-f", "/c/b"]}), "/c", "/c/a", "-f /c/b"),
+        ("haproxy", json!({"args": ["haproxy", "-f", "/c"]}), "/c/", "/c", ""),
+        (
+            "caddy",
+            json!({"args": ["caddy", "run", "--config=c", "--adapter", "caddyfile"], "workingDir": "/w"}),
+            "/w",
+            "/w/c",
+            "--adapter caddyfile",
+        ),
+        (
+            "coredns",
+            json!({"args": ["-conf", "/etc/coredns/Corefile"]}),
+            "/etc/coredns",
+            "/etc/coredns/Corefile",
+            "",
+        ),
+        (
+            "postgres",
+            json!({"args": ["-c", "fsync=off", "-c", "config_file=/c/p.conf", "-p", "1"]}),
+            "/c",
+            "/c/p.conf",
+            "-p 1",
+        ),
+        (
+            "pgbouncer",
+            json!({"command": ["tini", "--", "/usr/bin/pgbouncer", "/c/p.ini"]}),
+            "/c",
+            "/c/p.ini",
+            "",
+        ),
+    ];
+    for (profile, container, mount, config, flags) in cases {
+        let program =
+            alone(profile, container.clone(), mount).unwrap_or_else(|why| panic!("{container}: {why}"));
+        assert_eq!((&*program.config, &*program.flags.join(" ")), (config, flags), "{container}");
+    }
+}
+
+#[test]
+fn layout_that_no_reload_would_serve_is_named_with_what_to_set() {
+    let cases = [
+        (
+            "nginx",
+            json!({}),
+            "/etc/web",
+            "give it with -c, or name the file in a set's effectPolicy.configFile",
+        ),
+        ("nginx", json!({}), "/etc/nginx/templates", "only as it starts"),
+        (
+            "nginx",
+            script("envsubst </cfg/n >/tmp/n; nginx -c /tmp/n"),
+            "/cfg",
+            "\"/tmp/n\", which is not in a mount",
+        ),
+        ("nginx", script("nginx -c $OTHER/n"), "/cfg", "write it out"),
+        ("haproxy", json!({"command": ["haproxy", "-f", "/c/h"]}), "/c", "add -W"),
+        ("prometheus", json!({"args": ["--web.config.file=/c/w"]}), "/etc/prometheus", "effectPolicy.verify"),
+        ("postgresql", json!({"image": "postgres"}), "/docker-entrypoint-initdb.d", "with config_file"),
+    ];
+    for (profile, container, mount, expected) in cases {
+        let why = alone(profile, container, mount).unwrap_err();
+        assert!(why.contains(expected), "{why}");
+    }
+}
+
+#[test]
+fn metrics_are_sought_where_the_flags_put_them() {
+    let cases = [
+        (json!([]), 9090, "/metrics"),
+        (
+            json!(["--web.listen-address=[::]:81", "--web.external-url", "https://x.example/prom/"]),
+            81,
+            "/prom/metrics",
+        ),
+        (json!(["--web.external-url=https://x.example/prom", "--web.route-prefix=/"]), 9090, "/metrics"),
+        (json!(["--web.external-url=https://x.example"]), 9090, "/metrics"),
+    ];
+    for (args, port, path) in cases {
+        let request =
+            alone("prometheus", json!({"args": args}), "/etc/prometheus").unwrap().endpoint.unwrap();
+        assert_eq!((request.port, &*request.path), (IntOrString::Int(port), path));
+    }
+}
+
+#[test]
+fn containers_are_chosen_by_command_or_image_and_never_guessed_among_several() {
+    let names = |policy: Value, containers: [Value; 2]| {
+        let named = containers.into_iter().zip(["a", "b"]).map(|(mut container, name)| {
+            container["name"] = json!(name);
+            container
+        });
+        let pod = json!({"containers": named.collect::<Vec<_>>()});
+        let programs = found(policy, pod, &[("b", "/etc/nginx"), ("a", "/etc/nginx")]);
+        programs.map(|all| all.into_iter().map(|it| it.container).collect::<String>())
+    };
+    let (profile, nginx) =
+        (json!({"profile": "nginx"}), json!({"image": "r.example:5000/library/nginx:1@sha256:a"}));
+    let exporter = json!({"image": "nginx/nginx-prometheus-exporter", "args": ["--name", "nginx"]});
+    let helper = json!({"image": "nginx", "command": ["sh", "-c", "tail -f /log"]});
+    assert_eq!(names(profile.clone(), [nginx.clone(), exporter.clone()]).unwrap(), "a");
+    assert_eq!(names(profile.clone(), [nginx.clone(), helper]).unwrap(), "a");
+    assert_eq!(names(profile.clone(), [nginx, json!({"command": ["nginx"]})]).unwrap(), "ba");
+    assert!(names(profile, [json!({}), exporter]).unwrap_err().contains("effectPolicy.runIn"));
+    assert_eq!(names(json!({"profile": "nginx", "runIn": ["a"]}), [json!({}), json!({})]).unwrap(), "a");
+    assert_eq!(names(json!({"check": {"exec": ["true"]}}), [json!({}), json!({})]).unwrap(), "b");
+}
+
+#[test]
+fn source_that_only_an_init_container_reads_rules_a_reload_out() {
+    let pod = |volume: &str| {
+        json!({
+            "initContainers": [{"name": "render", "volumeMounts": [{"name": volume, "mountPath": "/in"}]}],
+            "containers": [{"name": "main", "volumeMounts": [{"name": "certs", "mountPath": "/etc/nginx/certs"}]}],
+        })
+    };
+    let places = [("render", "/in"), ("main", "/etc/nginx/certs")];
+    assert!(found(json!({"profile": "nginx"}), pod("template"), &places).unwrap_err().contains("render"));
+    assert!(found(json!({"profile": "nginx"}), pod("certs"), &places).is_ok());
+}

@@ -1,0 +1,95 @@
+//! Commands that a set gives itself, on busybox.
+
+use sluice_api::condition::{Kind, Reason};
+use sluice_tests::*;
+
+/// Fails on a file that has `bad` in it.
+const CHECK: [&str; 3] = ["sh", "-c", "! grep bad /etc/app/config"];
+
+#[test]
+fn words_of_a_command_reach_status_without_any_secret() {
+    let ns = Namespace::new("words");
+    for name in ["file", "variable", "volume"] {
+        ns.apply(secret(name, json!({name: format!("Xq7{name}Zz")})));
+    }
+    let script = "! grep bad /etc/app/config || { echo said $0 $(cat /etc/app/file) $(cat /other/volume) $TOKEN; exit 3; }";
+    let policy = json!({"check": {"exec": ["sh", "-c", script, "$(id);`id`"]}});
+    let set =
+        ns.create_set("web", json!({"dataFrom": [{"secretRef": {"name": "file"}}], "effectPolicy": policy}));
+    let app =
+        App::new("web", 1).spec(json!({"volumes": [{"name": "other", "secret": {"secretName": "volume"}}]}));
+    let pod = ns
+        .deploy(&app.container(json!({
+            "env": [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "variable", "key": "variable"}}}],
+            "volumeMounts": [{"name": "other", "mountPath": "/other"}],
+        })))
+        .remove(0);
+
+    set.patch(json!({"data": {"config": "bad"}}));
+    let status = set.wait_reason(Reason::Refused);
+    assert!(
+        message(&status).contains("sh for container main exited with 3: bad said $(id);`id` *** *** ***;"),
+        "{}",
+        message(&status)
+    );
+    let everything =
+        [json!(set.get()), json!(set.reports()), json!(ns.events()), json!(pod.logs("sluice-agent"))];
+    assert!(!json!(everything).to_string().contains("Xq7"));
+    assert_eq!(pod.read("/etc/app/config").as_deref(), Some("v1"));
+}
+
+#[test]
+fn check_that_cannot_judge_holds_the_pod_until_it_is_mended() {
+    let ns = Namespace::new("unusable");
+    let set = ns.create_set("web", json!({"effectPolicy": {"check": {"exec": ["cat", "/etc/app/confgi"]}}}));
+    let pod = ns.deploy(&App::new("web", 1)).remove(0);
+    set.patch(json!({"data": {"config": "v2"}}));
+    let says = |words: &str| set.wait(words, |status| message(status).contains(words));
+    assert!(!says("the check fails on the files in use too: cat for container main").is(Kind::Stalled));
+    set.patch(json!({"effectPolicy": {"check": {"exec": ["cta"]}}}));
+    says("cta for container main cannot be started");
+    assert_eq!(pod.read("/etc/app/config").as_deref(), Some("v1"));
+
+    set.patch(json!({"effectPolicy": {"check": {"exec": CHECK}}}));
+    set.wait_ready(1);
+    assert_eq!(pod.read("/etc/app/config").as_deref(), Some("v2"));
+}
+
+#[test]
+fn restart_comes_only_for_a_file_that_has_passed_even_by_sub_path() {
+    let ns = Namespace::new("checked-restart");
+    let set = ns.create_set(
+        "web",
+        json!({
+            "containers": [{"name": "main", "mountPath": "/etc/app/config", "subPath": "config"}],
+            "effectPolicy": {"type": null, "restart": {"drainSeconds": 0}, "check": {"exec": CHECK}},
+        }),
+    );
+    assert_eq!(
+        api::get(&ns.path::<sluice_api::ConfigMapSet>("web")).unwrap().body["spec"]["effectPolicy"]["type"],
+        "ReStart"
+    );
+    let name = ns.deploy(&App::new("web", 1))[0].name().to_owned();
+    set.patch(json!({"data": {"config": "bad"}}));
+    set.wait_reason(Reason::Refused);
+    set.patch(json!({"data": {"config": "v2"}}));
+    set.wait_ready(1);
+    let pod = ns.pod(&name);
+    assert_eq!((pod.read("/etc/app/config").as_deref(), pod.restarts()), (Some("v2"), 1));
+    assert_eq!(pod.container("sluice-run-0").unwrap().restart_count, 0);
+}
+
+#[test]
+fn pod_whose_init_container_fails_is_mended_though_no_check_can_run() {
+    let ns = Namespace::new("stuck-init");
+    let containers = ["main", "first"].map(|name| json!({"name": name, "mountPath": "/etc/app"}));
+    let spec = json!({"data": {"config": "bad"}, "containers": containers, "effectPolicy": {"check": {"exec": CHECK}}});
+    let set = ns.create_set("web", spec);
+    let first = json!({"name": "first", "image": "localhost/busybox:1", "command": CHECK});
+    ns.apply(App::new("web", 1).spec(json!({"initContainers": [first]})).pod("web"));
+    ns.wait_pod("web", "its init container has failed", |pod| {
+        pod.container("first").is_some_and(|it| it.restart_count > 0)
+    });
+    set.patch(json!({"data": {"config": "v2"}}));
+    set.wait_ready(1);
+}
