@@ -23,6 +23,8 @@ spec:
     type: PostHook
     postHook:
       httpPost: {port: web, path: /-/reload}
+    verify:
+      metric: {port: web, name: prometheus_config_last_reload_successful, must: BeOne}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -97,3 +97,21 @@ fn stated_limits_of_validation_are_the_real_ones() {
         assert!(page.contains(&format!("| {limit} ")), "{limit}");
     }
 }
+
+#[test]
+fn profiles_are_listed_and_printed_with_no_cluster() {
+    let run = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-sluice"));
+        let output =
+            command.arg("profiles").args(arguments).env("KUBECONFIG", "/nonexistent").output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let list = run(&[]).1;
+    for file in files("crates/api/profiles") {
+        let name = file.file_stem().unwrap().to_str().unwrap();
+        assert!(list.contains(&format!("\n{name} ")), "{list}");
+        assert_eq!(run(&[name]), (Some(0), fs::read_to_string(&file).unwrap()));
+    }
+    let (code, error) = run(&["apache"]);
+    assert!(code == Some(2) && error.contains("write one of alertmanager, caddy"), "{error}");
+}

@@ -142,3 +142,18 @@ fn workload_that_the_api_server_would_refuse_is_named_and_hides_no_other() {
     );
     assert!(output.contains(r"ds/w\u{1b}b"), "{output}");
 }
+
+#[test]
+fn profile_is_suggested_from_the_image_where_it_would_work() {
+    let suggested = |annotations: &str, image: &str, path: &str| {
+        let pod = format!(
+            "        image: {image}\n        volumeMounts: [{{name: site, mountPath: {path}}}]\n      volumes: [{{name: site, configMap: {{name: site}}}}]\n"
+        );
+        verdict(&(workload("Deployment", annotations, "") + &pod), &[])["suggestedProfile"].take()
+    };
+    assert_eq!(suggested("", "nginx:1.27", "/etc/nginx/conf.d"), "nginx");
+    assert_eq!(suggested("", "quay.io/prometheus/prometheus:v3", "/etc/prometheus"), "prometheus");
+    assert_eq!(suggested("", "nginx:1.27", "/etc/nginx/templates"), Value::Null);
+    assert_eq!(suggested("", "acme/web", "/etc/nginx/conf.d"), Value::Null);
+    assert_eq!(suggested("{sluice.dev/effect: ReStart}", "nginx:1.27", "/etc/nginx/conf.d"), Value::Null);
+}

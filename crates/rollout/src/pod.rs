@@ -157,22 +157,30 @@ impl Pod {
         let (spec, status) =
             (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
         let (injection, unknown_sets) = Injection::read_in_part(meta);
-        let runners = injection.runners(spec).into_iter().map(|(runner, container)| Runner {
-            name: runner.name.clone(),
-            has_started: Container::read(runner, true, status).id.is_some(),
-            image_due: image_due(runner, container).map(Into::into),
-        });
-        let (runners, Injection { agent, sets }) = (runners.collect::<Vec<_>>(), injection);
+        let (runners, Injection { agent, sets }) = (injection.runners(spec), injection);
         let condition = |kind| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let created = meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let init = spec.init_containers.iter().flatten().map(|container| (container, true));
         let all = init.chain(spec.containers.iter().map(|container| (container, false)));
         let (agent, mut containers): (Vec<_>, Vec<_>) = (all.clone())
             .filter(|(container, _)| container.name != names::SEED_CONTAINER)
-            .filter(|(container, _)| runners.iter().all(|runner| runner.name != container.name))
+            .filter(|(container, _)| runners.iter().all(|(runner, _)| runner.name != container.name))
             .map(|(container, init)| Container::read(container, init, status))
             .partition(|container| Some(&container.name) == agent.as_ref());
         containers.shrink_to_fit();
+        let runners = runners.into_iter().map(|(runner, served)| {
+            let seen = Container::read(runner, true, status);
+            let has_started = seen.id.is_some();
+            if let Some(container) = containers.iter_mut().find(|it| it.name == served.name) {
+                container.waits_for(seen);
+            }
+            Runner {
+                name: runner.name.clone(),
+                has_started,
+                image_due: image_due(runner, served).map(Into::into),
+            }
+        });
+        let runners = runners.collect();
         let mut statuses = status.init_container_statuses.iter().flatten();
         let seed = statuses.find(|status| status.name == names::SEED_CONTAINER);
         let ports = all.flat_map(|(container, _)| container.ports.iter().flatten());
@@ -314,6 +322,13 @@ impl Container {
             allowance: (startup + spec.readiness_probe.as_ref().map_or(0, delay))
                 .try_into()
                 .unwrap_or(u32::MAX),
+        }
+    }
+
+    /// Its runner starts first, from the same image and variables, and so meets what would have stopped this one.
+    fn waits_for(&mut self, runner: Self) {
+        if self.id.is_none() && self.state == State::Idle && runner.started().is_none() {
+            (self.state, self.obstacle, self.exit) = (runner.state, runner.obstacle, runner.exit);
         }
     }
 

@@ -1,9 +1,12 @@
 //! Admission of workloads and namespaces that mention Sluice. None is ever refused: they get warnings about their
 //! annotations, and a workload may have its [checksums held](sluice_adoption::hold).
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::Namespace;
 use sluice_adoption::hold::{Held, Outcome, Update};
-use sluice_adoption::{Wishes, namespace_faults};
+use sluice_adoption::{Candidate, Settings, Wishes, namespace_faults};
+use sluice_api::spec::Effect;
 use sluice_api::workload::Templated;
 use sluice_api::{json, names};
 
@@ -19,11 +22,24 @@ pub fn admit_namespace(request: Request<Namespace>) -> Allowed {
     )
 }
 
+/// The webhook sees neither the sources nor the reconciler's values, so it takes every source for covered.
+fn warnings(candidate: &Candidate) -> Vec<String> {
+    let settings = Settings { honors_reloader: false, watches_config_maps: true, watches_secrets: true };
+    let plan = candidate.plan(Some(true), settings, &BTreeMap::new()).ok();
+    let about_effect = plan.and_then(|plan| {
+        let is_blind = plan.spec.effect_policy.kind == Effect::HotUpdate;
+        plan.unsuited.or_else(|| is_blind.then(|| "with HotUpdate nothing shows that the application takes new files: name a profile if it has one".into()))
+    });
+    let about_effect = about_effect.map(|warning| format!("{}: {warning}", names::EFFECT));
+    candidate.wishes.faults.iter().cloned().chain(about_effect).collect()
+}
+
 impl Webhook {
     pub(crate) fn admit_workload(&self, request: Request<Templated>) -> Allowed {
         let Some(mut new) = request.object else { return Allowed::default() };
-        let wishes = Wishes::read(&new.metadata, &new.spec.template);
-        let Some(old) = request.old_object else { return Allowed::warning(wishes.faults) };
+        let candidate = Candidate::read(&new.metadata, &new.spec.selector, &new.spec.template);
+        let (wishes, warnings) = (&candidate.wishes, warnings(&candidate));
+        let Some(old) = request.old_object else { return Allowed::warning(warnings) };
         let manager = request
             .options
             .and_then(|it| it.field_manager)
@@ -34,7 +50,7 @@ impl Webhook {
             before: &old.spec.template,
             after: &new.spec.template,
             manager: &manager,
-            may_hold: wishes.holds_checksums && self.would_restart(&request.namespace, &old, &wishes),
+            may_hold: wishes.holds_checksums && self.would_restart(&request.namespace, &old, wishes),
         };
         let (Outcome { restored, held }, mut patch) = (update.outcome(), Patch::default());
         let in_template = &mut new.spec.template.metadata.get_or_insert_default().annotations;
@@ -47,7 +63,7 @@ impl Webhook {
             }
             None => patch.remove_keys(ANNOTATIONS, &mut new.metadata.annotations, |key| key == names::HELD),
         }
-        Allowed { patch: patch.finish(), warnings: wishes.faults }
+        Allowed { patch: patch.finish(), warnings }
     }
 
     /// Whether a set would restart all the workload's pods for a held checksum.

@@ -11,7 +11,7 @@ fn mistakes_get_a_warning_and_an_event_with_the_fix_and_refuse_nothing() {
     let mut workload = idle("web", 1).annotation(names::EFFECT, "reload").workload("Deployment");
     workload["metadata"]["annotations"] = json!({names::AUTO: "True", "sluice.dev/bake-second": "5"});
     let warnings = ns.apply(workload).warnings.concat();
-    for fix in ["write sluice.dev/bake-seconds", "write Replace, ReStart or HotUpdate"] {
+    for fix in ["write sluice.dev/bake-seconds", "write Replace, ReStart, HotUpdate or a profile"] {
         assert!(warnings.contains(fix), "{warnings}");
         wait_event_on(&ns, "Deployment", Reason::InvalidAnnotation, fix);
     }
@@ -74,7 +74,8 @@ fn new_set_is_in_progress_and_one_that_can_reach_no_pod_is_warned_about() {
     assert_eq!(applied.objects[0]["status"]["observedGeneration"], 0);
     assert!(applied.warnings.concat().contains("matches no workload or pod"), "{:?}", applied.warnings);
     ns.apply(App::new("other", 0));
-    assert_eq!(ns.apply(Set::manifest("other", json!({}))).warnings, [""; 0]);
+    let restarting = json!({"effectPolicy": {"type": "ReStart"}});
+    assert_eq!(ns.apply(Set::manifest("other", restarting)).warnings, [""; 0]);
     let path = "/apis/sluice.dev/v1alpha1/namespaces/kube-system/configmapsets?dryRun=All";
     let warnings = api::post(path, &Set::manifest("web", json!({}))).unwrap().warnings;
     assert!(warnings.concat().contains("adoptKubeSystem"), "{warnings:?}");

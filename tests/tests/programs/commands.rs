@@ -93,3 +93,15 @@ fn pod_whose_init_container_fails_is_mended_though_no_check_can_run() {
     set.patch(json!({"data": {"config": "v2"}}));
     set.wait_ready(1);
 }
+
+#[test]
+fn image_that_cannot_be_pulled_is_named_though_the_runner_meets_it_first() {
+    let ns = Namespace::new("no-image");
+    let set = ns.create_set("web", json!({"effectPolicy": {"check": {"exec": CHECK}}}));
+    ns.apply(
+        App::new("web", 1).container(json!({"image": "localhost/absent:1", "imagePullPolicy": "Never"})),
+    );
+    set.wait("status names the image", |status| {
+        status.condition(Kind::PodsHealthy).is_some_and(|it| it.message.contains("localhost/absent:1"))
+    });
+}

@@ -145,6 +145,8 @@ fn pod_in_which_the_file_is_not_found_is_replaced_and_status_says_what_to_set() 
         });
         let said = &status.condition(Kind::PodsInjected).unwrap().message;
         assert!(said.contains("Replace and not nginx") && said.contains("effectPolicy.configFile"), "{said}");
+        let annotated = trial.app(0).annotation("sluice.dev/effect", "nginx").workload("StatefulSet");
+        assert!(ns.apply(annotated).warnings.concat().contains(said));
         roll_out(&set, 1, || trial.write(&ns, "222"));
         let new = ns.ready_pods("app=web", 1).remove(0);
         assert!(new.uid() != old[0].uid() && new.read("/elsewhere/site.conf").unwrap().contains("222"));

@@ -70,7 +70,7 @@ fn mistake_is_described_with_its_fix() {
         ("sluice.dev/checksum", "hold", "write sluice.dev/checksums"),
         ("sluice.dev/whatever", "", "write one of sluice.dev/auto, "),
         ("sluice.dev/auto", "tru\u{1b}e", r#""tru e" is ignored: write "true" or "false""#),
-        ("sluice.dev/effect", "Signal", "write Replace, ReStart or HotUpdate"),
+        ("sluice.dev/effect", "Signal", "write Replace, ReStart, HotUpdate or a profile: alertmanager"),
         ("sluice.dev/bake-seconds", "2m", "write a number of seconds"),
         ("sluice.dev/bake-seconds", "-1", "write a number of seconds"),
         ("sluice.dev/probation", "0", "write sluice.dev/probation-seconds"),
@@ -126,6 +126,24 @@ fn effect_that_cannot_serve_the_pods_gives_way_to_replace() {
     assert_eq!(with("Restart", |mounts| mounts[0]["subPath"] = json!("file")), (Effect::ReStart, 2, 0));
     assert_eq!(with("HotUpdate", |mounts| mounts[0]["subPath"] = json!("file")), (Effect::Replace, 0, 1));
     assert_eq!(with("ReStart", |mounts| *mounts = json!([])), (Effect::Replace, 0, 1));
+}
+
+#[test]
+fn profile_is_taken_as_typed_where_it_finds_its_file_and_is_otherwise_explained() {
+    let with = |effect: &str, file: &str| {
+        let mut spec = pod();
+        spec["containers"][0]["command"] = json!(["nginx", "-c", file]);
+        planned(&candidate_of(json!({"annotations": {"sluice.dev/effect": effect}}), json!({}), spec))
+            .unwrap()
+    };
+    for typed in ["nginx", " NGINX\n"] {
+        let Plan { spec, unsuited, .. } = with(typed, "/etc/app/main.conf");
+        let policy = spec.effect_policy;
+        assert_eq!((policy.kind, policy.profile.as_deref(), unsuited), (Effect::Signal, Some("nginx"), None));
+    }
+    let Plan { spec, unsuited, .. } = with("nginx", "/tmp/main.conf");
+    assert_eq!((spec.effect_policy.kind, spec.effect_policy.profile), (Effect::Replace, None));
+    assert!(unsuited.unwrap().starts_with("its effect is Replace and not nginx, as container main reads"));
 }
 
 #[test]

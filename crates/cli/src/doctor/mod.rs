@@ -103,11 +103,14 @@ fn set(set: &ConfigMapSet) -> Vec<Check> {
         }
         State::Ready | State::Reconciling => Severity::Ok.on(&subject, summary),
     };
-    // A pod that is not covered runs as it would without Sluice, and one that is never Ready may be a standby.
+    // A pod that is not covered runs as it would without Sluice, one that is never Ready may be a standby, and one
+    // that its effect does not suit is still replaced.
     let is_mild = |fault: &str| {
         let conditions = set.status.iter().flat_map(|status| &status.conditions);
         let mut reasons = conditions.filter(|it| it.message == fault).map(|it| Reason::parse(&it.reason));
-        reasons.any(|reason| matches!(reason, Some(Reason::PodsNotCovered | Reason::PodsNotReady)))
+        reasons.any(|reason| {
+            matches!(reason, Some(Reason::PodsNotCovered | Reason::PodsNotReady | Reason::EffectUnsuited))
+        })
     };
     let severity = |fault: &str| if is_mild(fault) { Severity::Warning } else { Severity::Problem };
     [state]

@@ -184,13 +184,18 @@ fn edit_just_after_the_template_is_released_with_it() {
 
 #[test]
 fn adopted_workloads_next_edit_replaces_pods_of_its_former_effect() {
-    for (from, to) in [("HotUpdate", Effect::Replace), ("ReStart", Effect::Replace)] {
+    let cases = [
+        ("HotUpdate", Effect::Replace, None),
+        ("ReStart", Effect::Replace, None),
+        ("HotUpdate", Effect::HotUpdate, Some("nginx")),
+    ];
+    for (from, to, profile) in cases {
         let mut world = world(Shape::Deployment, from, baking());
         let set = &mut world.sets[0].object;
         set.metadata.labels = Some([(names::ADOPTED.into(), "true".into())].into());
         let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "top", "controller": true}]);
         set.metadata.owner_references = serde_json::from_value(owner).unwrap();
-        set.spec.effect_policy.kind = to;
+        (set.spec.effect_policy.kind, set.spec.effect_policy.profile) = (to, profile.map(Into::into));
         world.run(100);
         assert_eq!(world.evictions, 0);
         world.edit("b");
@@ -198,6 +203,7 @@ fn adopted_workloads_next_edit_replaces_pods_of_its_former_effect() {
         assert_eq!(world.reason(), Reason::RolledOut, "{}", world.sets[0].message());
         assert_eq!(running(&world), "b b b");
         assert!(world.pods.values().all(|pod| pod.membership().injected.effect == to), "{from}");
+        assert!(world.pods.values().all(|pod| pod.membership().injected.profile.as_deref() == profile));
     }
 }
 
