@@ -4,10 +4,12 @@
 pub mod hold;
 mod plan;
 mod reloader;
+mod takeover;
 mod usage;
 mod wishes;
 
-pub use plan::{Candidate, Marks, NotAdopted, Plan, Settings, Sources, suggested_profile};
+pub use plan::{Candidate, Marks, NotAdopted, Plan, Settings, Sources};
+pub use takeover::{by_profile, suggested_profile};
 pub use usage::Usage;
 pub use wishes::{Wishes, namespace_faults, namespace_wish};
 

@@ -4,18 +4,17 @@ use std::fmt;
 
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
-use sluice_api::profile::Profile;
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::{
     Amount, ConfigMapRef, Effect, EffectPolicy, Mount, SecretRef, Source, Step, Track, UpdateStrategy,
     Validation,
 };
 use sluice_api::workload::Kind;
-use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, limits, names, program, words};
+use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, limits, names, words};
 
 use crate::usage::can_be_copied;
 use crate::wishes::switch;
-use crate::{Usage, Wishes, annotations, pod_annotations, pod_labels, reloader};
+use crate::{Usage, Wishes, annotations, pod_annotations, pod_labels, reloader, takeover};
 
 const BAKE_SECONDS: u32 = 60;
 
@@ -243,8 +242,9 @@ impl Candidate {
     fn mounts(&self, policy: &EffectPolicy, sources: &[SourceRef]) -> Result<Vec<Mount>, String> {
         match &self.pod {
             _ if policy.kind == Effect::Replace => Ok(Vec::new()),
-            Some(pod) => served_by(policy, pod, sources),
-            None => self.usage.taken_over(policy.kind, sources),
+            // Admission finds them again in each pod.
+            Some(pod) => takeover::by_profile(policy, pod, sources).map(|_| Vec::new()),
+            None => takeover::by_effect(policy.kind, &self.usage.places(sources)),
         }
     }
 
@@ -270,23 +270,6 @@ impl Candidate {
         }]);
         set
     }
-}
-
-/// The mounts that a policy with commands takes over, if it finds its programs behind them.
-fn served_by(policy: &EffectPolicy, pod: &PodSpec, sources: &[SourceRef]) -> Result<Vec<Mount>, String> {
-    let mounts = Usage::of(pod).taken_over(policy.kind, sources)?;
-    let places = mounts.iter().filter_map(|it| it.name.as_deref().zip(it.mount_path.as_deref()));
-    program::locate(policy, pod, &places.collect::<Vec<_>>())?;
-    Ok(mounts)
-}
-
-/// A profile for a program that the pod runs, and that would serve it.
-pub fn suggested_profile(pod: &PodSpec, sources: &[SourceRef]) -> Option<&'static Profile> {
-    Profile::all().iter().find(|profile| {
-        let mounts = served_by(&EffectPolicy::of(profile), pod, sources).unwrap_or_default();
-        let is_served = |name: &String| mounts.iter().any(|mount| mount.name.as_ref() == Some(name));
-        pod.containers.iter().any(|it| is_served(&it.name) && program::runs(profile, it))
-    })
 }
 
 /// Every source is optional: whether a pod can do without one is for its own references to say. A Secret is part of

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::PodSpec;
 use sluice_api::copy::{self, Needs, Use};
-use sluice_api::limits;
+use sluice_api::program::Place;
 use sluice_api::references::{self, Holder};
 use sluice_api::revision::{Manifest, SourceKind, SourceRef};
-use sluice_api::spec::{Effect, Mount};
 
 /// The cluster publishes these in every namespace, and its clients expect to see them change in place.
 const CLUSTER_BUNDLES: [&str; 2] = ["kube-root-ca.crt", "openshift-service-ca.crt"];
@@ -58,28 +57,16 @@ impl Usage {
         Self { sources: sources.into_iter().collect(), ..usage }
     }
 
-    /// The mounts of `sources` that an effect with an agent takes over, or why it cannot serve the pods.
-    pub fn taken_over(&self, effect: Effect, sources: &[SourceRef]) -> Result<Vec<Mount>, String> {
-        let covered = || self.mounts.iter().filter(|mounted| sources.contains(&mounted.source));
-        let distinct: BTreeSet<_> =
-            covered().map(|it| (&it.container, it.path.trim_start_matches('/'))).collect();
-        match covered().find(|it| it.by_sub_path && !effect.activation().restarts()) {
-            Some(it) => {
-                Err(format!("container {} mounts {} by subPath", it.container, crate::quoted(&it.path)))
-            }
-            None if distinct.is_empty() => Err("it mounts none of its sources".into()),
-            None if distinct.len() > limits::MOUNTS => {
-                Err(format!("it has more than {} mounts of them", limits::MOUNTS))
-            }
-            None => {
-                let mount = |(container, path): (&String, &str)| Mount {
-                    name: Some(container.clone()),
-                    mount_path: Some(format!("/{path}")),
-                    ..Mount::default()
-                };
-                Ok(distinct.into_iter().map(mount).collect())
-            }
-        }
+    /// Where containers mount any of `sources`.
+    pub fn places(&self, sources: &[SourceRef]) -> Vec<Place<'_>> {
+        let covered = self.mounts.iter().filter(|mounted| sources.contains(&mounted.source));
+        let places = covered.map(|it| Place {
+            container: &it.container,
+            path: &it.path,
+            by_sub_path: it.by_sub_path,
+            is_secret: it.source.kind == SourceKind::Secret,
+        });
+        places.collect()
     }
 
     /// What a new pod could not start without, and the revision lacks.
@@ -97,7 +84,7 @@ fn mounts_of(spec: &PodSpec, volume: &str, source: &SourceRef) -> Vec<Mounted> {
         container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume).map(|mount| Mounted {
             source: source.clone(),
             container: container.name.clone(),
-            path: mount.mount_path.clone(),
+            path: format!("/{}", mount.mount_path.trim_start_matches('/')),
             by_sub_path: [&mount.sub_path, &mount.sub_path_expr]
                 .into_iter()
                 .flatten()

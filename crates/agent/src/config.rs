@@ -35,6 +35,8 @@ pub struct Patience {
     pub survival: Duration,
     /// A new worker must last this long while old ones remain. HAProxy tries a port for two seconds.
     pub worker: Duration,
+    /// A check is given up if init containers keep its runner from starting for this long.
+    pub init: Duration,
     /// A silent hub is pinged after this time, and given up after as long again.
     pub keepalive: Duration,
     /// A drain ends when the hub has been gone this long.
@@ -59,6 +61,7 @@ impl Default for Patience {
             retry: seconds(1),
             survival: Duration::from_millis(300),
             worker: seconds(3),
+            init: seconds(15),
             keepalive: seconds(15),
             hub: seconds(15),
             probe: seconds(5),

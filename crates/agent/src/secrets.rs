@@ -1,9 +1,24 @@
 //! Takes the values of Secrets out of a program's words. A program may quote a whole file, a line, a word, or the
 //! start of one, so all of those go. What it has encoded or hashed cannot be recognised.
 
+use std::path::Path;
+
+use bytes::Bytes;
+use sluice_proto::v1::{Paths, Payload};
+
 const MASK: &str = "***";
 /// Shorter pieces of a value are in any text.
 const SHORTEST: usize = 4;
+
+/// The content of the files that `secret` lists for each view.
+pub fn of<'a>(payload: &'a Payload, secret: &'a [Paths]) -> impl Iterator<Item = Bytes> + 'a {
+    // The seed has the paths as the kubelet cleaned them.
+    let is_same = |a: &str, b: &str| Path::new("/").join(a) == Path::new("/").join(b);
+    let files = payload.views.iter().zip(secret).flat_map(move |(view, secret)| {
+        view.files.iter().filter(move |file| secret.paths.iter().any(|path| is_same(path, &file.path)))
+    });
+    files.filter_map(|file| payload.contents.get(file.content as usize).cloned())
+}
 
 pub fn clear(text: &str, values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     if text.is_empty() {

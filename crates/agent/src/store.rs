@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use prost::Message;
 use sluice_proto::layout::STATE_DIR;
-use sluice_proto::v1::{Assignment, Payload, Report};
+use sluice_proto::v1::{Assignment, Paths, Payload, Report};
 
 use crate::files;
 
@@ -42,6 +42,9 @@ pub struct Record {
     /// When the files were last swapped, in microseconds since 1970.
     #[prost(int64, tag = "8")]
     pub swapped_at: i64,
+    /// The `secret_files` of the accepted revision.
+    #[prost(message, repeated, tag = "9")]
+    pub accepted_secrets: Vec<Paths>,
 }
 
 pub struct Store {

@@ -4,6 +4,7 @@ images: [alertmanager]
 config:
   flags: [--config.file]
   defaults: [/etc/alertmanager/alertmanager.yml, /etc/prometheus/alertmanager.yml]
+passes: [--enable-feature]
 endpoint:
   from: Flags
   address: --web.listen-address
@@ -12,7 +13,7 @@ endpoint:
 effectPolicy:
   type: Signal
   check:
-    exec: [amtool, check-config, "{{config}}"]
+    exec: [amtool, "{{flags}}", check-config, "{{config}}"]
   signal: {name: SIGHUP, process: alertmanager}
   # The gauge of success would still be 1 from the reload before.
   verify:

@@ -6,6 +6,7 @@ config:
   defaults: [/etc/caddy/Caddyfile]
   includes: true
 passes: [--adapter, -adapter, -a]
+defeatedBy: [--envfile, -envfile]
 effectPolicy:
   # Caddy ignores SIGHUP.
   type: PostHook

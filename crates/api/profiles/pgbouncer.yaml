@@ -5,6 +5,7 @@ directories: [/opt/pgbouncer]
 config:
   suffix: .ini
   defaults: [/etc/pgbouncer/pgbouncer.ini]
+  replacesForSecrets: true
 effectPolicy:
   type: Signal
   # PgBouncer has no checker, and a reload applies a bad file up to its first error. It also stops at the first

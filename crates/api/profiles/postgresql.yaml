@@ -4,6 +4,7 @@ images: [postgres, postgresql, postgis]
 config:
   flags: [config_file, --config-file, --config_file]
   includes: true
+  replacesForSecrets: true
 passes: [-p]
 variables:
   - {name: PGUSER, from: [POSTGRES_USER], fromFile: [POSTGRES_USER_FILE], default: postgres}
@@ -19,7 +20,7 @@ effectPolicy:
     exec: [postgres, -C, config_file, -D, /, -c, "config_file={{config}}"]
   signal: {name: SIGHUP, process: postgres}
   # A setting that waits for a restart would first be tried by the next new pod, so it is refused. One that the
-  # command line overrides is reported as not applied, and is no fault.
+  # command line overrides is reported as not applied, and a hostssl rule without TLS as an error. Neither is a fault.
   verify:
     exec:
       - psql
@@ -42,7 +43,14 @@ effectPolicy:
                 AND coalesce(f.sourcefile, '') NOT LIKE '%/postgresql.auto.conf'
                 AND coalesce(s.source, '') NOT IN ('command line', 'override')
             UNION ALL
-            SELECT format('pg_hba.conf, line %s: %s', line_number, error) FROM pg_hba_file_rules WHERE error IS NOT NULL
+            SELECT format('pg_hba.conf, line %s: %s', line_number, error) FROM pg_hba_file_rules
+              WHERE error NOT LIKE '%record cannot match%'
+            UNION ALL
+            SELECT 'pg_hba.conf contains no entries' WHERE NOT EXISTS (SELECT FROM pg_hba_file_rules)
+            UNION ALL
+            SELECT 'ssl is on, but the server has not set it up: its log says why' FROM pg_stat_ssl
+              WHERE pid = pg_backend_pid() AND NOT ssl AND current_setting('ssl') = 'on'
+                AND inet_client_addr() IS NOT NULL
           ) AS found (fault);
           IF faults IS NOT NULL THEN RAISE '%', faults; END IF;
         END $$

@@ -4,6 +4,7 @@ images: [prometheus]
 config:
   flags: [--config.file]
   defaults: [/etc/prometheus/prometheus.yml, /opt/bitnami/prometheus/conf/prometheus.yml]
+passes: [--enable-feature]
 endpoint:
   from: Flags
   address: --web.listen-address
@@ -12,7 +13,7 @@ endpoint:
 effectPolicy:
   type: Signal
   check:
-    exec: [promtool, check, config, "{{config}}"]
+    exec: [promtool, "{{flags}}", check, config, "{{config}}"]
   # The reload endpoint is off unless a flag turns it on.
   signal: {name: SIGHUP, process: prometheus}
   # The gauge of success would still be 1 from the reload before.

@@ -32,6 +32,9 @@ pub struct Profile {
     /// The program reloads only if it was started with one of these flags. Images add one by themselves.
     #[serde(default)]
     pub needs: Vec<String>,
+    /// Flags whose values a reload would lose.
+    #[serde(default)]
+    pub defeated_by: Vec<String>,
     #[serde(default)]
     pub variables: Vec<Variable>,
     #[serde(default)]
@@ -53,6 +56,9 @@ pub struct ConfigRules {
     pub includes: bool,
     /// Directories that images turn into the program's files as they start, so that no reload sees an edit.
     pub read_at_start: Vec<String>,
+    /// Neither check nor proof notices a bad key or certificate, so a Secret that is mounted apart from the main
+    /// file is left to new pods.
+    pub replaces_for_secrets: bool,
 }
 
 /// A variable that commands get, unless the container has one of that name.

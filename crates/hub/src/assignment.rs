@@ -22,6 +22,8 @@ pub struct Circumstances<'a> {
     pub accepted: Option<&'a Manifest>,
     pub credentials: &'a Credentials,
     pub sends_bodies: bool,
+    /// New pods would start on the revision, so a check has nothing left to prevent, and could only hold up a repair.
+    pub is_proven: bool,
 }
 
 /// The set's settings as they hold for one pod, which keeps the effect and the profile that it was created with.
@@ -80,7 +82,12 @@ pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, around: &Circumstances
             || around.manifest.has_secrets()
             || policy.headers().any(|it| it.value_from.is_some()),
         traceparent: membership.assignment.traceparent.clone().unwrap_or_default(),
-        checks: policy.check.as_ref().map(|check| steps.checks(check)).unwrap_or_default(),
+        checks: policy
+            .check
+            .as_ref()
+            .filter(|_| !around.is_proven)
+            .map(|check| steps.checks(check))
+            .unwrap_or_default(),
         application: needs_status.then(|| application(seen)),
         secret_files: injected.views.iter().filter(|_| has_commands).map(secret_files).collect(),
     }
@@ -99,8 +106,8 @@ fn application(Observed { pod, membership, .. }: &Observed) -> v1::Application {
     });
     v1::Application {
         unready: pod.listed(membership).any(|it| is_asked(&it.name) && !it.runs_once && !it.ready),
-        stuck_in_init: pod.runners.iter().any(|it| !it.has_started)
-            && pod.containers.iter().any(|it| it.exit.is_some()),
+        initializing: pod.runners.iter().any(|it| !it.has_started)
+            && pod.containers.iter().any(|it| it.id.is_some()),
         check_obstacle: outdated.unwrap_or_default(),
     }
 }

@@ -313,12 +313,15 @@ impl Session {
         *is_wanting |= !settled && !credentials.is_complete();
         let accepted = report.accepted_revision.filter(|id| *id != membership.revision);
         let accepted = accepted.and_then(|id| hub.index.revision(namespace, name, id));
+        let proven =
+            set.status.iter().flat_map(|status| [status.current_revision, status.last_good_revision]);
+        let is_proven = proven.flatten().any(|id| id == membership.revision);
         let describe = |manifest: &Manifest| {
             let accepted = accepted.as_ref().map(|stored| &stored.manifest);
             assignment::describe(
                 &set.spec,
                 &seen,
-                &Circumstances { manifest, accepted, credentials: &credentials, sends_bodies },
+                &Circumstances { manifest, accepted, credentials: &credentials, sends_bodies, is_proven },
             )
         };
         if settled || sent.is_some_and(|sent| (sent.number, &sent.revision) == wanted) {

@@ -202,6 +202,10 @@ impl<'a> Comparer<'a> {
         {
             return true;
         }
+        // It has no runner, and would take the revision unchecked.
+        if policy.runs_commands() && pod.delivery() == Delivery::Agent && injected.programs.is_empty() {
+            return true;
+        }
         if !pod.may_need_replacing() {
             return false;
         }

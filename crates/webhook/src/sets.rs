@@ -35,6 +35,8 @@ pub struct Set {
     pub status: ConfigMapSetStatus,
     /// What a pod records of the set, but for its revision, containers and views.
     pub record: Injected,
+    /// A pod's mounts of its sources that it does not take over are pointed at copies, and do not stay live.
+    pub copies_other_mounts: bool,
 }
 
 impl From<ConfigMapSet> for Set {
@@ -55,6 +57,7 @@ impl From<ConfigMapSet> for Set {
             uid: metadata.uid.unwrap_or_default(),
             generation: metadata.generation.unwrap_or_default(),
             record,
+            copies_other_mounts: spec.effect_policy.kind.activation() == Activation::Replacement,
             spec,
             status: status.unwrap_or_default(),
         }

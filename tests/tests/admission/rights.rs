@@ -45,7 +45,7 @@ fn each_power_of_a_set_needs_the_authors_own_right() {
     let cases = [
         (json!({}), "create pods", &ns, rule("", "pods", &["create", "patch"], &[])),
         (
-            json!({"effectPolicy": {"check": {"exec": ["true"]}}}),
+            json!({"effectPolicy": {"postHook": {"exec": ["true"]}}}),
             "create pods/exec",
             &ns,
             rule("", "pods/exec", &["create"], &[]),

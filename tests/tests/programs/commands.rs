@@ -45,7 +45,7 @@ fn check_that_cannot_judge_holds_the_pod_until_it_is_mended() {
     let pod = ns.deploy(&App::new("web", 1)).remove(0);
     set.patch(json!({"data": {"config": "v2"}}));
     let says = |words: &str| set.wait(words, |status| message(status).contains(words));
-    assert!(!says("the check fails on the files in use too: cat for container main").is(Kind::Stalled));
+    assert!(!says("it fails on the files in use too: cat for container main").is(Kind::Stalled));
     set.patch(json!({"effectPolicy": {"check": {"exec": ["cta"]}}}));
     says("cta for container main cannot be started");
     assert_eq!(pod.read("/etc/app/config").as_deref(), Some("v1"));
@@ -80,15 +80,15 @@ fn restart_comes_only_for_a_file_that_has_passed_even_by_sub_path() {
 }
 
 #[test]
-fn pod_whose_init_container_fails_is_mended_though_no_check_can_run() {
+fn pod_whose_init_container_hangs_is_mended_though_no_check_can_run() {
     let ns = Namespace::new("stuck-init");
     let containers = ["main", "first"].map(|name| json!({"name": name, "mountPath": "/etc/app"}));
     let spec = json!({"data": {"config": "bad"}, "containers": containers, "effectPolicy": {"check": {"exec": CHECK}}});
     let set = ns.create_set("web", spec);
-    let first = json!({"name": "first", "image": "localhost/busybox:1", "command": CHECK});
+    let first = json!({"name": "first", "image": "localhost/busybox:1", "command": ["sh", "-c", "while grep -q bad /etc/app/config; do sleep 1; done"]});
     ns.apply(App::new("web", 1).spec(json!({"initContainers": [first]})).pod("web"));
-    ns.wait_pod("web", "its init container has failed", |pod| {
-        pod.container("first").is_some_and(|it| it.restart_count > 0)
+    ns.wait_pod("web", "its init container runs", |pod| {
+        pod.container("first").is_some_and(|it| it.container_id.is_some())
     });
     set.patch(json!({"data": {"config": "v2"}}));
     set.wait_ready(1);
@@ -97,11 +97,29 @@ fn pod_whose_init_container_fails_is_mended_though_no_check_can_run() {
 #[test]
 fn image_that_cannot_be_pulled_is_named_though_the_runner_meets_it_first() {
     let ns = Namespace::new("no-image");
-    let set = ns.create_set("web", json!({"effectPolicy": {"check": {"exec": CHECK}}}));
+    let set = ns.create_set(
+        "web",
+        json!({"effectPolicy": {"check": {"exec": CHECK}}, "updateStrategy": {"unhealthySeconds": 1}}),
+    );
     ns.apply(
         App::new("web", 1).container(json!({"image": "localhost/absent:1", "imagePullPolicy": "Never"})),
     );
-    set.wait("status names the image", |status| {
-        status.condition(Kind::PodsHealthy).is_some_and(|it| it.message.contains("localhost/absent:1"))
+    set.wait("status names the cause", |status| {
+        status
+            .condition(Kind::PodsHealthy)
+            .is_some_and(|it| it.message.contains("cannot pull the image of container main"))
     });
+}
+
+#[test]
+fn pod_from_before_the_check_is_replaced_and_not_moved_unchecked() {
+    let ns = Namespace::new("late-check");
+    let set = ns.create_set("web", json!({}));
+    let old = ns.deploy(&App::new("web", 1)).remove(0);
+    set.patch(json!({"effectPolicy": {"check": {"exec": CHECK}}}));
+    set.wait("the pod is outdated", |status| status.reason(Kind::PodsInjected) == Some(Reason::PodsOutdated));
+    set.patch(json!({"data": {"config": "v2"}}));
+    set.wait_ready(1);
+    let new = ns.ready_pods("app=web", 1).remove(0);
+    assert!(new.uid() != old.uid() && new.container("sluice-run-0").is_some());
 }

@@ -98,6 +98,29 @@ fn file_that_an_init_container_writes_is_there_for_the_check() {
 }
 
 #[test]
+fn edit_that_no_reload_would_read_replaces_the_pod() {
+    let (ns, trial) = (Namespace::new("mixed"), nginx::trial());
+    let script = |text: &str| drop(ns.apply(config_map("script", json!({"run.sh": text}))));
+    script("one");
+    let volumes = json!([{"name": "config", "configMap": {"name": NAME}}, {"name": "script", "configMap": {"name": "script"}}]);
+    let mounts = json!([
+        {"name": "config", "mountPath": trial.directory},
+        {"name": "script", "mountPath": "/run.sh", "subPath": "run.sh"},
+    ]);
+    let pods = trial.adopt(
+        &ns,
+        trial.app(1).spec(json!({"volumes": volumes})).container(json!({"volumeMounts": mounts})),
+    );
+    roll_out(&ns.set(NAME), 1, || trial.write(&ns, "222"));
+    trial.wait_answer(&pods, "222");
+
+    roll_out(&ns.set(NAME), 1, || script("two"));
+    let new = ns.ready_pods("app=web", 1);
+    assert_eq!(new[0].read("/run.sh").as_deref(), Some("two"));
+    trial.wait_answer(&new, "222");
+}
+
+#[test]
 fn signal_reaches_the_program_in_each_listed_container_and_in_no_other() {
     let ns = Namespace::new("several");
     let ports = [("unlisted", 8081), ("first", 8082), ("second", 8083)];

@@ -39,7 +39,7 @@ fn trial() -> Trial {
             "readinessProbe": listening(5432),
         }),
         directory: "/etc/postgresql",
-        files: |answer| json!({"postgresql.conf": config(answer), "pg_hba.conf": "host all all all scram-sha-256\n"}),
+        files: |answer| json!({"postgresql.conf": config(answer), "pg_hba.conf": "hostssl none none all trust\nhost all all all scram-sha-256\n"}),
         ask,
     }
 }
@@ -86,4 +86,12 @@ fn password_is_rotated_by_a_command() {
     assert!(login("first-Secret").unwrap_err().to_string().contains("password authentication failed"));
     assert!(set.reports()[0].verified);
     assert_eq!(ns.pod(pod.name()).restarts(), 0);
+}
+
+#[test]
+fn files_that_the_server_passes_over_and_could_not_start_on_are_refused() {
+    trial().run([
+        unverified(("hostssl none none all trust\nhost", "#"), "pg_hba.conf contains no entries"),
+        unverified(("work_mem", "ssl = on\nwork_mem"), "ssl is on, but the server has not set it up"),
+    ]);
 }

@@ -11,6 +11,7 @@ fn good_edit_is_served_and_a_bad_one_is_refused() {
     let args = [
         "--config.file=/etc/config/prometheus.yml",
         "--storage.tsdb.path=/prometheus",
+        "--enable-feature=no-default-scrape-port",
         "--web.listen-address=:9191",
         "--web.external-url=http://metrics.example/prom",
     ];

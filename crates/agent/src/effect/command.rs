@@ -10,6 +10,7 @@ use super::{Cause, Context, Miss};
 use crate::runner::wire::{self, Outcome, Reply, Task};
 use crate::secrets;
 
+pub const RUNNER_ABSENT: &str = "RunnerAbsent";
 /// Characters of the output that are quoted. They are its last, which is where programs give their verdict.
 const QUOTE: usize = 400;
 /// A runner may first have to finish another set's command, and has to end this one's children.
@@ -37,7 +38,7 @@ async fn ask(set: &impl Context, command: &Command) -> Result<Reply, Miss> {
     let (config, container) = (set.config(), &command.container);
     let absent = || {
         let message = format!("waiting for the container that runs commands for container {container}");
-        Miss::Wait(Cause::new("RunnerAbsent", message))
+        Miss::Wait(Cause::new(RUNNER_ABSENT, message))
     };
     let runner = config.layout.runners.iter().position(|it| it == container).ok_or_else(absent)?;
     let stream = wire::connect(&config.root, runner).await.map_err(|_| absent())?;

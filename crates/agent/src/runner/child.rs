@@ -125,8 +125,7 @@ async fn end_descendants() {
 
 fn values(known: &Secrets) -> impl Iterator<Item = Vec<u8>> {
     let variables = env::vars_os().filter(|(name, value)| {
-        let may_be_one =
-            value.len() >= 6 && !value.as_encoded_bytes().starts_with(b"/") && name != SECRETS_ENV;
+        let may_be_one = value.len() >= 4 && !Path::new(value).exists() && name != SECRETS_ENV;
         known.variables.iter().any(|it| name == it.as_str()) || (known.any_variable && may_be_one)
     });
     let files = known.paths.iter().flat_map(|path| files_below(path));

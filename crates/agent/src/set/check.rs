@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Worker;
 use super::apply::Stored;
+use crate::effect::command::RUNNER_ABSENT;
 use crate::effect::{Cause, Context, Miss, command};
 use crate::files;
 
@@ -23,24 +24,32 @@ impl Worker {
             return Ok(());
         }
         let (retry, mut pause) = (self.config.patience.retry, self.config.patience.retry);
+        let began = Instant::now();
         loop {
             let assignment = self.assignment();
             let application = assignment.application.clone().unwrap_or_default();
-            if assignment.checks.is_empty() || application.stuck_in_init {
+            // P4. Where no check can judge, a pod that serves nobody takes what may be its repair.
+            let is_stuck = application.initializing && began.elapsed() >= self.config.patience.init;
+            if assignment.checks.is_empty() || is_stuck {
                 return Ok(());
             }
-            let cause = match application.check_obstacle {
-                obstacle if !obstacle.is_empty() => Cause::new("RunnerOutdated", obstacle),
+            let cause = match application.check_obstacle.as_str() {
+                obstacle if !obstacle.is_empty() && !application.unready => {
+                    Cause::new("RunnerOutdated", obstacle)
+                }
                 _ => match self.judge(target, &assignment.checks).await {
                     Ok(()) => return Ok(()),
                     Err(Miss::Wrong(how)) => return Err(Cause::new("CheckFailed", how)),
+                    Err(Miss::Wait(cause)) if application.unready && cause.reason != RUNNER_ABSENT => {
+                        return Ok(());
+                    }
                     Err(Miss::Wait(cause)) => cause,
                 },
             };
             pause = if cause.reason == UNUSABLE { (pause * 2).min(LONGEST_PAUSE) } else { retry };
             self.wait(cause);
             let since = Instant::now();
-            while since.elapsed() < pause && self.assignment().checks == assignment.checks {
+            while since.elapsed() < pause && self.assignment() == assignment {
                 sleep(retry).await;
             }
         }
@@ -52,9 +61,12 @@ impl Worker {
         let Err(miss) = self.run_checks(target, checks).await else { return Ok(()) };
         let Miss::Wrong(how) = miss else { return Err(miss) };
         self.run_checks(&self.accepted(), checks).await.map_err(|miss| match miss {
-            Miss::Wrong(_) => {
-                Miss::Wait(Cause::new(UNUSABLE, format!("the check fails on the files in use too: {how}")))
-            }
+            Miss::Wrong(_) => Miss::Wait(Cause::new(
+                UNUSABLE,
+                format!(
+                    "mend the check or use the effect Replace, as it fails on the files in use too: {how}"
+                ),
+            )),
             waiting @ Miss::Wait(_) => waiting,
         })?;
         self.run_checks(target, checks).await

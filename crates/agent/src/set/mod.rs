@@ -9,12 +9,11 @@ mod state;
 
 use std::convert::Infallible;
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use sluice_proto::layout;
-use sluice_proto::v1::{Assignment, File};
+use sluice_proto::v1::Assignment;
 use tokio::sync::mpsc;
 
 use self::state::State;
@@ -22,7 +21,7 @@ use crate::effect::{Cause, Context};
 use crate::hub::Port;
 use crate::readiness::Drain;
 use crate::store::{Record, Store};
-use crate::{Config, log};
+use crate::{Config, log, secrets};
 
 pub struct Worker {
     config: Arc<Config>,
@@ -129,26 +128,13 @@ impl Context for Worker {
     }
 
     fn secrets(&self) -> Vec<Bytes> {
-        let Record { assignment, accepted_files, assigned_files, .. } = self.record();
-        let mut secrets = Vec::new();
-        for payload in [accepted_files, assigned_files].iter().filter_map(|it| self.store.payload(it).ok()) {
-            for (view, secret) in payload.views.iter().zip(&assignment.secret_files) {
-                // The seed has the paths as the kubelet cleaned them.
-                let is_secret = |file: &&File| {
-                    secret.paths.iter().any(|it| {
-                        Path::new(it.trim_start_matches("./"))
-                            == Path::new(file.path.trim_start_matches("./"))
-                    })
-                };
-                secrets.extend(
-                    view.files
-                        .iter()
-                        .filter(is_secret)
-                        .filter_map(|it| payload.contents.get(it.content as usize).cloned()),
-                );
-            }
-        }
-        secrets
+        let Record { assignment, accepted_files, assigned_files, accepted_secrets, .. } = self.record();
+        let payloads =
+            [accepted_files, assigned_files].into_iter().filter_map(|it| self.store.payload(&it).ok());
+        let lists = [accepted_secrets, assignment.secret_files];
+        payloads
+            .flat_map(|payload| lists.iter().flat_map(|it| secrets::of(&payload, it)).collect::<Vec<_>>())
+            .collect()
     }
 
     fn swapped_at(&self) -> i64 {

@@ -30,6 +30,7 @@ impl State {
         let new = assignment.number > record.assignment.number || !same_revision;
         if assignment.revision == record.report.accepted_revision {
             record.assigned_files.clone_from(&record.accepted_files);
+            record.accepted_secrets.clone_from(&assignment.secret_files);
         } else if !same_revision {
             record.assigned_files.clear();
         }
@@ -99,6 +100,7 @@ impl Record {
         self.effect_due = false;
         report.set_phase(Phase::Accepted);
         self.accepted_files.clone_from(&self.assigned_files);
+        self.accepted_secrets.clone_from(&self.assignment.secret_files);
     }
 
     pub fn refuse(&mut self, cause: Cause) {

@@ -127,3 +127,14 @@ async fn verify_needs_both_the_exit_code_and_the_text() {
         assert!(report.message.ends_with(fault) && report.verified == fault.is_empty(), "{report:?}");
     }
 }
+
+#[tokio::test]
+async fn check_that_cannot_judge_does_not_hold_up_a_pod_that_is_down() {
+    let (pod, _runner, mut stream) = start().await;
+    let serving = checked(1, "B", script("false", 600));
+    stream.assign(&serving);
+    assert_eq!((&*stream.report().await.reason, &*pod.file()), ("CheckUnusable", "A"));
+    let application = Some(Application { unready: true, ..Application::default() });
+    stream.assign(&Assignment { application, ..serving });
+    assert_eq!(outcome(&mut stream).await.accepted_revision, "B");
+}

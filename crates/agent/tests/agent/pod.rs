@@ -50,6 +50,7 @@ impl Pod {
             retry: SOON,
             survival: SOON,
             worker: NEVER,
+            init: NEVER,
             keepalive: NEVER,
             hub: NEVER,
             probe: NEVER,

@@ -1,16 +1,26 @@
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, from_value, json};
 
 use super::*;
 
-fn found(policy: Value, pod: Value, places: &[Place]) -> Result<Vec<Program>, String> {
-    let spec: crate::ConfigMapSetSpec = from_value(json!({"selector": {}, "effectPolicy": policy})).unwrap();
-    locate(&spec.effect_policy, &from_value(pod).unwrap(), places)
+fn policy(written: Value) -> EffectPolicy {
+    from_value::<crate::ConfigMapSetSpec>(json!({"selector": {}, "effectPolicy": written}))
+        .unwrap()
+        .effect_policy
+}
+
+fn found(written: Value, pod: Value, places: &[Place]) -> Result<Vec<Program>, String> {
+    locate(&policy(written), &from_value(pod).unwrap(), places)
+}
+
+fn at<'a>(container: &'a str, path: &'a str) -> Place<'a> {
+    Place { container, path, ..Place::default() }
 }
 
 fn alone(profile: &str, mut container: Value, mount: &str) -> Result<Program, String> {
     container["name"] = json!("main");
     let pod = json!({"containers": [container]});
-    found(json!({"profile": profile}), pod, &[("main", mount)]).map(|mut all| all.remove(0))
+    found(json!({"profile": profile}), pod, &[at("main", mount)]).map(|mut all| all.remove(0))
 }
 
 fn script(text: &str) -> Value {
@@ -93,12 +103,14 @@ fn layout_that_no_reload_would_serve_is_named_with_what_to_set() {
             "give it with -c, or name the file in a set's effectPolicy.configFile",
         ),
         ("nginx", json!({}), "/etc/nginx/templates", "only as it starts"),
+        ("nginx", script("nginx -c /tmp/n"), "/cfg", "\"/tmp/n\", which is not in a mount"),
         (
             "nginx",
-            script("envsubst </cfg/n >/tmp/n; nginx -c /tmp/n"),
-            "/cfg",
-            "\"/tmp/n\", which is not in a mount",
+            script("envsubst </etc/nginx/t/a >/etc/nginx/conf.d/a; nginx"),
+            "/etc/nginx/t",
+            "only as it starts",
         ),
+        ("caddy", json!({"args": ["caddy", "run", "--envfile", "/e"]}), "/etc/caddy", "with --envfile"),
         ("nginx", script("nginx -c $OTHER/n"), "/cfg", "write it out"),
         ("haproxy", json!({"command": ["haproxy", "-f", "/c/h"]}), "/c", "add -W"),
         ("prometheus", json!({"args": ["--web.config.file=/c/w"]}), "/etc/prometheus", "effectPolicy.verify"),
@@ -137,7 +149,7 @@ fn containers_are_chosen_by_command_or_image_and_never_guessed_among_several() {
             container
         });
         let pod = json!({"containers": named.collect::<Vec<_>>()});
-        let programs = found(policy, pod, &[("b", "/etc/nginx"), ("a", "/etc/nginx")]);
+        let programs = found(policy, pod, &[at("b", "/etc/nginx"), at("a", "/etc/nginx")]);
         programs.map(|all| all.into_iter().map(|it| it.container).collect::<String>())
     };
     let (profile, nginx) =
@@ -153,14 +165,34 @@ fn containers_are_chosen_by_command_or_image_and_never_guessed_among_several() {
 }
 
 #[test]
-fn source_that_only_an_init_container_reads_rules_a_reload_out() {
-    let pod = |volume: &str| {
-        json!({
-            "initContainers": [{"name": "render", "volumeMounts": [{"name": volume, "mountPath": "/in"}]}],
-            "containers": [{"name": "main", "volumeMounts": [{"name": "certs", "mountPath": "/etc/nginx/certs"}]}],
-        })
+fn only_mounts_that_a_reload_reads_are_taken_over() {
+    let mount = |name: &str, path: &str| json!({"name": name, "mountPath": path});
+    let own = [("conf", "/c"), ("tls", "/tls"), ("script", "/run.sh"), ("templates", "/etc/nginx/templates")];
+    let places = [
+        at("render", "/in"),
+        at("main", "/c"),
+        Place { is_secret: true, ..at("main", "/tls") },
+        Place { by_sub_path: true, ..at("main", "/run.sh") },
+        at("main", "/etc/nginx/templates"),
+        at("sidecar", "/watched"),
+        at("sidecar", "/own"),
+    ];
+    let taken = |profile: &str, command: Value| {
+        let pod = from_value(json!({
+            "initContainers": [{"name": "render", "volumeMounts": [mount("input", "/in")]}],
+            "containers": [
+                {"name": "main", "command": command, "volumeMounts": own.map(|(name, path)| mount(name, path))},
+                {"name": "sidecar", "volumeMounts": [mount("conf", "watched"), mount("other", "/own")]},
+            ],
+        }))
+        .unwrap();
+        let policy = policy(json!({"profile": profile}));
+        let programs = locate(&policy, &pod, &places).unwrap();
+        reloaded(&policy, &pod, &programs, &places).iter().map(|it| it.path).collect::<Vec<_>>()
     };
-    let places = [("render", "/in"), ("main", "/etc/nginx/certs")];
-    assert!(found(json!({"profile": "nginx"}), pod("template"), &places).unwrap_err().contains("render"));
-    assert!(found(json!({"profile": "nginx"}), pod("certs"), &places).is_ok());
+    assert_eq!(taken("nginx", json!(["nginx", "-c", "/c/n"])), ["/c", "/tls", "/watched"]);
+    assert_eq!(
+        taken("pgbouncer", json!(["pgbouncer", "/c/p.ini"])),
+        ["/c", "/etc/nginx/templates", "/watched"]
+    );
 }

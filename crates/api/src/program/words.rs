@@ -10,6 +10,8 @@ pub struct Invocation {
     /// No script of the image's comes in between, which could add arguments.
     pub is_direct: bool,
     pub arguments: Vec<String>,
+    /// The words of a script's other commands, which may turn files into the program's own.
+    pub preparations: Vec<String>,
 }
 
 pub fn file_name(path: &str) -> &str {
@@ -27,7 +29,7 @@ impl Invocation {
             Some(pair) => simple_commands(&pair[1]),
             None => vec![words.clone()],
         };
-        let found = commands.iter().rev().find_map(|words| {
+        let read = |words: &Vec<String>| {
             let starts_another = |word: &String| {
                 ["--", "exec", "tini", "dumb-init"].contains(&file_name(word))
                     || word.ends_with(".sh")
@@ -41,10 +43,14 @@ impl Invocation {
                 program: Some(words[at].clone()),
                 is_direct: (has_command || is_shell) && (at == 0 || words[at - 1] == "exec"),
                 arguments: words[at + 1..].into(),
+                preparations: Vec::new(),
             })
-        });
+        };
+        let others = commands.iter().filter(|words| is_shell && read(words).is_none()).flatten();
+        let preparations = others.map(|word| word.trim_start_matches('<').into()).collect();
         let arguments = if has_command || is_shell { Vec::new() } else { words };
-        found.unwrap_or(Self { arguments, ..Self::default() })
+        let found = commands.iter().rev().find_map(read);
+        Self { preparations, ..found.unwrap_or(Self { arguments, ..Self::default() }) }
     }
 
     /// Each of these flags that is given, with its value, in order.

@@ -208,6 +208,23 @@ fn adopted_workloads_next_edit_replaces_pods_of_its_former_effect() {
 }
 
 #[test]
+fn next_edit_replaces_only_the_pods_that_cannot_run_the_sets_new_check() {
+    for (has_runners, replaced) in [(false, 3), (true, 0)] {
+        let mut world = world(Shape::Deployment, "HotUpdate", baking());
+        world.sets[0].object.spec.effect_policy.check =
+            serde_json::from_value(json!({"exec": ["x"]})).unwrap();
+        for pod in world.pods.values_mut().filter(|_| has_runners) {
+            pod.pod.sets[0].injected.programs = vec![Default::default()];
+        }
+        let before: Vec<_> = world.pods.keys().cloned().collect();
+        world.edit("b");
+        world.run(120);
+        assert_eq!((running(&world).as_str(), world.reason()), ("b b b", Reason::RolledOut));
+        assert_eq!(before.iter().filter(|it| !world.pods.contains_key(*it)).count(), replaced);
+    }
+}
+
+#[test]
 fn edit_after_the_template_is_tried_on_the_new_templates_pods_alone() {
     let mut world = deployment();
     world.change_template(Some(NEW_IMAGE));

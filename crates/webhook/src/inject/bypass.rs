@@ -3,7 +3,6 @@
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar};
 use sluice_adoption::hold;
 use sluice_api::revision::{SourceKind, SourceRef};
-use sluice_api::spec::Activation;
 use sluice_api::{Labels, names};
 
 use super::mounts::{Mounts, same_path};
@@ -34,7 +33,7 @@ pub fn in_pod(pod: &Pod, mounts: &Mounts) -> Vec<String> {
                 .attachments
                 .iter()
                 .any(|it| it.container == name && same_path(it.path, &own.mount_path));
-            if taken || set.activation() == Activation::Replacement || mounts.copied.contains(&&*own.name) {
+            if taken || set.copies_other_mounts || mounts.copied.contains(&&*own.name) {
                 continue;
             }
             let parts = Original::behind(pod, own).into_iter().flat_map(|original| original.parts);

@@ -1,6 +1,6 @@
 //! Points a pod's own references at copies of their sources. Only names change, so the kubelet gives the pod the
 //! same files, modes, owners and variables as it would have. With `Replace` that is done to every reference. With
-//! other effects it is done to variables, and to the volumes that cannot be taken over.
+//! other effects it is done to variables, and to the volumes that cannot be taken over or that a profile leaves.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,6 @@ use k8s_openapi::api::core::v1::{Container, VolumeMount};
 use sluice_api::condition::Kind;
 use sluice_api::copy::{Needs, Use};
 use sluice_api::revision::{Manifest, SourceRef};
-use sluice_api::spec::Activation;
 
 use super::mounts::{Mounts, same_path};
 use super::patch::Patch;
@@ -44,7 +43,7 @@ fn candidates<'a>(pod: &'a Pod, mounts: &Mounts, laid: &[Mounts]) -> BTreeMap<So
     let is_candidate = |reference: &Reference| match reference.holder {
         Holder::Container(_) => true,
         Holder::Volume(volume) => {
-            (set.activation() == Activation::Replacement || mounts.copied.contains(&&*volume.name))
+            (set.copies_other_mounts || mounts.copied.contains(&&*volume.name))
                 && !mounts_of(pod, &volume.name, laid).is_empty()
         }
     };

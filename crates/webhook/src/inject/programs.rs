@@ -3,8 +3,8 @@
 
 use std::borrow::Cow;
 
-use sluice_adoption::Usage;
-use sluice_api::program::{self, Program};
+use sluice_adoption::by_profile;
+use sluice_api::program::{self, Place, Program};
 use sluice_api::spec::Effect;
 
 use super::patch::Patch;
@@ -22,9 +22,10 @@ pub fn fitted(set: &Set, pod: &Pod) -> Option<Set> {
         undo::spec(pod.to_mut(), &mut Patch::default(), &set.sources().collect::<Vec<_>>(), None);
     }
     match find(&mut fitted, &pod) {
+        Ok(_) if pod.runs_to_completion() => {}
         Ok(programs) => fitted.record.programs = programs,
         Err(why) => {
-            fitted.spec.containers.clone_from(&set.spec.containers);
+            fitted.copies_other_mounts = true;
             fitted.record.unsuited = Some(set.spec.effect_policy.fallback(&why));
             (fitted.spec.effect_policy.kind, fitted.record.effect) = (Effect::Replace, Effect::Replace);
         }
@@ -34,15 +35,18 @@ pub fn fitted(set: &Set, pod: &Pod) -> Option<Set> {
 
 /// Gives the set the pod's own mounts, if it lists none.
 fn find(set: &mut Set, pod: &Pod) -> Result<Vec<Program>, String> {
+    let policy = &set.spec.effect_policy;
     if set.spec.finds_its_mounts() {
-        let sources: Vec<_> = set.sources().collect();
-        set.spec.containers = Usage::of(&pod.spec).taken_over(set.spec.effect_policy.kind, &sources)?;
+        let (mounts, programs) = by_profile(policy, &pod.spec, &set.sources().collect::<Vec<_>>())?;
+        (set.spec.containers, set.copies_other_mounts) = (mounts, true);
+        return Ok(programs);
     }
-    if pod.runs_to_completion() {
-        return Ok(Vec::new());
-    }
-    let mounts = set.spec.containers.iter();
-    let places =
-        mounts.filter_map(|mount| Some((pod.listed(mount)?.name.as_str(), mount.mount_path.as_deref()?)));
-    program::locate(&set.spec.effect_policy, &pod.spec, &places.collect::<Vec<_>>())
+    let places = set.spec.containers.iter().filter_map(|mount| {
+        Some(Place {
+            container: &pod.listed(mount)?.name,
+            path: mount.mount_path.as_ref()?,
+            ..Place::default()
+        })
+    });
+    program::locate(policy, &pod.spec, &places.collect::<Vec<_>>())
 }

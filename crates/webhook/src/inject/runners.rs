@@ -114,7 +114,7 @@ impl Runner {
             env_from: original.env_from.clone(),
             volume_mounts: Some(volume_mounts),
             security_context: original.security_context.clone(),
-            resources: Some(stated.cloned().unwrap_or_else(standard)),
+            resources: Some(stated.map_or_else(standard, resources::for_commands)),
             restart_policy: Some("Always".into()),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
             ..Container::default()

@@ -52,7 +52,8 @@ fn needed<'a>(namespace: &'a str, set: &'a Checked) -> Vec<Right<'a>> {
         );
     }
     let policy = &spec.effect_policy;
-    if let Some(field) = policy.commanding_field().filter(|_| policy.runs_commands()) {
+    // Whatever the type is now, since pods keep the one that they were created with.
+    if let Some(field) = policy.commanding_field() {
         rights.push(right(&format!("spec.effectPolicy.{field}"), "create", "pods/exec", None));
     }
     let secrets: BTreeSet<_> = policy.headers().filter_map(|header| Some(&*header.secret()?.name)).collect();
