@@ -129,9 +129,8 @@ impl fmt::Display for NotAdopted {
 impl Candidate {
     pub fn read(meta: &ObjectMeta, selector: &LabelSelector, template: &PodTemplateSpec) -> Self {
         let wishes = Wishes::read(meta, template);
-        let has_profile = wishes.effect.as_ref().is_some_and(|policy| policy.profile.is_some());
         Self {
-            pod: template.spec.as_ref().filter(|_| has_profile).cloned().map(Box::new),
+            pod: template.spec.as_ref().filter(|_| wishes.has_profile()).cloned().map(Box::new),
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
             selector: selector.clone(),
@@ -147,9 +146,11 @@ impl Candidate {
     }
 
     /// Whether anything asks for its adoption, given what its `namespace` says. The nearest wins, and Reloader's
-    /// annotations come between the workload's own and the namespace's label.
+    /// annotations come between the workload's own and the namespace's label. Where none of those says anything, naming a profile asks.
     pub fn is_asked_for(&self, namespace: Option<bool>, settings: Settings) -> Result<(), NotAdopted> {
-        match self.wishes.auto.or(self.reloader(settings).map(reloader::Rules::asks_for_any)).or(namespace) {
+        let said =
+            self.wishes.auto.or(self.reloader(settings).map(reloader::Rules::asks_for_any)).or(namespace);
+        match said.or(self.wishes.has_profile().then_some(true)) {
             None => Err(NotAdopted::NotAsked),
             Some(false) => Err(NotAdopted::OptedOut),
             Some(true) if self.is_exempt => Err(NotAdopted::Exempt),

@@ -79,6 +79,10 @@ impl Wishes {
         wishes
     }
 
+    pub fn has_profile(&self) -> bool {
+        self.effect.as_ref().is_some_and(|policy| policy.profile.is_some())
+    }
+
     fn take(&mut self, key: &str, value: &str, template: &PodTemplateSpec) -> Result<(), String> {
         let ignored = |fix: &str| format!("{} is ignored: {fix}", quoted(value));
         let number = |unit: char, what: &str, range: RangeInclusive<u32>| {

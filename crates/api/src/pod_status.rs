@@ -92,11 +92,13 @@ pub struct PodReport {
 
 /// The reason of a pod that has accepted a revision on answers that the one before would have given too.
 pub const NOT_VERIFIED: &str = "NotVerified";
+/// That of a pod that has refused a revision before the swap.
+pub const CHECK_FAILED: &str = "CheckFailed";
 
 impl PodReport {
     /// Whether its reason is that of a refusal, which may be an earlier assignment's, and not what it waits for.
     pub fn tells_of_refusal(&self) -> bool {
-        ["CheckFailed", "HookFailed", "VerifyFailed", "ProcessExited", "InvalidFiles"]
+        [CHECK_FAILED, "HookFailed", "VerifyFailed", "ProcessExited", "InvalidFiles"]
             .contains(&self.reason.as_str())
     }
 }

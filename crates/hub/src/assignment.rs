@@ -22,7 +22,7 @@ pub struct Circumstances<'a> {
     pub accepted: Option<&'a Manifest>,
     pub credentials: &'a Credentials,
     pub sends_bodies: bool,
-    /// New pods would start on the revision, so a check has nothing left to prevent, and could only hold up a repair.
+    /// It is the current or the last good revision.
     pub is_proven: bool,
 }
 
@@ -82,12 +82,8 @@ pub fn describe(spec: &ConfigMapSetSpec, seen: &Observed, around: &Circumstances
             || around.manifest.has_secrets()
             || policy.headers().any(|it| it.value_from.is_some()),
         traceparent: membership.assignment.traceparent.clone().unwrap_or_default(),
-        checks: policy
-            .check
-            .as_ref()
-            .filter(|_| !around.is_proven)
-            .map(|check| steps.checks(check))
-            .unwrap_or_default(),
+        checks: policy.check.as_ref().map(|check| steps.checks(check)).unwrap_or_default(),
+        is_proven: has_commands && around.is_proven,
         application: needs_status.then(|| application(seen)),
         secret_files: injected.views.iter().filter(|_| has_commands).map(secret_files).collect(),
     }

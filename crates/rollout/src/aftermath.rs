@@ -68,12 +68,21 @@ impl Situation<'_> {
         };
         let all_have_it =
             self.members.iter().all(is_there) && self.vacancies.is_empty() && self.stand_ins.is_empty();
+        let refusing = self.members.iter().find(|it| it.stage.is_refused() && it.revision == current);
+        let refusing = refusing.and_then(|member| Some((member, member.seen.answer()?)));
         let outcome = match (self.course, self.going_back(status), self.members.iter().find(is_down)) {
             (Course::Back, ..) => {
                 "autoRollback is false, so no pod goes back until you run kubectl sluice rollback".into()
             }
             (Course::Halt, ..) if self.members.iter().any(has_it) => "the rollout is halted".into(),
             (Course::Halt, ..) => "the rollout is halted, and no pod has it".into(),
+            (_, 0, _) if let Some((member, report)) = refusing => {
+                format!(
+                    "pod {} refused {current} too: {}",
+                    member.name(),
+                    words::excerpt(&report.message, 512)
+                )
+            }
             (_, 0, None) => format!("the pods are back on {current}"),
             (_, left, Some(down)) if left == 0 || all_have_it => {
                 format!("every pod has {current} again, but pod {} is not Ready", down.name())

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use sluice_api::condition::Reason;
+use sluice_api::pod_status::CHECK_FAILED;
 use sluice_api::spec::{Activation, UpdateStrategy};
 use sluice_api::status::Failure;
 use sluice_api::words;
@@ -18,7 +19,8 @@ pub fn refusal(member: &Member, now: Timestamp) -> Option<Failure> {
     let (pod, report) = (member.seen.pod, member.seen.answer().filter(|_| member.stage.is_refused())?);
     let message = format!("pod {} refused it: {}", pod.name, words::excerpt(&report.message, 512));
     Some(Failure {
-        evidence: Some(trouble::evidence(pod).into()),
+        // The application has not seen a file that failed its check, so its log says nothing.
+        evidence: (report.reason != CHECK_FAILED).then(|| trouble::evidence(pod).into()),
         ..Failure::new(Reason::Refused, message, now)
     })
 }

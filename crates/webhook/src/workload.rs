@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Namespace;
 use sluice_adoption::hold::{Held, Outcome, Update};
-use sluice_adoption::{Candidate, Settings, Wishes, namespace_faults};
+use sluice_adoption::{Candidate, Plan, Settings, Wishes, namespace_faults};
 use sluice_api::spec::Effect;
 use sluice_api::workload::Templated;
 use sluice_api::{json, names};
@@ -23,22 +23,41 @@ pub fn admit_namespace(request: Request<Namespace>) -> Allowed {
 }
 
 /// The webhook sees neither the sources nor the reconciler's values, so it takes every source for covered.
-fn warnings(candidate: &Candidate) -> Vec<String> {
+fn plan(candidate: &Candidate) -> Option<Plan> {
     let settings = Settings { honors_reloader: false, watches_config_maps: true, watches_secrets: true };
-    let plan = candidate.plan(Some(true), settings, &BTreeMap::new()).ok();
-    let about_effect = plan.and_then(|plan| {
-        let is_blind = plan.spec.effect_policy.kind == Effect::HotUpdate;
-        plan.unsuited.or_else(|| is_blind.then(|| "with HotUpdate nothing shows that the application takes new files: name a profile if it has one".into()))
-    });
-    let about_effect = about_effect.map(|warning| format!("{}: {warning}", names::EFFECT));
-    candidate.wishes.faults.iter().cloned().chain(about_effect).collect()
+    candidate.plan(Some(true), settings, &BTreeMap::new()).ok()
+}
+
+/// `before` is the effect of the set that the workload has.
+fn about_effect(plan: Plan, before: Option<Effect>) -> impl Iterator<Item = String> {
+    let effect = plan.spec.effect_policy.kind;
+    let cases = [
+        (
+            effect == Effect::HotUpdate,
+            "with HotUpdate nothing shows that the application takes new files: name a profile if it has one",
+        ),
+        (
+            before.is_some_and(|it| it.delivery() != effect.delivery()),
+            "its pods are now replaced, one first, to add or remove the agent",
+        ),
+    ];
+    let warnings = cases.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into());
+    plan.unsuited.into_iter().chain(warnings).map(|warning| format!("{}: {warning}", names::EFFECT))
 }
 
 impl Webhook {
     pub(crate) fn admit_workload(&self, request: Request<Templated>) -> Allowed {
         let Some(mut new) = request.object else { return Allowed::default() };
         let candidate = Candidate::read(&new.metadata, &new.spec.selector, &new.spec.template);
-        let (wishes, warnings) = (&candidate.wishes, warnings(&candidate));
+        let labels = new.spec.template.metadata.as_ref().and_then(|it| it.labels.as_ref());
+        let sets = self.sets.selecting(&request.namespace, labels);
+        let own = sets.iter().find(|set| set.adopter.as_ref() == Some(&candidate.uid));
+        let (wishes, mut warnings) = (&candidate.wishes, candidate.wishes.faults.clone());
+        warnings.extend(
+            plan(&candidate)
+                .into_iter()
+                .flat_map(|it| about_effect(it, own.map(|set| set.spec.effect_policy.kind))),
+        );
         let Some(old) = request.old_object else { return Allowed::warning(warnings) };
         let manager = request
             .options

@@ -98,6 +98,22 @@ fn file_that_an_init_container_writes_is_there_for_the_check() {
 }
 
 #[test]
+fn one_line_on_a_running_workload_warns_of_the_new_pod_which_then_checks() {
+    let (ns, trial) = (Namespace::labelled("one-line", json!({"sluice.dev/auto": "true"})), nginx::trial());
+    trial.write(&ns, "111");
+    ns.deploy(&trial.app(1).annotation("sluice.dev/bake-seconds", "0"));
+    let set = ns.set(NAME);
+    roll_out(&set, 1, || {
+        let line = json!({"metadata": {"annotations": {"sluice.dev/effect": "nginx"}}});
+        let reply =
+            api::patch(&format!("/apis/apps/v1/namespaces/{}/deployments/web", ns.name), &line).unwrap();
+        assert!(reply.warnings.concat().contains("its pods are now replaced"), "{:?}", reply.warnings);
+    });
+    trial.write(&ns, "222; lisen 1");
+    assert!(message(&set.wait_reason(Reason::Refused)).contains("unknown directive \"lisen\""));
+}
+
+#[test]
 fn edit_that_no_reload_would_read_replaces_the_pod() {
     let (ns, trial) = (Namespace::new("mixed"), nginx::trial());
     let script = |text: &str| drop(ns.apply(config_map("script", json!({"run.sh": text}))));

@@ -53,7 +53,7 @@ impl Trial {
 
     pub fn adopt(&self, ns: &Namespace, app: App) -> Vec<Pod> {
         self.write(ns, "111");
-        let app = app.annotation("sluice.dev/auto", "true").annotation("sluice.dev/effect", self.profile);
+        let app = app.annotation("sluice.dev/effect", self.profile);
         ns.deploy(&app.annotation("sluice.dev/bake-seconds", "0"))
     }
 

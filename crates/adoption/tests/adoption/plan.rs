@@ -147,6 +147,19 @@ fn profile_is_taken_as_typed_where_it_finds_its_file_and_is_otherwise_explained(
 }
 
 #[test]
+fn profile_asks_for_adoption_unless_something_says_no() {
+    let cases = [
+        (json!({"sluice.dev/effect": "nginx"}), None, Ok(())),
+        (json!({"sluice.dev/effect": "nginx"}), Some(false), Err(NotAdopted::OptedOut)),
+        (json!({"sluice.dev/effect": "nginx", "sluice.dev/auto": "false"}), None, Err(NotAdopted::OptedOut)),
+        (json!({"sluice.dev/effect": "ngnix"}), None, Err(NotAdopted::NotAsked)),
+    ];
+    for (annotations, namespace, expected) in cases {
+        assert_eq!(candidate(annotations, json!({})).is_asked_for(namespace, DEFAULT), expected);
+    }
+}
+
+#[test]
 fn sources_past_the_limit_stay_live_and_a_name_that_cannot_exist_is_left_out() {
     let mut names: Vec<_> = (0..70).map(|number| format!("source-{number:02}")).collect();
     names.push("Not/a name".into());

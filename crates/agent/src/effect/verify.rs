@@ -95,7 +95,7 @@ impl Before {
         let probation = set.config().patience.worker;
         let fault = match (observation, &mut self.reads) {
             (Observation::NewWorkers, _) => {
-                if self.families.iter_mut().fold(true, |all, family| family.is_renewed(probation) && all) {
+                if self.families.iter_mut().map(|family| family.is_renewed(probation)).min() != Some(false) {
                     return Ok(!self.families.is_empty());
                 }
                 "the process has started no new workers, so it keeps its old configuration: its log says why"

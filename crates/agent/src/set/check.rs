@@ -28,19 +28,18 @@ impl Worker {
         loop {
             let assignment = self.assignment();
             let application = assignment.application.clone().unwrap_or_default();
-            // P4. Where no check can judge, a pod that serves nobody takes what may be its repair.
+            // P4. Where no check can judge, a pod takes what may be its repair.
+            let may_be_repair = application.unready || assignment.is_proven;
             let is_stuck = application.initializing && began.elapsed() >= self.config.patience.init;
             if assignment.checks.is_empty() || is_stuck {
                 return Ok(());
             }
             let cause = match application.check_obstacle.as_str() {
-                obstacle if !obstacle.is_empty() && !application.unready => {
-                    Cause::new("RunnerOutdated", obstacle)
-                }
+                obstacle if !obstacle.is_empty() && !may_be_repair => Cause::new("RunnerOutdated", obstacle),
                 _ => match self.judge(target, &assignment.checks).await {
                     Ok(()) => return Ok(()),
                     Err(Miss::Wrong(how)) => return Err(Cause::new("CheckFailed", how)),
-                    Err(Miss::Wait(cause)) if application.unready && cause.reason != RUNNER_ABSENT => {
+                    Err(Miss::Wait(cause)) if may_be_repair && cause.reason != RUNNER_ABSENT => {
                         return Ok(());
                     }
                     Err(Miss::Wait(cause)) => cause,

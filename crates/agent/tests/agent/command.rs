@@ -129,7 +129,7 @@ async fn verify_needs_both_the_exit_code_and_the_text() {
 }
 
 #[tokio::test]
-async fn check_that_cannot_judge_does_not_hold_up_a_pod_that_is_down() {
+async fn check_that_cannot_judge_holds_up_no_repair() {
     let (pod, _runner, mut stream) = start().await;
     let serving = checked(1, "B", script("false", 600));
     stream.assign(&serving);
@@ -137,4 +137,9 @@ async fn check_that_cannot_judge_does_not_hold_up_a_pod_that_is_down() {
     let application = Some(Application { unready: true, ..Application::default() });
     stream.assign(&Assignment { application, ..serving });
     assert_eq!(outcome(&mut stream).await.accepted_revision, "B");
+
+    stream.assign(&Assignment { is_proven: true, ..checked(2, "C", script("false", 600)) });
+    assert_eq!(outcome(&mut stream).await.accepted_revision, "C");
+    stream.assign(&Assignment { is_proven: true, ..checked(3, "D", script("! grep D $NEW", 600)) });
+    assert_eq!(outcome(&mut stream).await.reason, "CheckFailed");
 }

@@ -89,6 +89,11 @@ impl Verdict {
                 );
             }
             catches.extend(in_pods(pod, moves, pacing.has_one_pod(*kind)).into_iter().map(Into::into));
+            let has_limits =
+                pod.containers.iter().any(|it| it.resources.as_ref().is_some_and(|it| it.limits.is_some()));
+            if has_limits && specs.iter().any(|spec| spec.effect_policy.runs_commands()) {
+                catches.push("each pod gets an agent and a runner, whose limits count against a quota: 136 to 328 MiB with one mount".into());
+            }
             if pacing.recreates_several(*kind) {
                 catches.push("its strategy is Recreate, but pods with and without an edit run side by side during the canary".into());
             }

@@ -45,7 +45,11 @@ pub fn line(report: &Report) -> String {
 
 pub fn full(report: &Report, pod_rows: usize, now: Timestamp) -> String {
     let of = report.workload.as_ref().map(|workload| format!("for {workload} ")).unwrap_or_default();
-    let about = format!("{of}in {}, by {}", report.namespace, report.effect);
+    let way = report
+        .profile
+        .as_ref()
+        .map_or_else(|| report.effect.to_string(), |name| format!("the profile {name}"));
+    let about = format!("{of}in {}, by {way}", report.namespace);
     let warnings =
         report.warnings.iter().map(|warning| format!("{} {}\n", paint(&BUSY, "Warning:"), text(warning)));
     let head = format!("{} {}\n{}", paint(&STRONG, &report.name), paint(&FAINT, &about), line(report));

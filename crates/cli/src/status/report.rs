@@ -53,6 +53,8 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
     pub effect: Effect,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     pub state: State,
     pub reason: String,
     pub message: String,
@@ -193,6 +195,7 @@ impl Report {
                     Some(format!("{}/{}", workload::Kind::of(owner)?.short_name(), owner.name))
                 }),
             effect: set.spec.effect_policy.kind,
+            profile: set.spec.effect_policy.known_profile().map(|profile| profile.name.into()),
             advice: Reason::parse(&reason).map(|reason| advice(reason, set, &status)).unwrap_or_default(),
             state,
             reason,

@@ -87,9 +87,11 @@ pub fn with_room_for(directories: usize, base: &ResourceRequirements) -> Resourc
     raised(base, MIB_PER_DIRECTORY * directories as u64)
 }
 
-/// A runner's, whose commands are whole programs.
-pub fn for_commands(base: &ResourceRequirements) -> ResourceRequirements {
-    raised(base, MIB_FOR_COMMANDS)
+/// A runner's. A checker loads what its program does, so it needs no more than the program's `own` limit.
+pub fn for_commands(base: &ResourceRequirements, own: Option<&ResourceRequirements>) -> ResourceRequirements {
+    let limit = |it: &ResourceRequirements| mebibytes(&it.limits.as_ref()?.get("memory")?.0);
+    let beyond = own.and_then(limit).zip(limit(base)).map(|(own, base)| own.saturating_sub(base));
+    raised(base, beyond.unwrap_or(u64::MAX).min(MIB_FOR_COMMANDS))
 }
 
 fn raised(base: &ResourceRequirements, more: u64) -> ResourceRequirements {

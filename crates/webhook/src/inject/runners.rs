@@ -100,9 +100,8 @@ impl Runner {
         let secrets = layout::to_env(&self.secrets).expect("a pod's paths are text");
         env.push(EnvVar { name: layout::SECRETS_ENV.into(), value: Some(secrets), value_from: None });
 
-        let standard = || {
-            resources::fitted(resources::for_commands(&inputs.settings.resources), pod, inputs.limit_ranges)
-        };
+        let room = |base| resources::for_commands(base, original.resources.as_ref());
+        let standard = || resources::fitted(room(&inputs.settings.resources), pod, inputs.limit_ranges);
         let program = format!("{}/{}", layout::RUNNER_BIN_DIR, layout::BINARY);
         let runner = Container {
             name: self.name,
@@ -114,7 +113,7 @@ impl Runner {
             env_from: original.env_from.clone(),
             volume_mounts: Some(volume_mounts),
             security_context: original.security_context.clone(),
-            resources: Some(stated.map_or_else(standard, resources::for_commands)),
+            resources: Some(stated.map_or_else(standard, room)),
             restart_policy: Some("Always".into()),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
             ..Container::default()

@@ -61,3 +61,15 @@ fn job_gets_the_files_and_no_runner() {
     assert_eq!(names(&admitted["spec"]["initContainers"]), ["first"]);
     assert_eq!(names(&admitted["spec"]["containers"][0]["volumeMounts"]), ["tls", "sluice-files-0"]);
 }
+
+#[test]
+fn runner_may_use_what_its_container_may_within_bounds() {
+    for (own, expected) in [("16Mi", "64Mi"), ("100Mi", "100Mi"), ("1Gi", "256Mi")] {
+        let mut sent = application();
+        sent["spec"]["containers"][0]["resources"]["limits"]["memory"] = json!(own);
+        assert_eq!(
+            checking().admit(&sent)["spec"]["initContainers"][3]["resources"]["limits"]["memory"],
+            expected
+        );
+    }
+}
