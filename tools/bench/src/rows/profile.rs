@@ -1,4 +1,4 @@
-//! One real nginx pod under its profile, beside the same pod under `Replace`.
+//! One real nginx pod under its profile, beside the same pod replaced by Sluice and by its Deployment.
 
 use std::thread;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use sluice_api::pod::runner_name;
 use sluice_tests::{App, Namespace, PodExt, Set, config_map, json, until};
 
 use super::node::memory;
-use super::replace::roll_out;
+use super::replace::{restart, roll_out};
 use crate::gauge::{self, seconds};
 use crate::report::{self, Samples, Target, Unit};
 
@@ -28,12 +28,20 @@ pub fn measure(rounds: usize) {
         namespace.deploy(&nginx(name));
         set
     });
-    let mut samples = [(); 2].map(|()| Samples::new(Unit::Seconds));
+    namespace.apply(config_map("plain", json!({"config": config(rounds)})));
+    namespace.deploy(&nginx("plain"));
+    let (mut samples, mut restarts) =
+        ([(); 2].map(|()| Samples::new(Unit::Seconds)), Samples::new(Unit::Seconds));
     for round in 0..rounds {
-        for (set, samples) in sets.iter().zip(&mut samples) {
-            until("the old pod is gone", || namespace.list::<Pod>("").len() == sets.len());
+        let settle = || {
+            until("the old pod is gone", || namespace.list::<Pod>("").len() == 3);
             // The kubelet looks at its containers once a second, and a round must not fall in step with that.
             thread::sleep(Duration::from_secs(1).mul_f64(1.0 + round as f64 / rounds as f64));
+        };
+        settle();
+        restarts.push(seconds(|| restart(&namespace)));
+        for (set, samples) in sets.iter().zip(&mut samples) {
+            settle();
             samples.push(seconds(|| roll_out(set, &config(round), Reason::RolledOut)));
             until("the edit is served", || {
                 pod(set).get(8080, "/").is_ok_and(|it| it.body == round.to_string())
@@ -43,8 +51,10 @@ pub fn measure(rounds: usize) {
     }
     report::heading("profile: one real nginx pod, from the edit of its ConfigMap to RolledOut");
     report::figure("checked, reloaded and verified", &samples[0]);
-    report::figure("replaced", &samples[1]);
-    report::ratio("time", &samples[0], &samples[1], Target::AtMost(0.5));
+    report::figure("Replace", &samples[1]);
+    report::figure("kubectl rollout restart", &restarts);
+    report::ratio("time, to Replace", &samples[0], &samples[1], Target::AtMost(0.5));
+    report::ratio("time, to the restart", &samples[0], &restarts, Target::AtMost(0.5));
     let reloaded = pod(&sets[0]);
     let runner = gauge::resident(reloaded.pid(&runner_name(0)).expect("the runner is running"));
     memory("the agent's memory, at rest afterwards", &[reloaded], Some(names::AGENT_CONTAINER), 5.0);
@@ -58,7 +68,7 @@ fn config(answer: usize) -> String {
     )
 }
 
-/// With no readiness probe, whose period would count against `Replace`.
+/// With no readiness probe, whose period would count against a new pod.
 fn nginx(name: &str) -> App {
     App::new(name, 1).spec(json!({"volumes": [{"name": "config", "configMap": {"name": name}}]})).container(
         json!({

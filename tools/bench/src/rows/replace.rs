@@ -71,7 +71,7 @@ pub fn roll_out(set: &Set, content: &str, reason: Reason) {
     poll(Duration::from_millis(25), || Some(set.status()).filter(is_done));
 }
 
-fn restart(namespace: &Namespace) {
+pub fn restart(namespace: &Namespace) {
     for verb in ["restart", "status"] {
         namespace.kubectl(&["rollout", verb, "deployment/plain"]).succeeds();
     }
