@@ -127,5 +127,6 @@ fn set_is_warned_about_how_it_fits_existing_workloads() {
         assert_warned(&warnings, &["Deployment web", phrase]);
     }
     let unrelated = ns.apply(Set::manifest("unrelated", json!({}))).warnings;
-    assert!(matches!(&unrelated[..], [only] if only.contains("matches no workload")), "{unrelated:?}");
+    let [unverified, unmatched] = &unrelated[..] else { panic!("{unrelated:?}") };
+    assert!(unverified.contains("verify: nothing shows") && unmatched.contains("matches no workload"));
 }
