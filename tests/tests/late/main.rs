@@ -147,8 +147,10 @@ impl Shop {
     /// Waits until the update has failed and the set says that the pods are back, which has to be true by then.
     #[track_caller]
     fn wait_undone(&self, reason: Reason, expected: &str) -> ConfigMapSetStatus {
-        let status =
-            self.set().wait("the pods are back", |status| message(status).contains("the pods are back"));
+        // A verdict on probation can take one more crash, and the kubelet's back-offs then add up to 150 s or 310 s.
+        let status = wait::within(wait::LIMIT * 3, "the pods are back", || {
+            Some(self.set().status()).filter(|status| message(status).contains("the pods are back"))
+        });
         assert_eq!((status.reason(Kind::Stalled), status.ready_replicas), (Some(reason), status.replicas));
         self.wait_running(expected);
         status
