@@ -2,25 +2,21 @@
 //! moment, so that a wave of pods costs few reads.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sluice_api::revision::SourceKind;
 use sluice_api::spec::{EffectPolicy, SecretKeyRef};
-use tokio::sync::OnceCell;
+use sluice_index::slots::Slots;
 
 use crate::service::Shared;
 
-const KEEP: Duration = Duration::from_secs(2);
+pub const KEEP: Duration = Duration::from_secs(2);
 const VALUE_BYTES: usize = 8192;
 
 /// A header's value, or why there is none.
 type Value = Result<String, String>;
-type Slots = HashMap<(String, SecretKeyRef), Arc<OnceCell<Value>>>;
-
-#[derive(Default)]
-pub struct Cache(Arc<Mutex<Slots>>);
+/// By namespace and key.
+pub type Cache = Slots<(String, SecretKeyRef), Value>;
 
 /// It has no `Debug`, so that it cannot end up in a log.
 #[derive(Default)]
@@ -31,7 +27,7 @@ impl Credentials {
         let mut values = HashMap::new();
         let keys: Vec<_> = policy.headers().filter_map(|header| header.secret()).collect();
         for key in keys {
-            let slot = hub.credentials.slot(namespace, key);
+            let slot = hub.credentials.get((namespace.into(), key.clone()));
             values.insert(key.clone(), slot.get_or_init(|| fetch(hub, namespace, key)).await.clone());
         }
         Self(values)
@@ -43,22 +39,6 @@ impl Credentials {
 
     pub fn is_complete(&self) -> bool {
         self.0.values().all(Result::is_ok)
-    }
-}
-
-impl Cache {
-    fn slot(&self, namespace: &str, key: &SecretKeyRef) -> Arc<OnceCell<Value>> {
-        let key = (namespace.to_owned(), key.clone());
-        let mut slots = self.0.lock();
-        let slot = slots.entry(key.clone()).or_insert_with(|| {
-            let slots = self.0.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(KEEP).await;
-                slots.lock().remove(&key);
-            });
-            Arc::default()
-        });
-        slot.clone()
     }
 }
 

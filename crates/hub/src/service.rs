@@ -66,7 +66,7 @@ impl Hub {
             client: runtime.client(Options::PATIENT)?,
             index,
             contents,
-            credentials: credentials::Cache::default(),
+            credentials: credentials::Cache::new(credentials::KEEP),
             adoption,
             metrics: Metrics::new(&runtime.metrics),
             writers: Semaphore::new(Options::PATIENT.concurrency),

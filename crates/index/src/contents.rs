@@ -1,27 +1,24 @@
 //! Revisions' content, fetched when it is wanted and kept for a while. A wave of pods costs one fetch.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::ObjectMeta;
 use kube::{Api, Client};
-use parking_lot::Mutex;
 use sluice_api::revision::{Id, SourceKind, Stored};
 use sluice_revision::source::Content;
 use sluice_revision::{CopyObject, Revision};
-use tokio::sync::OnceCell;
+
+use crate::slots::Slots;
 
 const KEEP: Duration = Duration::from_secs(60);
-
-type Slot = Arc<OnceCell<Arc<Revision>>>;
 
 #[derive(Clone)]
 pub struct Contents {
     client: Client,
     /// By namespace and object name.
-    slots: Arc<Mutex<HashMap<(String, String), Slot>>>,
+    slots: Slots<(String, String), Arc<Revision>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,18 +33,19 @@ pub enum Error {
 
 impl Contents {
     pub fn new(client: Client) -> Self {
-        Self { client, slots: Arc::default() }
+        Self { client, slots: Slots::new(KEEP) }
     }
 
     pub async fn get(&self, namespace: &str, set: &str, id: Id) -> Result<Arc<Revision>, Error> {
-        let slot = self.slot(namespace, set, id);
+        let slot = self.slots.get((namespace.into(), id.object_name(set)));
         slot.get_or_try_init(|| async { self.fetch(namespace, set, id).await.map(Arc::new) }).await.cloned()
     }
 
     /// Spares the fetch of a revision that this process has just stored.
     pub fn offer(&self, namespace: &str, set: &str, revision: Arc<Revision>) {
-        self.slots.lock().remove(&(namespace.into(), revision.id.object_name(set)));
-        self.slot(namespace, set, revision.id).set(revision).ok();
+        let key = (namespace.into(), revision.id.object_name(set));
+        self.slots.forget(&key);
+        self.slots.get(key).set(revision).ok();
     }
 
     /// Reads a revision from the API server, and checks its content against its id.
@@ -83,20 +81,6 @@ impl Contents {
                 found.map_err(without_body)?.map(Content::from)
             }
         })
-    }
-
-    fn slot(&self, namespace: &str, set: &str, id: Id) -> Slot {
-        let key = (namespace.to_owned(), id.object_name(set));
-        let mut slots = self.slots.lock();
-        let slot = slots.entry(key.clone()).or_insert_with(|| {
-            let slots = self.slots.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(KEEP).await;
-                slots.lock().remove(&key);
-            });
-            Slot::default()
-        });
-        slot.clone()
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod changes;
 pub mod contents;
+pub mod slots;
 mod snapshot;
 mod state;
 

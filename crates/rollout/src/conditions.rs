@@ -99,7 +99,7 @@ pub(crate) fn conditions(
     let shape = input.set.spec.shape();
     let outdated = input.serving().filter(|(seen, _)| seen.membership.injected.shape != shape);
     let outdated = outdated.map(|(seen, _)| seen.pod.name.as_str()).collect();
-    let injected = fit::fallback(input).or_else(|| coverage::fault(input)).or_else(|| {
+    let injected = fit::fallback(input, &shape).or_else(|| coverage::fault(input)).or_else(|| {
         naming(Reason::PodsOutdated, outdated, "must be restarted to get the new mounts, effect or agent")
     });
     let flapping = input.flapping.map(|sources| {

@@ -41,8 +41,7 @@ pub(crate) fn misfit(input: &Input, members: &[Member]) -> Option<String> {
 }
 
 /// The reason and message of `PodsInjected`, if pods have `Replace` in place of the effect that was asked for.
-pub(crate) fn fallback(input: &Input) -> Option<(Reason, String)> {
-    let shape = input.set.spec.shape();
+pub(crate) fn fallback(input: &Input, shape: &str) -> Option<(Reason, String)> {
     let records = input.serving().map(|(seen, _)| &seen.membership.injected).filter(|it| it.shape == shape);
     let why = input.unsuited.or_else(|| records.filter_map(|it| it.unsuited.as_deref()).min())?;
     Some((Reason::EffectUnsuited, words::excerpt(why, 600)))
