@@ -9,6 +9,10 @@ prometheusUrl: ""
 # A Secret in this namespace with what that server asks for: token, or username and password; ca.crt; header.NAME.
 # If it has more than ca.crt, sets cannot bring Secrets of their own.
 prometheusSecret: ""
+# With watchSecrets off: the Secrets in this namespace that policies may name in notify.
+notifySecrets: []
+# Export metrics for each set, with its namespace and name: at least five series a set.
+setMetrics: true
 # How long an unused revision outlives the history limit, for pods that are being admitted with it.
 revisionGraceSeconds: 60
 

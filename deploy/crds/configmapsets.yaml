@@ -1179,6 +1179,10 @@ spec:
                 - failed
                 - until
                 type: object
+              commandedAt:
+                description: When the latest command that has had its Event was given.
+                nullable: true
+                type: string
               comparison:
                 description: The search for the cause, when most pods fail during a probation.
                 nullable: true
@@ -1395,6 +1399,30 @@ spec:
                 - failure
                 - revision
                 type: object
+              edit:
+                description: The edit that asked for the update revision.
+                nullable: true
+                properties:
+                  at:
+                    description: When.
+                    type: string
+                  cause:
+                    description: The object's `kubernetes.io/change-cause`.
+                    nullable: true
+                    type: string
+                  manager:
+                    description: >-
+                      The field manager that wrote it. Clients name themselves, as in `helm` or
+                      `kubectl-edit`.
+                    nullable: true
+                    type: string
+                  of:
+                    description: "What was edited: a source, or the set itself."
+                    type: string
+                required:
+                - at
+                - of
+                type: object
               expectedUpdatedReplicas:
                 default: 0
                 description: How many pods the partition and the present step want updated.
@@ -1475,6 +1503,69 @@ spec:
                 nullable: true
                 pattern: ^[0-9a-f]{16}$
                 type: string
+              notices:
+                description: Notifications that have yet to be delivered.
+                items:
+                  properties:
+                    at:
+                      description: When.
+                      type: string
+                    edit:
+                      description: The edit that asked for the revision.
+                      nullable: true
+                      properties:
+                        at:
+                          description: When.
+                          type: string
+                        cause:
+                          description: The object's `kubernetes.io/change-cause`.
+                          nullable: true
+                          type: string
+                        manager:
+                          description: >-
+                            The field manager that wrote it. Clients name themselves, as in `helm` or
+                            `kubectl-edit`.
+                          nullable: true
+                          type: string
+                        of:
+                          description: "What was edited: a source, or the set itself."
+                          type: string
+                      required:
+                      - at
+                      - of
+                      type: object
+                    event:
+                      description: What kind of thing has happened.
+                      enum:
+                      - Failed
+                      - Stalled
+                      - AwaitingPromotion
+                      - RolledOut
+                      type: string
+                    message:
+                      description: The cause, in words.
+                      type: string
+                    reason:
+                      description: The reason, as in a condition.
+                      type: string
+                    revision:
+                      description: The revision that it is about.
+                      nullable: true
+                      pattern: ^[0-9a-f]{16}$
+                      type: string
+                    to:
+                      description: The receivers that have yet to accept it, as `POLICY/SECRET`.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - at
+                  - event
+                  - message
+                  - reason
+                  - to
+                  type: object
+                type: array
               observedGeneration:
                 default: 0
                 description: The generation of the spec that this status describes.
@@ -2093,6 +2184,58 @@ spec:
                   - workload
                   type: object
                 type: array
+              turn:
+                description: >-
+                  The rollout's place among those of other sets, if it is of an adopted workload
+                  or under a policy.
+                nullable: true
+                properties:
+                  askedAt:
+                    description: When it joined the queue.
+                    type: string
+                  stage:
+                    description: "`Going` counts against `maxConcurrentRollouts`, and `Beside` goes on without counting. `Exempt` is a rollback, a repair or a release."
+                    enum:
+                    - Waiting
+                    - Going
+                    - Beside
+                    - Exempt
+                    type: string
+                  takenAt:
+                    description: When it stopped waiting.
+                    nullable: true
+                    type: string
+                  wait:
+                    description: What it waits for.
+                    nullable: true
+                    properties:
+                      canary:
+                        description: The set that tries the change first, as `NAMESPACE/NAME`.
+                        nullable: true
+                        type: string
+                      policy:
+                        description: The policy that has it wait.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: "`Frozen`, `OutsideWindow`, `Queued`, `WaitingForCanary` or `CanaryFailed`."
+                        type: string
+                      until:
+                        description: When the window opens, or the canary's bake ends.
+                        nullable: true
+                        type: string
+                    required:
+                    - reason
+                    type: object
+                  yields:
+                    description: How often it was stuck, and let another set go.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - askedAt
+                - stage
+                type: object
               uninjectedReplicas:
                 default: 0
                 description: >-

@@ -44,6 +44,12 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [configmapsets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [sluice.dev]
+    resources: [rolloutpolicies]
+    verbs: [list, watch]
+  - apiGroups: [sluice.dev]
+    resources: [rolloutpolicies/status]
+    verbs: [patch]
   # Which namespaces are adopted, and which are kept from the webhook.
   - apiGroups: [""]
     resources: [namespaces]

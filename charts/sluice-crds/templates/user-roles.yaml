@@ -12,6 +12,10 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [configmapsets, configmapsets/status, configmapsetpodstatuses]
     verbs: [get, list, watch]
+  # Only a ClusterRoleBinding gives this.
+  - apiGroups: [sluice.dev]
+    resources: [rolloutpolicies]
+    verbs: [get, list, watch]
 ---
 # Status stays out of reach: the reconciler trusts it to count the pods in flight.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,6 +6,9 @@
 {{- if .Values.honorReloaderAnnotations }}
 {{- $args = append $args "--honor-reloader-annotations" }}
 {{- end }}
+{{- if eq (toString .Values.setMetrics) "false" }}
+{{- $args = append $args "--set-metrics=false" }}
+{{- end }}
 {{- with .Values.prometheusUrl }}
 {{- $args = append $args (print "--prometheus-url=" .) }}
 {{- end }}

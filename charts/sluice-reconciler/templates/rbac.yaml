@@ -6,6 +6,12 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [configmapsets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [sluice.dev]
+    resources: [rolloutpolicies]
+    verbs: [list, watch]
+  - apiGroups: [sluice.dev]
+    resources: [rolloutpolicies/status]
+    verbs: [patch]
   # Which namespaces are adopted, and which are kept from the webhook.
   - apiGroups: [""]
     resources: [namespaces]
@@ -73,6 +79,12 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ quote . }}]
+    verbs: [get]
+  {{- end }}
+  {{- with .Values.notifySecrets }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson . }}
     verbs: [get]
   {{- end }}
   - apiGroups: [coordination.k8s.io]

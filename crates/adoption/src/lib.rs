@@ -4,6 +4,7 @@
 pub mod hold;
 mod plan;
 mod reloader;
+mod strategy;
 mod takeover;
 mod usage;
 mod wishes;

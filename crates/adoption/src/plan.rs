@@ -5,18 +5,13 @@ use std::fmt;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 use sluice_api::revision::{SourceKind, SourceRef};
-use sluice_api::spec::{
-    Amount, ConfigMapRef, Effect, EffectPolicy, Mount, SecretRef, Source, Step, Track, UpdateStrategy,
-    Validation,
-};
+use sluice_api::spec::{ConfigMapRef, Effect, EffectPolicy, Mount, SecretRef, Source, Track, Validation};
 use sluice_api::workload::Kind;
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, limits, names, words};
 
 use crate::usage::can_be_copied;
 use crate::wishes::switch;
 use crate::{Usage, Wishes, annotations, pod_annotations, pod_labels, reloader, takeover};
-
-const BAKE_SECONDS: u32 = 60;
 
 /// What an installation says about adoption.
 #[derive(Clone, Copy, Debug)]
@@ -197,25 +192,13 @@ impl Candidate {
             Err(why) => (replace.clone(), Vec::new(), Some(asked.fallback(&why))),
         };
         catches.extend(unsuited.clone());
-        let first = Step {
-            pods: Amount::Count(1),
-            bake_seconds: self.wishes.bake_seconds.unwrap_or(BAKE_SECONDS),
-            manual: false,
-        };
-        let usual = UpdateStrategy::default();
         let sizes = |percent| Validation { max_size_change_percent: Some(percent), ..Validation::default() };
         let spec = ConfigMapSetSpec {
             validation: self.wishes.max_size_change_percent.map(sizes).into_iter().collect(),
             data_from: sources.iter().map(entry).collect(),
             containers,
             effect_policy,
-            update_strategy: UpdateStrategy {
-                steps: vec![first],
-                max_unavailable: Amount::Percent("25%".into()),
-                probation_seconds: self.wishes.probation_seconds.unwrap_or(usual.probation_seconds),
-                unhealthy_seconds: self.wishes.unhealthy_seconds.unwrap_or(usual.unhealthy_seconds),
-                ..usual
-            },
+            update_strategy: self.wishes.strategy(None),
             ..ConfigMapSetSpec::selecting(self.selector.clone())
         };
         Ok(Plan { sources, spec, catches, unsuited })

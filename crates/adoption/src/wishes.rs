@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use sluice_api::names::{
-    self, AUTO, BAKE_SECONDS, CHECKSUMS, EFFECT, IGNORE, MAX_SIZE_CHANGE_PERCENT, PROBATION_SECONDS,
+    self, AUTO, BAKE_SECONDS, CHECKSUMS, EFFECT, IGNORE, MAX_SIZE_CHANGE_PERCENT, POLICY, PROBATION_SECONDS,
     UNHEALTHY_SECONDS,
 };
 use sluice_api::profile::Profile;
@@ -16,7 +16,7 @@ use sluice_api::{Labels, references};
 
 use crate::{annotations, labels, pod_annotations, pod_labels, quoted};
 
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     AUTO,
     IGNORE,
     EFFECT,
@@ -25,6 +25,7 @@ const KEYS: [&str; 8] = [
     UNHEALTHY_SECONDS,
     MAX_SIZE_CHANGE_PERCENT,
     CHECKSUMS,
+    POLICY,
 ];
 const EFFECTS: [Effect; 3] = [Effect::Replace, Effect::ReStart, Effect::HotUpdate];
 const DAY: u32 = 86_400;
@@ -42,6 +43,8 @@ pub struct Wishes {
     pub unhealthy_seconds: Option<u32>,
     pub max_size_change_percent: Option<u32>,
     pub holds_checksums: bool,
+    /// The policy whose strategy it wants.
+    pub policy: Option<String>,
     pub faults: Vec<String>,
 }
 
@@ -111,6 +114,10 @@ impl Wishes {
             MAX_SIZE_CHANGE_PERCENT => {
                 self.max_size_change_percent = Some(number('%', "a whole percentage", 0..=100_000)?)
             }
+            POLICY if value.is_empty() || value.len() > 253 || value.contains([',', ' ']) => {
+                return Err(ignored("write the name of one RolloutPolicy"));
+            }
+            POLICY => self.policy = Some(value.to_ascii_lowercase()),
             CHECKSUMS if value.eq_ignore_ascii_case("hold") => self.holds_checksums = true,
             CHECKSUMS => return Err(ignored("write hold, or remove it")),
             _ => return self.ignore(value, template),

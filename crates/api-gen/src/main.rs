@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 const HEADER: &str = "# Generated from crates/api by `cargo xtask generate`. Do not edit.\n";
 
 fn main() -> anyhow::Result<()> {
-    let crds = sluice_api::crds();
+    let crds = sluice_api::all_crds();
     let mut files = BTreeMap::from([("docs/reference.md".to_owned(), reference::page(&crds))]);
     for crd in &crds {
         let yaml = format!("{HEADER}{}", serde_saphyr::to_string(crd)?);

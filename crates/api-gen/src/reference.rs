@@ -10,7 +10,7 @@ const INTRODUCTION: &str = "\
 
 # Field reference
 
-Every field of Sluice's two resources, in `sluice.dev/v1alpha1`. `kubectl explain cms.spec` shows the same text.
+Every field of Sluice's resources, in `sluice.dev/v1alpha1`. `kubectl explain cms.spec` shows the same text.
 Required fields are in bold.
 ";
 

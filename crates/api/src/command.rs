@@ -5,6 +5,7 @@
 //! content has moved on. `resume` is the removal of `pause`.
 
 use crate::Labels;
+use crate::author::Verb;
 use crate::revision::Id;
 
 /// `LINE`: move no more pods to it.
@@ -18,12 +19,15 @@ pub const RETRY: &str = "sluice.dev/retry";
 /// `LINE:REVISION`: fail it, even if it is current, and make the other revision current.
 pub const ROLLBACK: &str = "sluice.dev/rollback";
 
+/// `LINE`: do not wait for a window, a place in the queue or another set's canary. `LINE:frozen`: nor for a freeze.
+pub const OVERRIDE: &str = "sluice.dev/override";
+
 /// `REVISION`, from `status.rotation.revision`: put its rotated values in force, with no canary and no probation.
 pub const PROMOTE_ROTATION: &str = "sluice.dev/promote-rotation";
 /// `TIME`, from `status.rotation.since`: give the rotation that was undone then another canary.
 pub const RETRY_ROTATION: &str = "sluice.dev/retry-rotation";
 
-/// The annotation of every command about a line.
+/// The annotations that [`Commands`] stands for.
 pub const ALL: [&str; 5] = [PAUSE, PROMOTE, ABORT, RETRY, ROLLBACK];
 
 /// The commands in force for one revision.
@@ -41,6 +45,31 @@ pub enum Promote {
     /// Up to and including the step of this number.
     Through(u32),
     Full,
+}
+
+/// How much of its waiting a rollout has been let off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Override {
+    /// All but a freeze, which may come later.
+    Limits,
+    Freeze,
+}
+
+impl Override {
+    /// `promote --full` is one too.
+    pub fn read(annotations: &Labels, line: Id) -> Option<Self> {
+        let given = annotations.get(OVERRIDE).and_then(|it| split(it)).filter(|(id, _)| *id == line);
+        let given = given.map(|(_, what)| if what == "frozen" { Self::Freeze } else { Self::Limits });
+        let is_full = Commands::read(annotations, |id| id == line).promote == Some(Promote::Full);
+        given.max(is_full.then_some(Self::Freeze))
+    }
+
+    pub fn annotation(self, line: Id) -> String {
+        match self {
+            Self::Limits => line.to_string(),
+            Self::Freeze => format!("{line}:frozen"),
+        }
+    }
 }
 
 impl Commands {
@@ -80,7 +109,34 @@ impl Commands {
 pub fn lapsed(annotations: &Labels, is_about: impl Fn(Id) -> bool) -> Vec<&'static str> {
     let about_another =
         |key: &&str| annotations.get(*key).and_then(|v| split(v)).is_some_and(|(id, _)| !is_about(id));
-    ALL.into_iter().filter(about_another).collect()
+    ALL.into_iter().chain([OVERRIDE]).filter(about_another).collect()
+}
+
+/// The annotation of every command, with what writing it means. One command may remove others, so those come first
+/// that do.
+pub const VERBS: [(&str, Verb); 8] = [
+    (RETRY, Verb::Retry),
+    (RETRY_ROTATION, Verb::Retry),
+    (ROLLBACK, Verb::Rollback),
+    (ABORT, Verb::Abort),
+    (PAUSE, Verb::Pause),
+    (PROMOTE, Verb::Promote),
+    (OVERRIDE, Verb::Promote),
+    (PROMOTE_ROTATION, Verb::Promote),
+];
+
+/// The commands that an edit of a set's annotations gives, each with the revision that it names.
+pub fn given(old: &Labels, new: &Labels) -> Vec<(Verb, Option<Id>)> {
+    let changed = || VERBS.into_iter().filter(|(key, _)| old.get(*key) != new.get(*key));
+    let about = |value: &String| Some(split(value)?.0);
+    let mut written: Vec<_> =
+        changed().filter_map(|(key, verb)| Some((verb, about(new.get(key)?)))).collect();
+    written.dedup();
+    let removed = changed().next().filter(|_| written.is_empty()).map(|(key, _)| {
+        (if key == PAUSE { Verb::Resume } else { Verb::Withdraw }, old.get(key).and_then(about))
+    });
+    written.extend(removed);
+    written
 }
 
 fn split(value: &str) -> Option<(Id, &str)> {

@@ -80,6 +80,14 @@ named! {
         AwaitingAnalysis,
         /// Reconciling: `updateStrategy.paused` or the `pause` command.
         Paused,
+        /// Reconciling: a policy is frozen.
+        Frozen,
+        /// Reconciling: none of a policy's windows is open.
+        OutsideWindow,
+        /// Reconciling: as many sets are rolling out as a policy allows.
+        Queued,
+        /// Reconciling: another set tries the same change first.
+        WaitingForCanary,
 
         /// Stalled, and the revision has failed: a pod's hook, signal or `verify` failed.
         Refused,
@@ -94,6 +102,8 @@ named! {
         /// Stalled, and the revision has failed: the `rollback` command.
         RolledBack,
 
+        /// Stalled: the same change has failed in another set, so no pod is given it.
+        CanaryFailed,
         /// Stalled: no progress for `progressDeadlineSeconds`.
         ProgressDeadlineExceeded,
         /// Stalled: a restart in place could not pull the image. The revision is not blamed.
@@ -148,6 +158,11 @@ named! {
         /// SourcesSettled is false.
         SourceFlapping,
 
+        /// A policy's `Healthy` is false: a receiver's Secret is missing or wrong, or the receiver does not accept.
+        ReceiverFailing,
+
+        /// An Event only: somebody gave a command.
+        Commanded,
         /// An Event only: a pod was evicted or deleted to restart it.
         Evicted,
         /// An Event only: a pod was taken from its controller, and serves until its replacement does.

@@ -35,6 +35,10 @@ pub const PROBATION_SECONDS: &str = "sluice.dev/probation-seconds";
 pub const UNHEALTHY_SECONDS: &str = "sluice.dev/unhealthy-seconds";
 /// Annotation: the `maxSizeChangePercent` of all an adopted workload's files.
 pub const MAX_SIZE_CHANGE_PERCENT: &str = "sluice.dev/max-size-change-percent";
+/// Annotation on a workload or its template: the policy whose strategy its set has.
+pub const POLICY: &str = "sluice.dev/policy";
+/// Label, `"true"`, on a policy that `kubectl sluice freeze` has made and `unfreeze` removes.
+pub const FREEZE: &str = "sluice.dev/freeze";
 /// Annotation on a workload or its template: `hold` keeps a changed checksum out of the template.
 pub const CHECKSUMS: &str = "sluice.dev/checksums";
 /// Annotation that the webhook writes on a workload: the checksums that were asked for and kept out.
@@ -81,6 +85,8 @@ pub const HUB_AUDIENCE: &str = "sluice.dev/hub";
 pub mod hook {
     pub const MUTATE_POD: &str = "/mutate-pod";
     pub const MUTATE_SET: &str = "/mutate-set";
+    pub const MUTATE_COMMAND: &str = "/mutate-command";
+    pub const MUTATE_POLICY: &str = "/mutate-policy";
     pub const MUTATE_WORKLOAD: &str = "/mutate-workload";
     pub const VALIDATE_NAMESPACE: &str = "/validate-namespace";
     pub const VALIDATE_SET: &str = "/validate-set";

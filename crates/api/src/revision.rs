@@ -15,6 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::author::Edit;
 use crate::copy::SourceCopy;
 use crate::names;
 use crate::spec::Take;
@@ -236,6 +237,9 @@ pub struct Fate {
     /// A rotation has derived it, and its values are not in force. It does not stand for its line.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub untried: bool,
+    /// The edit that last asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
 }
 
 /// A stored revision, as its ConfigMap's metadata describes it.

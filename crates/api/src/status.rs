@@ -6,10 +6,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::author::Edit;
 use crate::condition::{Kind, Reason};
+use crate::notice::Notice;
 use crate::revision::{Id, SourceKind, SourceRef};
 use crate::template::SeenTemplate;
 use crate::trial::{Brake, Comparison, Demotion, Evidence, Rotation, Watch};
+use crate::turn::Turn;
 
 /// Where the rollout stands.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -79,6 +82,19 @@ pub struct ConfigMapSetStatus {
     /// The rollout of the update revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// The edit that asked for the update revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
+    /// The rollout's place among those of other sets, if it is of an adopted workload or under a policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+    /// Notifications that have yet to be delivered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
+    /// When the latest command that has had its Event was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub commanded_at: Option<Timestamp>,
     /// When the current revision became current.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promotion: Option<Promotion>,

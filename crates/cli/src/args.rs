@@ -41,7 +41,7 @@ pub struct Connection {
 pub enum Command {
     /// Show where a rollout stands and what it waits for
     Status(Status),
-    /// List a set's revisions
+    /// List a set's revisions with their authors, and the commands that it was given
     History {
         #[command(flatten)]
         set: Set,
@@ -54,7 +54,7 @@ pub enum Command {
     Pause(Set),
     /// Undo pause
     Resume(Set),
-    /// Pass the present step, with its bake, gate and analyses
+    /// Stop waiting for a policy or another set; otherwise pass the present step, with its bake, gate and analyses
     Promote {
         #[command(flatten)]
         set: Set,
@@ -83,6 +83,16 @@ pub enum Command {
         #[arg(long, value_name = "REVISION|VERSION")]
         to: Option<String>,
     },
+    /// Move no pod to a new revision, in a namespace, under a policy or everywhere; rollbacks, repairs and releases go on
+    Freeze {
+        #[command(flatten)]
+        reach: Reach,
+        /// Why, for the sets that wait to say
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Undo freeze
+    Unfreeze(Reach),
     /// Show what adopting would do to each workload; it changes nothing, and needs no Sluice installed
     Scan(Scan),
     /// List the programs that can be reloaded with no settings, or print one's profile; it needs no cluster
@@ -111,6 +121,16 @@ pub struct Set {
     pub target: Target,
 }
 
+#[derive(clap::Args)]
+pub struct Reach {
+    /// A RolloutPolicy as NAME or rop/NAME; by default the namespace alone
+    #[arg(value_parser = policy, conflicts_with = "all_namespaces")]
+    pub policy: Option<String>,
+    /// Every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
+
 /// What a command is about.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
@@ -137,7 +157,7 @@ pub struct Status {
     /// The set as NAME or cms/NAME, or its workload as deploy/NAME, sts/NAME or ds/NAME; by default one line for each set
     #[arg(value_parser = set)]
     pub set: Option<Target>,
-    /// List the sets of every namespace
+    /// List the sets of every namespace, worst first
     #[arg(short = 'A', long, conflicts_with = "set")]
     pub all_namespaces: bool,
     /// Follow the rollout; exit with 0 once the set is Ready, and with 1 if it stalls
@@ -228,6 +248,14 @@ fn profile(text: &str) -> Result<&'static Profile, String> {
 
 fn set(text: &str) -> Result<Target, String> {
     target(text, &["cms", "configmapset", "configmapsets"])
+}
+
+fn policy(text: &str) -> Result<String, String> {
+    match target(text, &["rop", "rolloutpolicy", "rolloutpolicies", "policy"]) {
+        Ok(Target::Named(name)) => Ok(name),
+        Err(why) if !text.contains('/') => Err(why),
+        _ => Err("write a policy's NAME; kubectl sluice pause holds one workload".into()),
+    }
 }
 
 fn pod(text: &str) -> Result<Target, String> {

@@ -1,4 +1,4 @@
-//! `history`: a set's stored revisions, oldest first.
+//! `history`: a set's stored revisions with their authors and commands, oldest first.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 use serde::Serialize;
+use sluice_api::author::{Command, Edit};
 use sluice_api::names;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::Failure;
@@ -34,10 +35,15 @@ struct Entry<'a> {
     logs: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     last_good: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edit: Option<&'a Edit>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    commands: Vec<&'a Command>,
 }
 
 pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Result<bool> {
-    let status = cluster.set(name).await?.status.unwrap_or_default();
+    let set = cluster.set(name).await?;
+    let (commands, status) = (Command::all(&set.metadata), set.status.unwrap_or_default());
     let history = cluster.history(name).await?;
     let label = names::revision(name);
     let pods = allowed(cluster.list::<PartialObjectMeta<Pod>>(&label).await)?;
@@ -53,8 +59,12 @@ pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
         };
         let exists =
             |it: &&Evidence| pods.iter().flatten().any(|pod| pod.metadata.uid.as_ref() == Some(&it.uid));
+        let is_meant =
+            |named: Id| history.get(named).or_else(|| history.head(named)).is_some_and(|it| it.id == *id);
         Entry {
             failure,
+            edit: fate.edit.as_ref(),
+            commands: commands.iter().filter(|it| it.revision.is_some_and(is_meant)).collect(),
             logs: failure
                 .and_then(|it| it.evidence.as_deref())
                 .filter(exists)
@@ -70,7 +80,7 @@ pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
     };
     let mut entries: Vec<_> = history.iter().map(entry).collect();
     entries.sort_by_key(|entry| entry.targeted_at);
-    screen::show(format, &entries, |entries| table(entries))?;
+    screen::show(format, &entries, |entries| table(entries) + &table_of_commands(&commands))?;
     Ok(true)
 }
 
@@ -85,6 +95,12 @@ fn table(entries: &[Entry]) -> String {
             entry.pods.map(|pods| pods.to_string()).unwrap_or_default(),
             entry.files.to_string(),
             screen::age(entry.targeted_at, Timestamp::now()),
+            entry.edit.map(|it| screen::text(it.manager.as_deref().unwrap_or("unknown"))).unwrap_or_default(),
+            entry
+                .edit
+                .map(|it| format!("{} at {}", screen::text(&it.of), it.at.strftime("%FT%TZ")))
+                .unwrap_or_default(),
+            entry.edit.and_then(|it| it.cause.as_deref()).map(screen::text).unwrap_or_default(),
             entry
                 .failure
                 .map(|why| {
@@ -97,8 +113,37 @@ fn table(entries: &[Entry]) -> String {
         [] => "The set has no revision yet.\n".into(),
         _ => screen::table(
             "",
-            ["REVISION", "VERSION", "STATE", "PODS", "FILES", "AGE", "FAILURE"],
+            [
+                "REVISION",
+                "VERSION",
+                "STATE",
+                "PODS",
+                "FILES",
+                "AGE",
+                "BY",
+                "EDITED",
+                "CHANGE-CAUSE",
+                "FAILURE",
+            ],
             entries.iter().map(row),
+        ),
+    }
+}
+
+fn table_of_commands(commands: &[Command]) -> String {
+    let row = |Command { verb, user, at, revision }: &Command| {
+        [
+            at.strftime("%FT%TZ").to_string(),
+            screen::text(user),
+            verb.to_string(),
+            revision.map(String::from).unwrap_or_default(),
+        ]
+    };
+    match commands {
+        [] => String::new(),
+        _ => format!(
+            "\n{}",
+            screen::table("", ["TIME", "USER", "COMMAND", "REVISION"], commands.iter().map(row))
         ),
     }
 }

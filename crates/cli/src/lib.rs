@@ -6,6 +6,7 @@ mod cluster;
 mod complete;
 mod diff;
 mod doctor;
+mod freeze;
 mod history;
 mod input;
 mod lint;
@@ -63,6 +64,8 @@ async fn run(Args { connection, command }: Args) -> Result<bool> {
         }
         Command::Diff(args) => return diff::run(&connect().await?, &args).await,
         Command::Doctor(args) => return doctor::run(&connect().await?, &args).await,
+        Command::Freeze { reach, reason } => return freeze::freeze(&connect().await?, &reach, reason).await,
+        Command::Unfreeze(reach) => return freeze::unfreeze(&connect().await?, &reach).await,
         Command::Pause(set) => (set, Order::Pause),
         Command::Resume(set) => (set, Order::Resume),
         Command::Promote { set, rotation: true, .. } => (set, Order::PromoteRotation),

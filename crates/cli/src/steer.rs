@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::json;
-use sluice_api::command::{Commands, Promote};
+use sluice_api::author::Command;
+use sluice_api::command::{self, Commands, OVERRIDE, Override, Promote};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{Id, Stored};
+use sluice_api::turn::Wait;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::History;
 
@@ -25,6 +27,8 @@ use crate::screen;
 /// How often to decide again when another writer gets there first.
 const ATTEMPTS: usize = 5;
 const SPEC_PAUSED: &str = "spec.updateStrategy.paused is true, and only an edit of the spec undoes that";
+pub const UNRECORDED: &str =
+    "warning: the webhook did not answer, so there is no record of who gave this command";
 
 pub enum Order {
     Pause,
@@ -51,15 +55,14 @@ pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
         let (line, commands, outcome) = decide(&set, &history, order)?;
         match cluster
             .api::<ConfigMapSet>()
-            .patch_metadata(name, &params(), &patch(&set, line, commands)?)
+            .patch_metadata(name, &params(), &patch(&set, line, commands, overriding(&set, order))?)
             .await
         {
             // The API server calls a failed test invalid.
             Err(kube::Error::Api(status))
                 if matches!(status.code, 409 | 422) && attempts.next().is_some() => {}
             written => {
-                written?;
-                screen::print(&format!("{name}: {}\n", screen::text(&outcome)))?;
+                tell(&set, &written?.metadata, &outcome)?;
                 return Ok(!(matches!(order, Order::Resume) && set.spec.update_strategy.paused));
             }
         }
@@ -71,19 +74,49 @@ pub async fn run(cluster: &Cluster, name: &str, order: &Order) -> Result<bool> {
     }
 }
 
-fn params() -> PatchParams {
+fn tell(set: &ConfigMapSet, written: &ObjectMeta, outcome: &str) -> Result<()> {
+    let is_given =
+        !command::given(set.annotations(), &written.annotations.clone().unwrap_or_default()).is_empty();
+    if is_given && Command::all(&set.metadata) == Command::all(written) {
+        eprintln!("{UNRECORDED}");
+    }
+    Ok(screen::print(&format!("{}: {}\n", set.name_any(), screen::text(outcome)))?)
+}
+
+/// What the set waits for, if that is a policy or another set.
+fn wait(set: &ConfigMapSet) -> Option<&Wait> {
+    set.status.as_ref()?.turn.as_ref()?.wait.as_ref()
+}
+
+/// A `promote` passes a freeze only if that is what the set waits for.
+fn overriding(set: &ConfigMapSet, order: &Order) -> Option<Override> {
+    let wait = wait(set).filter(|_| matches!(order, Order::Promote { full: false }))?;
+    Some(if wait.reason == Reason::Frozen { Override::Freeze } else { Override::Limits })
+}
+
+pub fn params() -> PatchParams {
     PatchParams { field_manager: Some("sluice-plugin".into()), ..PatchParams::default() }
 }
 
 /// Tests what the decision rests on, and not the `resourceVersion`: a large rollout's status changes
 /// faster than a distant client can read and write, and that is when an abort must get through.
-fn patch(set: &ConfigMapSet, line: Id, commands: Commands) -> Result<Patch<()>> {
+fn patch(
+    set: &ConfigMapSet,
+    line: Id,
+    commands: Commands,
+    overriding: Option<Override>,
+) -> Result<Patch<()>> {
     let mut annotations = set.annotations().clone();
     for (key, value) in commands.annotations(line) {
         match value {
             Some(value) => annotations.insert(key.into(), value),
             None => annotations.remove(key),
         };
+    }
+    annotations.extend(overriding.map(|it| (OVERRIDE.into(), it.annotation(line))));
+    // A retry starts over, and waits like any rollout.
+    if commands.attempt != Commands::read(set.annotations(), |id| id == line).attempt {
+        annotations.remove(OVERRIDE);
     }
     let object = json!(set);
     let test = |path| json!({"op": "test", "path": path, "value": object.pointer(path)});
@@ -110,11 +143,11 @@ async fn observed(cluster: &Cluster, name: &str) -> Result<ConfigMapSet> {
 }
 
 /// What must not change between the first look at the set and the write.
-fn target(set: &ConfigMapSet, order: &Order) -> Option<(Id, u32, Option<u32>)> {
+fn target(set: &ConfigMapSet, order: &Order) -> Option<(Id, u32, Option<u32>, Option<Override>)> {
     let status = set.status.as_ref()?;
     let rollout = status.rollout.as_ref()?;
     let step = if matches!(order, Order::Promote { full: false }) { status.step.as_ref() } else { None };
-    Some((rollout.line, rollout.attempt, step.map(|step| step.number)))
+    Some((rollout.line, rollout.attempt, step.map(|step| step.number), overriding(set, order)))
 }
 
 /// The commands to leave on the set, the line that they are about, and what they will do.
@@ -201,11 +234,14 @@ fn promote(
     let steps = strategy.steps.len();
     let is_oversized = status.rollout.as_ref().is_some_and(|it| it.oversized);
     let mut outcome = match &status.step {
+        _ if let Some(wait) = wait(set).filter(|_| !full) => {
+            format!("past its wait ({}); its steps still hold", wait.reason)
+        }
         _ if is_oversized && !full => {
             commands.promote = commands.promote.or(Some(Promote::Through(0)));
             "past the check of its sizes".into()
         }
-        None if !(full && (status.replicas == 0 || is_oversized)) => bail!(
+        None if !(full && (status.replicas == 0 || is_oversized || wait(set).is_some())) => bail!(
             "promote passes steps, and this rollout has none: a partition or podNames is lifted by editing the spec"
         ),
         Some(step) if !full && commands.promote != Some(Promote::Full) => {

@@ -143,6 +143,11 @@ impl Index {
         self.state.read().sets.rows(namespace, "").map(|(_, row)| row.value.clone()).collect()
     }
 
+    /// Every set that decodes.
+    pub fn all_sets(&self) -> Vec<Arc<ConfigMapSet>> {
+        self.state.read().sets.all().filter_map(|(.., entry)| entry.clone().ok()).collect()
+    }
+
     pub fn namespaces_with_sets(&self) -> HashSet<String> {
         self.state.read().sets.all().map(|(namespace, ..)| namespace.into()).collect()
     }

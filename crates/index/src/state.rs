@@ -8,8 +8,10 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Resource;
 use kube::core::{DeserializeGuard, PartialObjectMeta};
+use sluice_api::author::CHANGE_CAUSE;
 use sluice_api::revision::Stored;
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, names, selector};
+use sluice_revision::author;
 use sluice_rollout::History;
 use sluice_rollout::pod::{Life, Owner, Pod};
 use sluice_rollout::workload::{Census, OwnerKey};
@@ -160,8 +162,9 @@ impl Feed<DeserializeGuard<ConfigMapSet>> for State {
 
     fn shrink(mut set: DeserializeGuard<ConfigMapSet>) -> Option<SetEntry> {
         let meta = set.meta_mut();
-        meta.managed_fields = None;
-        meta.annotations.iter_mut().for_each(|all| all.retain(|key, _| key.starts_with("sluice.dev/")));
+        author::thin(meta);
+        let is_kept = |key: &str| key.starts_with("sluice.dev/") || key == CHANGE_CAUSE;
+        meta.annotations.iter_mut().for_each(|all| all.retain(|key, _| is_kept(key)));
         Some(set.0.map(Arc::new).map_err(Arc::new))
     }
 

@@ -13,7 +13,7 @@ use kube::{Api, ResourceExt};
 use sluice_adoption::{NotAdopted, Plan};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::workload::{controller, is_adopted};
-use sluice_api::{ConfigMapSet, words};
+use sluice_api::{ConfigMapSet, RolloutPolicy, words};
 use sluice_rollout::events::Event;
 use sluice_rollout::workload::Workload;
 use sluice_runtime::client::{is_namespace_terminating, is_status};
@@ -55,9 +55,13 @@ pub fn plan(
 ) -> Result<Plan, Unwanted> {
     let candidate = entry.candidate.as_ref().ok_or(Unwanted::Workload(NotAdopted::NotAsked))?;
     let wish = term.catalog.namespaces.get(namespace).and_then(|said| said.wish);
-    let plan = candidate
+    let mut plan = candidate
         .plan(wish, term.flags.adoption(), &Present(&term.catalog, namespace))
         .map_err(Unwanted::Workload)?;
+    let (policies, governing) = (term.catalog.policies.all(), term.catalog.policies_of(namespace));
+    let governs = |policy: &RolloutPolicy| governing.iter().any(|it| it.name() == policy.name());
+    let strategy = candidate.wishes.choose(policies.iter().map(Arc::as_ref), governs);
+    plan.spec.update_strategy = candidate.wishes.strategy(strategy);
     match written.iter().find(|set| entry.workload.template_for(set).is_some()) {
         Some(set) => Err(Unwanted::Written(set.name_any())),
         None if term.catalog.namespaces.is_served(namespace) == Some(false) => Err(Unwanted::Excluded),
@@ -140,6 +144,7 @@ fn survey(term: &Term, namespace: &str, memo: &mut Memo) -> Vec<Action> {
     let mut warnings: Vec<_> =
         said.faults.into_iter().map(|it| (about.clone(), Reason::InvalidAnnotation, it)).collect();
     let (mut creations, mut deletions) = (Vec::new(), Vec::new());
+    let policies = term.catalog.policies.all();
     memo.failures.retain(|_, (at, _)| at.elapsed() < RETRY);
     for entry in term.catalog.workloads.matching(namespace, |entry| entry.candidate.is_some()) {
         let (workload, Some(candidate)) = (&entry.workload, &entry.candidate) else { continue };
@@ -148,6 +153,7 @@ fn survey(term: &Term, namespace: &str, memo: &mut Memo) -> Vec<Action> {
         candidate
             .faults(term.flags.adoption())
             .into_iter()
+            .chain(candidate.wishes.policy_fault(policies.iter().map(Arc::as_ref)))
             .for_each(|fault| warn(Reason::InvalidAnnotation, fault));
         let owner = Some(workload.uid.clone());
         match (plan(term, namespace, &entry, &written), by_owner.get_mut(&owner).and_then(Vec::pop)) {

@@ -8,11 +8,14 @@ use kube::Client;
 use sluice_index::Index;
 use sluice_index::contents::Contents;
 use sluice_runtime::lease::Leader;
+use tokio::sync::watch;
 
 use crate::catalog::Catalog;
+use crate::fleet::Fleet;
 use crate::metrics::Metrics;
+use crate::notify::Outbox;
 use crate::turns::Turns;
-use crate::{Flags, adopter, prometheus, queue};
+use crate::{Flags, adopter, governor, notify, prometheus, queue};
 
 pub struct Context {
     pub flags: Flags,
@@ -27,6 +30,8 @@ pub struct Context {
     pub leader: Leader,
     pub metrics: Metrics,
     pub prometheus: Option<prometheus::Client>,
+    /// Says that something has changed which a policy's status or receivers go by.
+    pub policy_news: watch::Sender<()>,
 }
 
 pub struct Term {
@@ -34,6 +39,8 @@ pub struct Term {
     number: u64,
     pub catalog: Catalog,
     pub turns: Turns,
+    pub fleet: Fleet,
+    pub outbox: Outbox,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,11 +52,20 @@ impl Term {
     pub async fn lead(context: Arc<Context>, number: u64) {
         let catalog = Catalog::new(context.clone());
         let turns = Turns::new(context.index.changes.clone());
-        let term = Arc::new(Self { context, number, catalog, turns });
+        let fleet = Fleet::new(context.index.changes.clone());
+        let term = Arc::new(Self { context, number, catalog, turns, fleet, outbox: Outbox::default() });
         let reconcile = async {
             tokio::join!(term.catalog.listed(), term.index.refresh());
             tracing::info!("reconciling");
-            tokio::join!(queue::run(&term), adopter::run(&term));
+            term.fleet.begin(&term);
+            let govern = async { governor::run(&term).await.ok() };
+            tokio::join!(
+                queue::run(&term),
+                adopter::run(&term),
+                notify::run(&term),
+                govern,
+                term.fleet.end_reading()
+            );
         };
         tokio::join!(term.catalog.follow(), reconcile);
     }
@@ -65,5 +81,15 @@ impl Deref for Term {
 
     fn deref(&self) -> &Context {
         &self.context
+    }
+}
+
+/// Sleeps until a moment of the wall clock or, with none, for ever.
+pub async fn sleep_until(moment: Option<jiff::Timestamp>) {
+    match moment {
+        Some(it) => {
+            tokio::time::sleep(jiff::Timestamp::now().duration_until(it).try_into().unwrap_or_default()).await
+        }
+        None => std::future::pending().await,
     }
 }

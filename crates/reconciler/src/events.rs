@@ -30,7 +30,8 @@ pub async fn send(
     Event { warning, reason, message }: &Event,
 ) -> Result<(), Deposed> {
     let (namespace, name) =
-        (about.namespace.clone().unwrap_or_default(), about.name.clone().unwrap_or_default());
+        // Kubernetes keeps the Events of cluster-wide objects there.
+        (about.namespace.clone().unwrap_or("default".into()), about.name.clone().unwrap_or_default());
     let event = KubeEvent {
         metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
         action: Some("Reconcile".into()),

@@ -25,6 +25,9 @@ pub struct Flags {
     /// Adopt the workloads that have Reloader's annotations, with the sources that Reloader would watch.
     #[arg(long, default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub honor_reloader_annotations: bool,
+    /// Export metrics for each set, with its namespace and name.
+    #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub set_metrics: bool,
     /// The Prometheus that answers the queries of `analysis`, such as http://prometheus.monitoring:9090.
     #[arg(long)]
     pub prometheus_url: Option<http::Uri>,

@@ -6,7 +6,11 @@ mod catalog;
 mod context;
 mod events;
 mod flags;
+mod fleet;
+mod governor;
 mod metrics;
+mod notify;
+mod outbound;
 mod pass;
 mod prometheus;
 mod queue;
@@ -55,7 +59,8 @@ pub async fn run(runtime: Runtime, flags: Flags) -> anyhow::Result<()> {
     let context = Arc::new(Context {
         unretried: runtime.client(Options { retries: false, ..Options::PATIENT })?,
         leader: Leader::elect(&runtime, sluice_api::names::RECONCILER)?,
-        metrics: metrics::Metrics::new(&runtime.metrics),
+        metrics: metrics::Metrics::new(&runtime.metrics, flags.set_metrics),
+        policy_news: Default::default(),
         pod_name: runtime.pod_name.clone(),
         namespace: runtime.namespace.clone(),
         client,

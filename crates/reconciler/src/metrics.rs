@@ -1,4 +1,4 @@
-//! The leader's metrics. Labels come from closed lists, and none names a set or a pod.
+//! The leader's metrics. Labels come from closed lists, but for the namespace and name in those of single sets.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use sluice_api::ConfigMapSetStatus;
 use sluice_api::condition::{Kind, Reason};
+use sluice_index::SetKey;
 
 type Label = (&'static str, &'static str);
 
@@ -16,14 +17,29 @@ pub struct Metrics {
     pub restarts: Family<[Label; 1], Counter>,
     pub failures: Family<[Label; 1], Counter>,
     sets: Family<[Label; 2], Gauge>,
+    /// Absent if they are switched off.
+    single: Option<Single>,
 }
+
+type SetLabels = Vec<(&'static str, String)>;
+
+/// The metrics that name a set.
+#[derive(Clone)]
+struct Single {
+    conditions: Family<SetLabels, Gauge>,
+    pods: Family<SetLabels, Gauge>,
+}
+
+/// One set's own series, which go when it is dropped.
+#[derive(Default)]
+pub struct Series(Vec<(Family<SetLabels, Gauge>, SetLabels)>);
 
 /// One set's share of the gauges, which it takes back when dropped.
 #[derive(Default)]
 pub struct Counted(Vec<Gauge>);
 
 impl Metrics {
-    pub fn new(registry: &sluice_runtime::metrics::Metrics) -> Self {
+    pub fn new(registry: &sluice_runtime::metrics::Metrics, names_sets: bool) -> Self {
         let seconds = Histogram::new(exponential_buckets(0.001, 4.0, 8));
         let metrics = Self {
             passes: registry.register("reconciles", "Passes over a set, by result", Family::default()),
@@ -48,6 +64,18 @@ impl Metrics {
                 "Sets, by their state or unmet condition and its reason",
                 Family::default(),
             ),
+            single: names_sets.then(|| Single {
+                conditions: registry.register(
+                    "set_condition",
+                    "1 for a set's state, and for each unmet condition",
+                    Family::default(),
+                ),
+                pods: registry.register(
+                    "set_pods",
+                    "A set's pods: all, updated, failed and uncovered",
+                    Family::default(),
+                ),
+            }),
         };
         // A counter that is born at 1 shows no increase.
         use Reason::{Aborted, AnalysisFailed, CrashLooping, Refused, RolledBack, Unhealthy};
@@ -57,21 +85,46 @@ impl Metrics {
         metrics
     }
 
-    /// Counts a set under whichever of `Ready`, `Reconciling` and `Stalled` is true, and under each
-    /// other condition that is false.
     pub fn count(&self, status: &ConfigMapSetStatus) -> Counted {
-        let gauges = Kind::ALL.iter().filter_map(|&kind| {
-            let is_state = matches!(kind, Kind::Ready | Kind::Reconciling | Kind::Stalled);
-            if status.is(kind) != is_state {
-                return None;
-            }
-            let reason = status.reason(kind)?;
-            let gauge =
-                self.sets.get_or_create_owned(&[("condition", kind.as_str()), ("reason", reason.as_str())]);
-            gauge.inc();
-            Some(gauge)
-        });
-        Counted(gauges.collect())
+        let gauges = notable(status).map(|labels| self.sets.get_or_create_owned(&labels));
+        Counted(gauges.inspect(|gauge| _ = gauge.inc()).collect())
+    }
+
+    /// Brings a set's own series in line with its status.
+    pub fn describe(&self, key: &SetKey, status: &ConfigMapSetStatus, series: &mut Series) {
+        let Some(Single { conditions, pods }) = &self.single else { return };
+        let labels = |more: &[Label]| -> SetLabels {
+            let own = [("namespace", key.namespace.clone()), ("name", key.name.clone())];
+            own.into_iter().chain(more.iter().map(|(name, value)| (*name, value.to_string()))).collect()
+        };
+        let counts = [
+            ("all", status.replicas),
+            ("updated", status.updated_replicas),
+            ("failed", status.failed_replicas),
+            ("uncovered", status.uninjected_replicas),
+        ];
+        let counts = counts.map(|(state, count)| (pods, labels(&[("state", state)]), count));
+        let now = notable(status).map(|it| (conditions, labels(&it), 1)).chain(counts).map(
+            |(family, labels, value)| {
+                family.get_or_create(&labels).set(value.into());
+                (family.clone(), labels)
+            },
+        );
+        let mut gone = Series(std::mem::replace(&mut series.0, now.collect()));
+        gone.0.retain(|(_, old)| series.0.iter().all(|(_, new)| new != old));
+    }
+}
+
+/// The labels of whichever of `Ready`, `Reconciling` and `Stalled` is true, and of each other condition that is false.
+fn notable(status: &ConfigMapSetStatus) -> impl Iterator<Item = [Label; 2]> {
+    let is_state = |kind| matches!(kind, Kind::Ready | Kind::Reconciling | Kind::Stalled);
+    let kinds = Kind::ALL.iter().filter(move |kind| status.is(**kind) == is_state(**kind));
+    kinds.filter_map(|kind| Some([("condition", kind.as_str()), ("reason", status.reason(*kind)?.as_str())]))
+}
+
+impl Drop for Series {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|(family, labels)| _ = family.remove(labels));
     }
 }
 

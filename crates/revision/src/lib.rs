@@ -2,6 +2,7 @@
 //! refers to, and [`assemble`] makes the [`Revision`], whose files must pass [`syntax`]. Nothing here talks to a
 //! cluster.
 
+pub mod author;
 pub mod check;
 mod content;
 pub mod source;

@@ -13,6 +13,8 @@ use sluice_api::{Labels, selector};
 
 use sluice_api::{Stall, words};
 
+use crate::author::Writers;
+
 pub(crate) const ONE_ORIGIN: &str =
     "give exactly one of configMapRef, secretRef and configMapSelector in each entry";
 
@@ -23,6 +25,7 @@ pub struct Content {
     pub entries: BTreeMap<String, Bytes>,
     /// The keys of a ConfigMap's `binaryData`.
     pub binary: BTreeSet<String>,
+    pub writers: Writers,
 }
 
 /// What one entry of `dataFrom` led to.
@@ -32,6 +35,7 @@ impl From<ConfigMap> for Content {
     fn from(object: ConfigMap) -> Self {
         let text = object.data.into_iter().flatten().map(|(key, text)| (key, text.into()));
         Self {
+            writers: Writers::read(&object.metadata),
             source: SourceRef { kind: SourceKind::ConfigMap, name: object.metadata.name.unwrap_or_default() },
             resource_version: object.metadata.resource_version.unwrap_or_default(),
             binary: object.binary_data.iter().flatten().map(|(key, _)| key.clone()).collect(),
@@ -43,6 +47,7 @@ impl From<ConfigMap> for Content {
 impl From<Secret> for Content {
     fn from(object: Secret) -> Self {
         Self {
+            writers: Writers::read(&object.metadata),
             source: SourceRef { kind: SourceKind::Secret, name: object.metadata.name.unwrap_or_default() },
             resource_version: object.metadata.resource_version.unwrap_or_default(),
             entries: binary(object.data).collect(),

@@ -5,13 +5,14 @@ mod delay;
 mod verdict;
 
 use jiff::Timestamp;
-use sluice_api::ConfigMapSetStatus;
+use sluice_api::author::{Command, Verb};
 use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::{Failure, Measurement, Promotion, Rollout, Step};
 use sluice_api::template::SeenTemplate;
 use sluice_api::trial::{Brake, Demotion, Rotation, RotationStage, Watch};
+use sluice_api::{ConfigMapSetStatus, words};
 
 use crate::budget::Group;
 use crate::clock::after;
@@ -193,8 +194,13 @@ impl<'a> Attempt<'a> {
             return self.conclude();
         }
         let order = match rollback {
-            Some(to) => Some((Reason::RolledBack, format!("an operator rolled back to {}", to.id))),
-            None => self.commands.abort.then(|| (Reason::Aborted, "an operator aborted it".into())),
+            Some(to) => {
+                Some((Reason::RolledBack, format!("{} rolled back to {}", self.giver(Verb::Rollback), to.id)))
+            }
+            None => self
+                .commands
+                .abort
+                .then(|| (Reason::Aborted, format!("{} aborted it", self.giver(Verb::Abort)))),
         };
         if self.failure.is_none() {
             let ordered = order.clone().map(|(reason, message)| Failure::new(reason, message, clock.now));
@@ -219,6 +225,14 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// Who gave this command in this attempt.
+    fn giver(&self, verb: Verb) -> String {
+        let last = Command::last(&self.input.set.metadata, verb);
+        let known =
+            last.filter(|it| it.revision == Some(self.rollout.line) && it.at >= self.rollout.started_at);
+        known.map_or("an operator".into(), |it| words::excerpt(&it.user, 200))
+    }
+
     /// Whether the update has failed, and its pods stay.
     pub fn is_halted(&self) -> bool {
         let is_ordered_back = self.commands.abort || self.rollback().is_some();
@@ -233,6 +247,7 @@ impl<'a> Attempt<'a> {
     fn go_forward(&mut self, members: &[Member], scene: &Scene, clock: &Clock) -> Course<'a> {
         let (strategy, Scene { groups, absent, .. }) = (&self.input.set.spec.update_strategy, *scene);
         self.hold = self.hold.take().or_else(|| self.delay(members, scene, clock));
+        self.hold = self.hold.take().or_else(|| self.input.hold.map(|it| (it.reason, it.message.clone())));
         let (update, promote) = (self.update.id, self.commands.promote);
         // While the spec describes no revision, its partition and steps are not meant for this one.
         let paused =

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use sluice_api::author::Command;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::spec::Delivery;
 use sluice_api::{ConfigMapSetStatus, words};
@@ -32,10 +33,15 @@ pub(crate) fn without_revision(
         observed_generation: input.set.metadata.generation.unwrap_or(0),
         uninjected_replicas: coverage::count(input),
         sources_wanted_at: None,
+        commanded_at: commanded_at(input),
         conditions: conditions(input, summary, None, before, notes, clock),
         sources: input.sources.to_vec(),
         ..before.clone()
     }
+}
+
+pub(crate) fn commanded_at(input: &Input) -> Option<Timestamp> {
+    Command::all(&input.set.metadata).last().map(|it| it.at)
 }
 
 /// The pods whose agents run, and are not connected.

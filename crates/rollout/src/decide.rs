@@ -18,7 +18,7 @@ use sluice_api::revision::{Fate, Id};
 use sluice_api::spec::Activation;
 use sluice_api::status::SeenSource;
 use sluice_api::trial::RotationStage;
-use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, Stall, selector};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Labels, RolloutPolicy, Stall, selector};
 
 use self::heading::Survey;
 use self::record::{count_pods, redirected, reserve, status};
@@ -26,6 +26,7 @@ use crate::analysis::{self, Query, Sample};
 use crate::attempt::Attempt;
 use crate::budget::{self, DisruptionBudget};
 use crate::disruption::{self, Action, Disruptor, Order};
+use crate::fleet::Hold;
 use crate::history::Line;
 use crate::member::Member;
 use crate::mounts::{Comparer, Contents};
@@ -40,8 +41,9 @@ use crate::stage::{Observed, Restart, Stage};
 use crate::summary::Situation;
 use crate::surge::{self, Doubt, Handover, StandIn};
 use crate::workload::{Census, Owners, Workload};
-use crate::{Clock, History, conditions, count, coverage, fates, health, pace, template};
+use crate::{Clock, History, Outlook, conditions, count, coverage, fates, health, pace, template};
 
+#[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub set: &'a ConfigMapSet,
     pub history: &'a History,
@@ -64,6 +66,12 @@ pub struct Input<'a> {
     pub flapping: Option<&'a str>,
     /// Why an adopted workload's set lacks the effect that the workload asks for.
     pub unsuited: Option<&'a str>,
+    /// Those that select its namespace.
+    pub policies: &'a [Arc<RolloutPolicy>],
+    /// An edit of a source has yet to become a revision.
+    pub is_settling: bool,
+    /// [`crate::fleet::decide`] gives one to a set that has to wait.
+    pub hold: Option<&'a Hold>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,6 +90,7 @@ pub struct Decision {
     pub fates: Vec<(Id, Fate)>,
     /// Annotations with commands about other revisions.
     pub lapsed_commands: Vec<&'static str>,
+    pub outlook: Outlook,
 }
 
 impl<'a> Input<'a> {
@@ -214,7 +223,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         canary: heading.rotating.errand.as_ref(),
         demoted: attempt.demotion.as_ref().map(|it| history.line(it.revision)),
         is_withheld: attempt.oversize.is_some(),
-        is_in_outage: matches!(attempt.hold, Some((Reason::OutageElsewhere, _))),
+        is_in_doubt: matches!(attempt.hold, Some((Reason::OutageElsewhere, _))) || input.hold.is_some(),
     };
     let mut plan = planner.plan(&groups);
     plan.obstacle = plan.obstacle.or(retargeting.obstacle);
@@ -290,6 +299,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         health: &health,
         clock,
     };
+    let outlook = situation.outlook(&status, &comparer);
     situation.describe(&mut status, before);
 
     let overdue = vacancies.iter().filter(|vacancy| vacancy.state == State::Overdue);
@@ -315,6 +325,7 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         queries: if is_analysed { queries(input, &members, &stand_ins, &status, clock) } else { Vec::new() },
         fates: fates::changed(history, &status),
         lapsed_commands,
+        outlook,
         status,
     };
     decision.follow_up(notes, clock);

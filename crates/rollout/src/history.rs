@@ -101,12 +101,16 @@ impl History {
             promotion: head.and_then(|head| head.fate.promotion),
             failure: if anew { None } else { earlier.find_map(|stored| stored.fate.failure.clone()) },
             untried: false,
+            edit: [self.get(id), head.map(Arc::as_ref)]
+                .into_iter()
+                .flatten()
+                .find_map(|it| it.fate.edit.clone()),
         }
     }
 
     /// The fate to store with a rotation's candidate.
     pub fn fate_as_candidate(&self, id: Id, now: Timestamp) -> Fate {
-        let new = Fate { targeted_at: now, promotion: None, failure: None, untried: true };
+        let new = Fate { targeted_at: now, promotion: None, failure: None, untried: true, edit: None };
         self.get(id).filter(|it| it.fate.untried).map_or(new, |it| it.fate.clone())
     }
 

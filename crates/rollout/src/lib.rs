@@ -14,6 +14,7 @@ pub mod disruption;
 pub mod events;
 mod fates;
 mod fit;
+pub mod fleet;
 pub mod guard;
 mod health;
 mod hindrance;
@@ -22,6 +23,8 @@ pub mod image;
 mod member;
 pub mod mounts;
 pub mod notes;
+pub mod notices;
+mod outlook;
 mod pace;
 mod plan;
 pub mod pod;
@@ -46,6 +49,7 @@ pub mod workload;
 pub use clock::Clock;
 pub use decide::{Decision, Input, decide};
 pub use history::History;
+pub use outlook::Outlook;
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {
     items.count().try_into().unwrap_or(u32::MAX)

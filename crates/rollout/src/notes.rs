@@ -2,12 +2,14 @@
 //! and when it first saw something. A new leader starts without, which costs a wait or a repeated request.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::Clock;
 use crate::clock::after;
 use crate::disruption::{Action, RETRY_SECONDS};
+use crate::fleet::Change;
 use crate::history::Line;
 
 /// Each map is by a pod's or a workload's UID.
@@ -26,6 +28,8 @@ pub struct Notes {
     pub(crate) lacking: Sightings,
     /// Why a pod status object cannot be created.
     pub report_refusal: Option<String>,
+    /// What differs between two lines, the second of which is the update's.
+    pub(crate) change: Option<(Line, Line, Arc<Change>)>,
 }
 
 /// What the answers were given under. Any edit or command is a reason to ask again.

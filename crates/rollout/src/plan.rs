@@ -59,8 +59,8 @@ pub struct Planner<'a> {
     pub demoted: Option<Line>,
     /// The update is kept from the pods, so those that read their sources live have to be covered.
     pub is_withheld: bool,
-    /// The update is held, as pods without it are failing too.
-    pub is_in_outage: bool,
+    /// The update is held, as pods without it are failing too or it is not the set's turn.
+    pub is_in_doubt: bool,
     /// When this attempt began. A pod that broke on the update revision before then gets it again.
     pub started_at: Timestamp,
     /// A pod that was taken out has not come back, so no other is.
@@ -395,7 +395,7 @@ impl<'a> Planner<'a> {
             && !member.tie.is_apart()
             && (matches!(self.course, Course::Retreat)
                 || self.is_withheld
-                || (member.broken && self.is_in_outage));
+                || (member.broken && self.is_in_doubt));
         member.stage.awaits_assignment() || broke_before_the_retry || is_exposed
     }
 

@@ -223,7 +223,10 @@ impl Templates<'_> {
     }
 
     fn is_open(&self, trial: Option<&Trial>) -> bool {
-        trial.is_some_and(|it| self.is_update(it.line)) && self.attempt.failure.is_none() && !self.is_held()
+        trial.is_some_and(|it| self.is_update(it.line))
+            && self.attempt.failure.is_none()
+            && !self.is_held()
+            && self.input.hold.is_none()
     }
 
     fn is_held(&self) -> bool {

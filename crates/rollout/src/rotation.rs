@@ -21,7 +21,7 @@ use crate::stage::Observed;
 use crate::summary::Summary;
 use crate::watch::{self, Finding, Watcher};
 use crate::workload::{Owners, Progress};
-use crate::{Clock, Input, blame, sizes, trouble};
+use crate::{Clock, Input, blame, fleet, sizes, trouble};
 
 /// The old values may stop working at any moment.
 const LONGEST_BAKE_SECONDS: u32 = 30;
@@ -243,6 +243,10 @@ impl<'a> Rotator<'a, '_> {
             return all.summary = Some(Summary(Kind::Reconciling, Reason::AwaitingPromotion, message));
         }
         let seconds = strategy.steps.first().map_or(0, |step| step.bake_seconds.min(LONGEST_BAKE_SECONDS));
+        let frozen = self.frozen();
+        if frozen.is_some() && !self.has_canary(record.revision) {
+            return all.summary = frozen;
+        }
         if !self.has_canary(record.revision) && self.is_tried_by_the_rollout(seconds) {
             return all.summary = Some(rotating("the update tries the new values first"));
         }
@@ -286,7 +290,9 @@ impl<'a> Rotator<'a, '_> {
                 None
             }
             Finding::Nothing => None,
-        };
+        }
+        .or(frozen.clone());
+        volunteers.retain(|_| frozen.is_none());
         let healthy = canaries.iter().filter(|it| it.available && it.is_updated_to(record.revision));
         let healthy_since = healthy.map(|it| it.healthy_since()).min().filter(|_| hold.is_none());
         let mut waiting = "one pod is to try the new values".to_owned();
@@ -302,9 +308,22 @@ impl<'a> Rotator<'a, '_> {
         let is_placed = !canaries.is_empty() || self.is_in_transit(record.revision);
         volunteers
             .retain(|it| !is_placed && history.line(it.revision) == line && it.revision != record.revision);
-        all.is_open_to_new_pods = self.comes_with_a_template(record);
+        all.is_open_to_new_pods = frozen.is_none() && self.comes_with_a_template(record);
         all.errand = self.errand(record, canaries, volunteers);
         all.summary = hold.or(Some(rotating(&waiting)));
+    }
+
+    /// What a freeze has the rotation say. One that may repair the pods, or came with a release, does not wait.
+    fn frozen(&self) -> Option<Summary> {
+        let (policy, strategy) = (fleet::freezer(self.input.policies)?, &self.input.set.spec.update_strategy);
+        let is_releasing = self.templates.iter().any(|it| it.release.is_some());
+        let has_failed =
+            |it: &&Member| !it.has_untried_values && trouble::failing(it, strategy, self.clock).is_some();
+        let with_old_values = self.members.iter().filter(|it| !it.has_untried_values).count();
+        let is_repair = self.members.iter().filter(has_failed).count() * 2 > with_old_values
+            || (with_old_values == 0 && !self.members.is_empty());
+        (!is_releasing && !is_repair)
+            .then(|| Summary(Kind::Reconciling, Reason::Frozen, fleet::frozen_rotation(policy)))
     }
 
     /// Whether the update came with the values, and its canary has yet to fail or to last `seconds`. A pod then gets both
@@ -320,6 +339,7 @@ impl<'a> Rotator<'a, '_> {
             .head(attempt.rollout.line)
             .is_some_and(|update| came_with(self.input, update, attempt.current))
             && attempt.failure.is_none()
+            && self.input.hold.is_none()
             && !release::is_held(self.input.set, attempt.rollout.line)
             && !self.members.is_empty()
             && !self.members.iter().any(has_lasted)

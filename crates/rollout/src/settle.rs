@@ -45,6 +45,10 @@ impl Edits {
         (at_once || is_quiet || is_flapping) && self.first_pending.take().is_some()
     }
 
+    pub fn are_pending(&self) -> bool {
+        self.first_pending.is_some()
+    }
+
     /// Names the sources that keep changing.
     pub fn flapping(&self) -> Option<&str> {
         self.flapping.as_deref()

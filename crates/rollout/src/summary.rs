@@ -109,6 +109,8 @@ impl Situation<'_> {
             // P4: a newer edit waits only for a rollout that is getting somewhere.
             let is_finishing = match (summary.0, summary.1) {
                 (_, Reason::AwaitingAnalysis) => is_measured,
+                // It keeps to the edit that the canary keeps to.
+                (_, Reason::WaitingForCanary) => true,
                 (Kind::Reconciling, Reason::Baking) => rollout.watch.setbacks.is_empty(),
                 (Kind::Reconciling, _) => rollout.progressed_at.is_some() && self.hold.is_none(),
                 _ => false,
@@ -148,6 +150,7 @@ impl Situation<'_> {
     /// The rollout's progress, and the rotation's.
     fn under_way(&self, status: &ConfigMapSetStatus) -> Summary {
         let rollout = match self.hold.clone() {
+            Some((Reason::CanaryFailed, message)) => stalled(Reason::CanaryFailed, message),
             Some((reason, message)) => reconciling(reason, message).and(self.by_hand().map(|it| it.1)),
             None => self.progress(status, status.update_revision.unwrap_or(Id::UNKNOWN)),
         };

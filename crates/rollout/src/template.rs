@@ -51,9 +51,11 @@ pub(crate) fn target<'a>(
         Course::Forward { paused: true, .. } if members.iter().any(is_update) => {
             members.iter().any(is_stale).then_some(update)
         }
-        Course::Forward { paused: true, .. } | Course::Halt => {
-            current.filter(|_| members.iter().any(|it| is_stale(it) && !is_update(it)))
-        }
+        Course::Forward { paused: true, .. } | Course::Halt => current.filter(|current| {
+            let is_abandoned =
+                |it: &Member| it.broken && input.history.line(it.revision) != (*current).into();
+            members.iter().any(|it| (is_stale(it) || is_abandoned(it)) && !is_update(it))
+        }),
     }
 }
 

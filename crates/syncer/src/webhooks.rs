@@ -12,9 +12,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
 };
 use kube::Resource;
-use sluice_api::ConfigMapSet;
+use sluice_api::author::COMMANDS;
 use sluice_api::names::{self, hook};
 use sluice_api::workload::Kind;
+use sluice_api::{ConfigMapSet, RolloutPolicy, command};
 
 use crate::namespaces::Adopted;
 
@@ -147,7 +148,45 @@ impl Plan<'_> {
             )
         };
         entries.push(mutating(annotated, "Never"));
+        entries.extend(self.commands().map(|entry| mutating(entry, "Never")));
         entries
+    }
+
+    /// Both fail open, so that an abort or a freeze works while the webhook is down.
+    fn commands(&self) -> [ValidatingWebhook; 2] {
+        let entry = |name, path, rule| ValidatingWebhook {
+            side_effects: "None".into(),
+            ..self.entry(name, path, Failure::Open { seconds: 2 }, rule)
+        };
+        let (group, version) = (ConfigMapSet::group(&()), ConfigMapSet::version(&()));
+        let rule = |plural: &str| rule(&group, &version, plural, &["CREATE", "UPDATE"]);
+        let keys: Vec<_> =
+            command::VERBS.iter().map(|it| it.0).chain([COMMANDS]).map(|it| format!("'{it}'")).collect();
+        let value = |of| {
+            format!(
+                "({of} != null && has({of}.metadata.annotations) && key in {of}.metadata.annotations ? {of}.metadata.annotations[key] : '')"
+            )
+        };
+        let is_given = format!(
+            "request.userInfo.username != '{}' && [{}].exists(key, {} != {})",
+            self.reconciler(),
+            keys.join(", "),
+            value("object"),
+            value("oldObject")
+        );
+        let policies =
+            RuleWithOperations { scope: Some("Cluster".into()), ..rule(&RolloutPolicy::plural(&())) };
+        [
+            ValidatingWebhook {
+                match_conditions: condition("gives-a-command", &is_given),
+                ..entry("commanded.sets", hook::MUTATE_COMMAND, rule(&ConfigMapSet::plural(&())))
+            },
+            entry("validate.policies", hook::MUTATE_POLICY, policies),
+        ]
+    }
+
+    fn reconciler(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, names::RECONCILER)
     }
 
     pub fn validating(&self) -> Vec<ValidatingWebhook> {
@@ -209,9 +248,8 @@ impl Plan<'_> {
         let changed =
             "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec";
         let is_kept = format!(
-            "request.userInfo.username == 'system:serviceaccount:{}:{}' && has(object.metadata.labels) && '{}' in object.metadata.labels",
-            self.namespace,
-            names::RECONCILER,
+            "request.userInfo.username == '{}' && has(object.metadata.labels) && '{}' in object.metadata.labels",
+            self.reconciler(),
             names::ADOPTED
         );
         ValidatingWebhook {
@@ -373,7 +411,8 @@ mod tests {
         };
         let inject = if matches!(pod, Pod::OptedOut) { "false" } else { "" };
         let entries = plan.mutating().into_iter().filter(|entry| {
-            entry.match_conditions.iter().flatten().all(holds)
+            entry.name.ends_with(".pods.sluice.dev")
+                && entry.match_conditions.iter().flatten().all(holds)
                 && selects(&entry.namespace_selector, NAMESPACE_NAME, namespace)
                 && selects(&entry.object_selector, names::INJECT, inject)
         });

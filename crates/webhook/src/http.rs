@@ -16,7 +16,7 @@ use tower::BoxError;
 use tracing::{Instrument, Span, field};
 
 use crate::review::{self, Allowed, Refusal, Request, Ruling};
-use crate::{Webhook, workload};
+use crate::{Webhook, commands, policy, workload};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,6 +25,8 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 enum Hook {
     MutatePod,
     MutateSet,
+    MutateCommand,
+    MutatePolicy,
     MutateWorkload,
     ValidateNamespace,
     ValidateSet,
@@ -32,9 +34,11 @@ enum Hook {
     GuardEvict,
 }
 
-const HOOKS: [(&str, Hook); 7] = [
+const HOOKS: [(&str, Hook); 9] = [
     (hook::MUTATE_POD, Hook::MutatePod),
     (hook::MUTATE_SET, Hook::MutateSet),
+    (hook::MUTATE_COMMAND, Hook::MutateCommand),
+    (hook::MUTATE_POLICY, Hook::MutatePolicy),
     (hook::MUTATE_WORKLOAD, Hook::MutateWorkload),
     (hook::VALIDATE_NAMESPACE, Hook::ValidateNamespace),
     (hook::VALIDATE_SET, Hook::ValidateSet),
@@ -85,6 +89,8 @@ impl Webhook {
         match hook {
             Hook::MutatePod => judge(body, |request| self.admit_pod(request)).await,
             Hook::MutateSet => Box::pin(judge(body, |request| self.precheck_set(request))).await,
+            Hook::MutateCommand => Box::pin(judge(body, |request| ready(Ok(commands::admit(request))))).await,
+            Hook::MutatePolicy => Box::pin(judge(body, |request| ready(policy::admit(request)))).await,
             Hook::MutateWorkload => {
                 Box::pin(judge(body, |request| ready(Ok(self.admit_workload(request))))).await
             }

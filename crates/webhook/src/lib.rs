@@ -1,6 +1,7 @@
 //! Admission: checks sets, injects pods and guards deletions. A replica keeps only caches of what is in
 //! the API, so any replica can answer any request. [`run`] wires a [`Webhook`] to a cluster.
 
+mod commands;
 mod flags;
 mod guard;
 mod http;
@@ -10,6 +11,7 @@ mod leadership;
 mod limit_ranges;
 mod metrics;
 mod pod;
+mod policy;
 mod review;
 pub mod revisions;
 mod set;

@@ -4,10 +4,14 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::authentication::v1::UserInfo;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusDetails};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause, StatusDetails};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sluice_api::words::is_hidden;
+use sluice_revision::check::Problem;
+
+/// Errors spelled out in one refusal.
+const SHOWN: usize = 100;
 
 #[derive(Deserialize, Debug)]
 #[serde(rename_all = "camelCase")]
@@ -85,8 +89,17 @@ impl Refusal {
         Self::new(422, "Invalid", message)
     }
 
-    pub fn with(self, details: StatusDetails) -> Self {
-        Self { details: Some(Box::new(details)), ..self }
+    pub fn invalid_object(kind: &str, name: &str, problems: Vec<Problem>) -> Self {
+        let (message, details) = describe(kind, name, "FieldValueInvalid", problems);
+        Self {
+            details: Some(details.into()),
+            ..Self::invalid(format!("{kind} {name:?} is invalid: {message}"))
+        }
+    }
+
+    pub fn forbidden_object(kind: &str, name: &str, problems: Vec<Problem>) -> Self {
+        let (message, details) = describe(kind, name, "FieldValueForbidden", problems);
+        Self { details: Some(details.into()), ..Self::forbidden(message) }
     }
 
     /// The answer that makes `kubectl drain` and autoscalers try again.
@@ -98,6 +111,28 @@ impl Refusal {
     pub fn failed(message: impl ToString) -> Self {
         Self::new(500, "InternalError", message)
     }
+}
+
+/// kubectl prints the causes, and most other clients the message.
+fn describe(kind: &str, name: &str, reason: &str, mut problems: Vec<Problem>) -> (String, StatusDetails) {
+    if problems.len() > SHOWN {
+        let message = format!("and {} more errors", problems.len() - SHOWN);
+        problems.splice(SHOWN.., [Problem { field: "spec".into(), message }]);
+    }
+    let lines: Vec<_> = problems.iter().map(Problem::to_string).collect();
+    let cause = |Problem { field, message }| StatusCause {
+        field: Some(field),
+        message: Some(message),
+        reason: Some(reason.into()),
+    };
+    let details = StatusDetails {
+        group: Some("sluice.dev".into()),
+        kind: Some(kind.into()),
+        name: Some(name.to_owned()),
+        causes: Some(problems.into_iter().map(cause).collect()),
+        ..StatusDetails::default()
+    };
+    (lines.join("; "), details)
 }
 
 #[derive(Debug, Default)]

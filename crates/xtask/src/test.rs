@@ -23,7 +23,7 @@ const BARE_SUITE: &str = "packages";
 /// The suite whose tests have control planes of their own.
 const PRIVATE_SUITE: &str = "platform";
 /// Suites that run beside the others, one test at a time. With more, the kubelet falls far behind with pods' statuses.
-const SIDE_SUITES: [&str; 5] = ["admission", "hub", "rollout", "sources", "tooling"];
+const SIDE_SUITES: [&str; 6] = ["admission", "fleet", "hub", "rollout", "sources", "tooling"];
 /// The suite that spends its time waiting for the kubelet's back-off. There is time only for these of its tests, one
 /// at a time beside all others.
 const PATIENT_SUITE: &str = "late";

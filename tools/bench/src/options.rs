@@ -49,6 +49,10 @@ pub enum Row {
     Growth,
     /// One label on a namespace full of workloads
     Adoption,
+    /// A bad and a good edit of a source that 50 adopted workloads share, on real pods
+    Shared,
+    /// An abort while 200 other sets are changing
+    Abort,
     /// Pod creation through the API server
     Admission,
     /// The webhook's throughput

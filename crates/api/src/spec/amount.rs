@@ -86,7 +86,7 @@ impl JsonSchema for Amount {
 }
 
 /// Adds to an [`Amount`]'s schema the rule that it is not zero.
-pub(super) fn not_zero(schema: &mut Schema) {
+pub(crate) fn not_zero(schema: &mut Schema) {
     if let Some(serde_json::Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
         rules.push(serde_json::json!({
             "rule": "type(self) == int ? self != 0 : (self != '0' && self != '0%')",

@@ -24,6 +24,7 @@ const HELM_RECIPE: &str = "an edit of its sources leaves the set unchanged, so h
 #[derive(Serialize, Default)]
 struct Outcome {
     sets: usize,
+    policies: usize,
     findings: Vec<Finding>,
 }
 
@@ -125,13 +126,23 @@ impl Outcome {
                     .ok();
             }
             (API_VERSION, "ConfigMapSetPodStatus") => return None,
-            (API_VERSION, _) => (Severity::Error, "kind", "must be ConfigMapSet".into()),
+            (API_VERSION, "RolloutPolicy") => {
+                self.policies += 1;
+                let found = check::policy::written(&object.value, jiff::Timestamp::now());
+                self.add(Severity::Error, object, found.errors);
+                self.add(Severity::Warning, object, found.warnings);
+                return None;
+            }
+            (API_VERSION, _) => (Severity::Error, "kind", "must be ConfigMapSet or RolloutPolicy".into()),
             (_, "ConfigMapSet") if version.contains("kruise.io/") => (
                 Severity::Warning,
                 "apiVersion",
                 format!("this is OpenKruise's, and is not checked: Sluice's is {API_VERSION}"),
             ),
             (_, "ConfigMapSet") => (Severity::Error, "apiVersion", format!("must be {API_VERSION}")),
+            (_, "RolloutPolicy") if version.contains("sluice") => {
+                (Severity::Error, "apiVersion", format!("must be {API_VERSION}"))
+            }
             _ => return None,
         };
         self.add(severity, object, [Problem::new(field, fix)]);
@@ -172,7 +183,12 @@ impl Outcome {
             counted(self.count(Severity::Error), "error"),
             counted(self.count(Severity::Warning), "warning"),
         );
+        let policies = match self.policies {
+            0 => String::new(),
+            1 => " and 1 policy".into(),
+            many => format!(" and {many} policies"),
+        };
         self.findings.iter().map(line).collect::<String>()
-            + &format!("{} checked: {errors}, {warnings}\n", counted(self.sets, "set"))
+            + &format!("{}{policies} checked: {errors}, {warnings}\n", counted(self.sets, "set"))
     }
 }

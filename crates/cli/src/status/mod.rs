@@ -7,6 +7,7 @@ mod freshness;
 mod locate;
 mod render;
 mod report;
+mod urgency;
 mod watch;
 
 use anyhow::Result;
@@ -29,7 +30,10 @@ pub async fn run(cluster: &Cluster, args: &args::Status) -> Result<bool> {
             screen::show(format, &report, |report| render::full(report, render::POD_ROWS, Timestamp::now()))?;
         }
         None => {
-            let sets = cluster.sets(args.all_namespaces).await?;
+            let mut sets = cluster.sets(args.all_namespaces).await?;
+            if args.all_namespaces {
+                sets.sort_by_key(urgency::of);
+            }
             if sets.is_empty() && format.is_none() {
                 eprintln!(
                     "No sets found{}.",

@@ -94,6 +94,9 @@ fn progress(report: &Report, now: Timestamp) -> String {
     if let Some(failure) = &report.failure {
         lines += &paint(&BAD, &format!(", failed {} ago", screen::age(failure.at, now)));
     }
+    if let Some(edit) = &report.edit {
+        lines += &format!("\n  {}", paint(&FAINT, &edit.to_string()));
+    }
     if let Some((good, end)) =
         report.last_good.as_ref().zip(report.probation_ends_at).filter(|(_, end)| *end > now)
     {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 use serde::Serialize;
+use sluice_api::author::Edit;
 use sluice_api::command::{Commands, Promote};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::pod_status::PodReport;
@@ -14,6 +15,7 @@ use sluice_api::revision::Id;
 use sluice_api::spec::{self, Effect};
 use sluice_api::status::{Failure, Measurement};
 use sluice_api::trial::RotationStage;
+use sluice_api::turn::Wait;
 use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, ConfigMapSetStatus, names, selector, workload};
 use sluice_rollout::History;
 use sluice_rollout::pod::{Life, Membership, Pod};
@@ -74,6 +76,12 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation_probation_ends_at: Option<Timestamp>,
     pub failure: Option<Failure>,
+    /// The edit that asked for the update.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
+    /// The policy or the other set that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
     pub steps: Vec<Step>,
     pub analysis: Vec<Measurement>,
     /// The conditions beside the state that are not as they should be.
@@ -211,6 +219,8 @@ impl Report {
             groups: groups(&pods),
             pods,
             failure: status.failure,
+            edit: status.edit,
+            wait: status.turn.and_then(|it| it.wait),
             analysis: status.analysis,
         }
     }
@@ -341,6 +351,13 @@ fn advice(reason: Reason, set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Ve
                 run("Correct the Secret, or try it again", "retry --rotation"),
                 run("Force it", "promote --rotation"),
             ]
+        }
+        _ if Wait::REASONS.contains(&reason) => {
+            let canary =
+                status.turn.as_ref().and_then(|it| it.wait.as_ref()?.canary.as_ref()?.split_once('/'));
+            let look =
+                canary.map(|(home, set)| format!("See the canary: kubectl sluice status {set} -n {home}"));
+            look.into_iter().chain([run("Go on without waiting", "promote")]).collect()
         }
         Reason::BackingOff => vec![run("See why they failed", "history"), run("Try it now", "retry")],
         Reason::AwaitingPromotion if status.current_revision == status.update_revision => {

@@ -11,7 +11,6 @@ use sluice_api::trial::{Rotation, RotationStage};
 
 use super::Order;
 use crate::cluster::Cluster;
-use crate::screen;
 
 /// The rotation that is not in force.
 fn waiting(set: &ConfigMapSet) -> Option<&Rotation> {
@@ -44,7 +43,7 @@ pub async fn run(cluster: &Cluster, set: &ConfigMapSet, order: &Order) -> Result
         )
     };
     let (name, patch) = (set.name_any(), Patch::Merge(json!({"metadata": {"annotations": annotation}})));
-    cluster.api::<ConfigMapSet>().patch_metadata(&name, &super::params(), &patch).await?;
-    screen::print(&format!("{name}: {outcome}\n"))?;
+    let written = cluster.api::<ConfigMapSet>().patch_metadata(&name, &super::params(), &patch).await?;
+    super::tell(set, &written.metadata, &outcome)?;
     Ok(true)
 }

@@ -1,7 +1,8 @@
-//! What the leader alone watches: the metadata of ConfigMaps and Secrets, PodDisruptionBudgets, namespaces and
+//! What the leader alone watches: the metadata of ConfigMaps and Secrets, PodDisruptionBudgets, namespaces, policies and
 //! workloads. Of a source only the version and its marks are kept, with a ConfigMap's labels.
 
 pub mod namespaces;
+pub mod policies;
 mod sources;
 mod state;
 pub mod workload;
@@ -15,8 +16,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
 use kube::core::{ObjectMeta, PartialObjectMeta};
 use parking_lot::{Mutex, RwLock};
-use sluice_api::names;
 use sluice_api::revision::{Id, SourceKind, SourceRef};
+use sluice_api::{RolloutPolicy, names};
 use sluice_revision::source::Content;
 use sluice_rollout::budget::DisruptionBudget;
 use sluice_runtime::cache::feed;
@@ -33,6 +34,7 @@ pub struct Catalog {
     state: RwLock<State>,
     pub workloads: workloads::Workloads,
     pub namespaces: namespaces::Namespaces,
+    pub policies: policies::Policies,
     contents: Mutex<HashMap<(String, SourceRef), Weak<Content>>>,
     listed: watch::Sender<Listed>,
 }
@@ -43,6 +45,7 @@ struct Listed {
     secrets: bool,
     disruption_budgets: bool,
     namespaces: bool,
+    policies: bool,
 }
 
 impl Catalog {
@@ -52,6 +55,7 @@ impl Catalog {
             secrets: !context.flags.watch_secrets,
             disruption_budgets: false,
             namespaces: false,
+            policies: false,
         });
         let state = State {
             context: context.clone(),
@@ -61,7 +65,8 @@ impl Catalog {
         };
         Self {
             workloads: workloads::Workloads::new(&context.index),
-            namespaces: namespaces::Namespaces::new(&context.index),
+            namespaces: namespaces::Namespaces::new(&context),
+            policies: policies::Policies::new(&context),
             context,
             state: state.into(),
             contents: Mutex::default(),
@@ -92,6 +97,7 @@ impl Catalog {
             secrets,
             self.workloads.follow(client),
             self.namespaces.follow(client, listed(|listed| listed.namespaces = true)),
+            self.policies.follow(client, listed(|listed| listed.policies = true)),
             feed::follow(
                 &self.state,
                 budgets,
@@ -104,10 +110,19 @@ impl Catalog {
     pub async fn listed(&self) {
         self.listed
             .subscribe()
-            .wait_for(|it| it.config_maps && it.secrets && it.disruption_budgets && it.namespaces)
+            .wait_for(|it| {
+                it.config_maps && it.secrets && it.disruption_budgets && it.namespaces && it.policies
+            })
             .await
             .ok();
         self.workloads.listed().await;
+    }
+
+    /// The policies that select a namespace, in the order of their names.
+    pub fn policies_of(&self, namespace: &str) -> Vec<Arc<RolloutPolicy>> {
+        let (mut all, said) = (self.policies.all(), self.namespaces.get(namespace));
+        all.retain(|policy| said.as_ref().is_some_and(|it| policy.selects(&it.labels)));
+        all
     }
 
     pub fn disruption_budgets(&self, namespace: &str) -> Vec<DisruptionBudget> {

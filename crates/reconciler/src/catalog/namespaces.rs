@@ -1,4 +1,4 @@
-//! What namespaces say about adoption, and which of them the syncer keeps from the webhook.
+//! Namespaces' labels, what they say about adoption, and which of them the syncer keeps from the webhook.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,17 +10,19 @@ use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use parking_lot::RwLock;
 use sluice_adoption::{namespace_faults, namespace_wish};
-use sluice_api::names;
-use sluice_index::Index;
+use sluice_api::{Labels, names};
 use sluice_runtime::cache::feed::{self, Feed};
 use sluice_runtime::cache::table::Table;
 use sluice_runtime::watch::{self, Config};
+
+use crate::context::Context;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Said {
     pub uid: String,
     pub wish: Option<bool>,
     pub faults: Vec<String>,
+    pub labels: Arc<Labels>,
 }
 
 pub struct Namespaces {
@@ -30,14 +32,14 @@ pub struct Namespaces {
 }
 
 struct Cache {
-    index: Arc<Index>,
+    context: Arc<Context>,
     table: Table<Said>,
 }
 
 impl Namespaces {
-    pub fn new(index: &Arc<Index>) -> Self {
+    pub fn new(context: &Arc<Context>) -> Self {
         Self {
-            cache: Cache { index: index.clone(), table: Table::default() }.into(),
+            cache: Cache { context: context.clone(), table: Table::default() }.into(),
             excluded: RwLock::default(),
         }
     }
@@ -49,7 +51,7 @@ impl Namespaces {
             let excluded = list.map(|list| list.split(',').map(Into::into).collect());
             if std::mem::replace(&mut *self.excluded.write(), excluded.clone()) != excluded {
                 let cache = self.cache.read();
-                cache.table.all().for_each(|(_, name, _)| cache.index.edited.add(name.into()));
+                cache.table.all().for_each(|(_, name, _)| cache.context.index.edited.add(name.into()));
             }
         });
         let api = Api::<PartialObjectMeta<Namespace>>::all(client.clone());
@@ -59,6 +61,17 @@ impl Namespaces {
     /// `None` for one that is being deleted.
     pub fn get(&self, name: &str) -> Option<Said> {
         self.cache.read().table.get("", name).cloned()
+    }
+
+    /// The names of those whose labels pass a test.
+    pub fn matching(&self, test: impl Fn(&Labels) -> bool) -> BTreeSet<String> {
+        self.cache
+            .read()
+            .table
+            .all()
+            .filter(|(.., it)| test(&it.labels))
+            .map(|(_, name, _)| name.into())
+            .collect()
     }
 
     /// Whether its pods reach the webhook, if there is one.
@@ -80,12 +93,15 @@ impl Feed<PartialObjectMeta<Namespace>> for Cache {
             uid: namespace.metadata.uid?,
             wish,
             faults,
+            labels: namespace.metadata.labels.unwrap_or_default().into(),
         })
     }
 
     fn changed(&mut self, _: &str, name: &str, before: Option<Said>) {
         if before.as_ref() != self.table.get("", name) {
-            self.index.edited.add(name.into());
+            self.context.index.edited.add(name.into());
+            self.context.index.mark_where(name, |_| true);
+            self.context.policy_news.send_replace(());
         }
     }
 }

@@ -98,6 +98,9 @@ impl Feed<PartialObjectMeta<Secret>> for State {
         let (index, before, after) =
             (&self.context.index, before.as_ref(), self.secrets.get(namespace, name));
         let [old, new] = [before, after].map(|it| Some(it.filter(|it| it.kept.is_none())?.marks));
+        if namespace == self.context.namespace {
+            self.context.policy_news.send_replace(());
+        }
         self.mark_adoptions(namespace, old, new);
         before
             .into_iter()

@@ -10,7 +10,7 @@ use sluice_rollout::analysis::{Query, Sample};
 
 use super::scope::Scope;
 use crate::context::Term;
-use crate::prometheus::Access;
+use crate::outbound::Access;
 
 #[derive(Default)]
 pub struct Analyses {

@@ -24,7 +24,7 @@ pub struct Desired {
     assembled: Option<Assembled>,
     /// The sources as they were taken, and as they were last seen.
     pub taken: Vec<Found>,
-    latest: Vec<Found>,
+    pub latest: Vec<Found>,
     /// The same for the held checksums.
     taken_checksum: String,
     latest_checksum: String,

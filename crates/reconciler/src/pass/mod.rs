@@ -10,6 +10,7 @@ mod cues;
 mod desired;
 mod events;
 mod exclude_list;
+mod notices;
 mod objects;
 mod orders;
 mod reports;
@@ -27,9 +28,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_api::revision::Id;
-use sluice_api::{ConfigMapSet, Stall};
+use sluice_api::{ConfigMapSet, RolloutPolicy, Stall};
 use sluice_index::{SetKey, Snapshot};
 use sluice_rollout::analysis::Sample;
+use sluice_rollout::fleet::{self, Standing};
 use sluice_rollout::notes::Notes;
 use sluice_rollout::pod::Life;
 use sluice_rollout::workload::Workload;
@@ -41,11 +43,12 @@ use self::analyses::Analyses;
 use self::collect::Collector;
 use self::cues::Cues;
 use self::exclude_list::ExcludeList;
+use self::notices::Notices;
 use self::revisions::Revisions;
 use self::scope::Scope;
 use self::status::StatusWriter;
 use crate::context::Term;
-use crate::metrics::Counted;
+use crate::metrics::{Counted, Series};
 use crate::turns::Turn;
 
 /// The API server starts a user's patch of a set again, admission included, whenever the status is written
@@ -67,7 +70,9 @@ pub struct SetState {
     collector: Collector,
     sweeper: copies::Sweeper,
     exclude_list: ExcludeList,
+    notices: Notices,
     counted: Counted,
+    series: Series,
     pods: u32,
 }
 
@@ -89,6 +94,9 @@ pub async fn run(term: &Arc<Term>, key: &SetKey, state: &mut SetState) -> anyhow
     match set {
         Some(set) if set.metadata.deletion_timestamp.is_none() => state.reconcile(scope, &set).await?,
         _ => {
+            term.fleet.record(key, None);
+            term.outbox.forget(key);
+            term.policy_news.send_replace(());
             let snapshot = term.index.snapshot(key);
             state.give_back(scope, &snapshot).await?;
             match &snapshot.set {
@@ -155,12 +163,28 @@ impl SetState {
             return Ok(());
         }
         let unsuited = self.adopted.unsuited.as_deref();
-        let seen =
-            Seen { set: &set, snapshot: &snapshot, workloads: &workloads, samples: &samples, unsuited };
-        let decision = decide(scope, seen, &update, &self.revisions, &mut self.notes);
+        let policies = &scope.term.catalog.policies_of(&scope.key.namespace);
+        let seen = Seen {
+            set: &set,
+            snapshot: &snapshot,
+            workloads: &workloads,
+            samples: &samples,
+            unsuited,
+            policies,
+        };
+        let (mut decision, standing) = decide(scope, seen, &update, &self.revisions, &mut self.notes);
+        self.notices.add(scope, &set, policies, &snapshot.history, &mut decision.status);
         let is_written = self.status.write(scope, &set, &decision.status).await?;
         drop(turn);
-        if is_written { self.carry_out(scope, &set, &snapshot, decision, &samples).await } else { Ok(()) }
+        if !is_written {
+            return Ok(());
+        }
+        scope.term.fleet.record(scope.key, standing);
+        self.notices.post(scope, &set, &decision.status);
+        if !policies.is_empty() {
+            scope.term.policy_news.send_replace(());
+        }
+        self.carry_out(scope, &set, &snapshot, decision, &samples).await
     }
 
     async fn carry_out(
@@ -181,8 +205,10 @@ impl SetState {
             queries,
             fates,
             lapsed_commands,
+            outlook: _,
         } = decision;
         (self.counted, self.pods) = (scope.term.metrics.count(&status), status.replicas);
+        scope.term.metrics.describe(scope.key, &status, &mut self.series);
         self.analyses.measure(scope, queries, samples);
         let traceparent = self.status.traceparent.as_deref();
         let mut in_use = collect::in_use(snapshot, &scope.key.name, Some(&status));
@@ -244,15 +270,16 @@ struct Seen<'a> {
     workloads: &'a [Arc<Workload>],
     samples: &'a [Sample],
     unsuited: Option<&'a str>,
+    policies: &'a [Arc<RolloutPolicy>],
 }
 
 fn decide(
     scope: &Scope,
-    Seen { set, snapshot, workloads, samples, unsuited }: Seen,
+    Seen { set, snapshot, workloads, samples, unsuited, policies }: Seen,
     update: &Result<Id, Stall>,
     revisions: &Revisions,
     notes: &mut Notes,
-) -> Decision {
+) -> (Decision, Option<Standing>) {
     let (catalog, SetKey { namespace, name }) = (&scope.term.catalog, scope.key);
     let pods: Vec<_> =
         snapshot.pods.iter().filter_map(|seen| Some((seen.observed(name)?, &seen.siblings))).collect();
@@ -274,8 +301,11 @@ fn decide(
         samples,
         flapping: revisions.desired.edits.flapping(),
         unsuited,
+        policies,
+        is_settling: revisions.desired.edits.are_pending(),
+        hold: None,
     };
-    sluice_rollout::decide(&input, notes, &scope.clock)
+    fleet::decide(&input, notes, &scope.clock, |standing| scope.term.fleet.ask(scope.key, standing))
 }
 
 /// The workloads that bear on the set: its pods' owners, past and present, and those that it selects.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use jiff::Timestamp;
+use sluice_api::author::Edit;
 use sluice_api::command::Commands;
 use sluice_api::condition::Reason;
 use sluice_api::revision::Id;
 use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, words};
-use sluice_revision::Key;
+use sluice_revision::{Key, Revision, author};
 use sluice_rollout::history::{self, Line};
 use sluice_rollout::pod::{Life, Pod};
 use sluice_rollout::{History, mounts, release};
@@ -132,7 +133,8 @@ impl Revisions {
                 None => false,
             };
             if !stays {
-                update = self.storage.store(scope, revision, anew).await?.and(update);
+                let edit = self.edit(scope, set, &history, revision, anew).await?;
+                update = self.storage.store(scope, revision, anew, edit).await?.and(update);
             }
         }
         let sources =
@@ -141,6 +143,31 @@ impl Revisions {
         let head = line
             .and_then(|line| self.rotations.head(line).or_else(|| Some(scope.history().head(line.0)?.id)));
         Ok(update.map(|id| head.unwrap_or(id)))
+    }
+
+    /// The edit that asks for the revision, unless what is stored with it still holds.
+    async fn edit(
+        &self,
+        scope: &Scope<'_>,
+        set: &ConfigMapSet,
+        history: &History,
+        revision: &Revision,
+        anew: bool,
+    ) -> kube::Result<Option<Edit>> {
+        let last = set.status.as_ref().and_then(|it| it.queued_revision.or(it.update_revision));
+        let last =
+            last.and_then(|id| history.get(id)).filter(|it| it.manifest.line != revision.manifest.line);
+        if let Some(stored) = history.get(revision.id).filter(|_| !anew || last.is_none()) {
+            let edit = stored.fate.edit.as_ref().filter(|it| it.cause.is_none());
+            let cause = edit.and_then(|it| author::late_cause(set, &self.desired.latest, it));
+            return Ok(edit.filter(|_| cause.is_some()).map(|it| Edit { cause, ..it.clone() }));
+        }
+        let content = match last {
+            Some(stored) => self.storage.load(scope, stored).await?,
+            None => None,
+        };
+        let previous = content.as_deref().zip(last.map(|it| &it.fate));
+        Ok(Some(author::edit(set, &self.desired.taken, previous, revision, scope.clock.now)))
     }
 
     /// The set's key: the current revision's, else the oldest one's, so that a restore keeps the ids.

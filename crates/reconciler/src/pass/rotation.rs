@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::{ConfigMapSet, Stall};
 use sluice_revision::source::Found;
-use sluice_revision::{Key, Revision};
+use sluice_revision::{Key, Revision, author};
 use sluice_rollout::History;
 use sluice_rollout::history::Line;
 use sluice_rollout::rotation::{self, Stock};
@@ -88,7 +88,7 @@ impl Rotations {
         for head in due {
             let Some(base) = storage.load(scope, head).await? else { continue };
             let derived = derive(base, sources, in_force.clone()).await?;
-            match keep(scope, &history, head, derived, storage).await? {
+            match keep(scope, sources, &history, head, derived, storage).await? {
                 Ok(outcome) => drop(self.done.insert(head.into(), outcome)),
                 Err(stall) => unstored.push((head.id, stall)),
             }
@@ -132,6 +132,7 @@ async fn derive(
 
 async fn keep(
     scope: &Scope<'_>,
+    sources: &Sources<'_>,
     history: &History,
     before: &Stored,
     Derived { head, present }: Derived,
@@ -144,13 +145,15 @@ async fn keep(
     let mut outcome = Outcome { head: before.id, candidate: None, fault: present.as_ref().err().cloned() };
     if let Some(head) = Some(&head).filter(is_free).filter(|head| head.id != before.id || before.fate.untried)
     {
-        if let Err(stall) = storage.store(scope, head, false).await? {
+        if let Err(stall) = storage.store(scope, head, false, None).await? {
             return Ok(Err(stall));
         }
         outcome.head = head.id;
     }
     if let Some(candidate) = present.as_ref().ok().filter(is_free).filter(|it| it.id != outcome.head) {
-        if let Err(stall) = storage.store_candidate(scope, candidate).await? {
+        let edit =
+            author::edit(sources.set, sources.found, Some((&head, &before.fate)), candidate, scope.clock.now);
+        if let Err(stall) = storage.store_candidate(scope, candidate, edit).await? {
             return Ok(Err(stall));
         }
         outcome.candidate = Some(candidate.id);

@@ -6,7 +6,6 @@ use kube::core::DeserializeGuard;
 use kube::core::error_boundary::InvalidObject;
 use serde_json::json;
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::status::Failure;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_api::{words, workload};
 use sluice_rollout::conditions;
@@ -50,6 +49,7 @@ impl StatusWriter {
             return Ok(false);
         }
         self.written = Some(Instant::now());
+        self.events.extend(events::of_commands(set));
         let (namespace, set) = (&scope.key.namespace, &scope.key.name);
         if let Some(revision) = status.update_revision
             && status.update_revision != before.update_revision
@@ -57,7 +57,7 @@ impl StatusWriter {
             self.traceparent =
                 tracing::info_span!("rollout", namespace, set, %revision).in_scope(trace::current);
         }
-        for failure in failures(status).filter(|new| failures(&before).all(|old| old.at != new.at)) {
+        for (_, failure) in events::new_failures(&before, status) {
             scope.term.metrics.failures.get_or_create(&[("reason", failure.reason.as_str())]).inc();
         }
         // An adopted workload has been told that it has a set, and its first revision is no news beside that.
@@ -91,12 +91,6 @@ impl StatusWriter {
         }
         Ok(())
     }
-}
-
-fn failures(status: &ConfigMapSetStatus) -> impl Iterator<Item = &Failure> {
-    let others =
-        status.rotation.iter().flat_map(|it| &it.failure).chain(status.demotion.iter().map(|it| &it.failure));
-    status.failure.iter().chain(others)
 }
 
 /// Sends the status alone, as the spec may hold a megabyte.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::json;
+use sluice_api::author::Edit;
 use sluice_api::revision::{FATE, Fate, File, Id, MANIFEST, Stored};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, json};
 use sluice_index::contents;
@@ -57,15 +58,20 @@ impl Storage {
         Ok(())
     }
 
-    /// Stores a revision, or adopts the stored one, as the head of its line.
+    /// Stores a revision, or adopts the stored one, as the head of its line. Without an `edit` it keeps the one it has.
     pub async fn store(
         &mut self,
         scope: &Scope<'_>,
         revision: &Arc<Revision>,
         anew: bool,
+        edit: Option<Edit>,
     ) -> anyhow::Result<Result<(), Stall>> {
         let (id, line) = (revision.id, Line(revision.manifest.line));
-        self.store_as(scope, revision, || scope.history().fate_as_head(id, line, anew, scope.clock.now)).await
+        let due = || {
+            let fate = scope.history().fate_as_head(id, line, anew, scope.clock.now);
+            Fate { edit: edit.clone().or(fate.edit), ..fate }
+        };
+        self.store_as(scope, revision, due).await
     }
 
     /// The same, beside the head of its line.
@@ -73,9 +79,13 @@ impl Storage {
         &mut self,
         scope: &Scope<'_>,
         revision: &Arc<Revision>,
+        edit: Edit,
     ) -> anyhow::Result<Result<(), Stall>> {
-        self.store_as(scope, revision, || scope.history().fate_as_candidate(revision.id, scope.clock.now))
-            .await
+        let due = || {
+            let fate = scope.history().fate_as_candidate(revision.id, scope.clock.now);
+            Fate { edit: fate.edit.or(Some(edit.clone())), ..fate }
+        };
+        self.store_as(scope, revision, due).await
     }
 
     async fn store_as(

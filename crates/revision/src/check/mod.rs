@@ -9,6 +9,7 @@ mod effect;
 mod files;
 mod mounts;
 mod names;
+pub mod policy;
 mod request;
 mod selector;
 mod shape;
@@ -87,7 +88,7 @@ impl Findings {
 /// are errors, because the API server keeps those without a word.
 pub fn decode(object: &Value) -> Result<ConfigMapSet, Vec<Problem>> {
     let mut object = object.clone();
-    let faults = shape::faults(&mut object);
+    let faults = shape::faults(&shape::SET, &mut object);
     let of = |kinds: &[Fault]| -> Vec<Problem> {
         faults.iter().filter(|(kind, _)| kinds.contains(kind)).map(|(_, problem)| problem.clone()).collect()
     };
@@ -110,7 +111,7 @@ pub fn decode(object: &Value) -> Result<ConfigMapSet, Vec<Problem>> {
 
 /// The fields that the API server would drop, or refuse under kubectl's strict validation.
 pub fn unknown_fields(object: &Value) -> Vec<Problem> {
-    shape::only(Fault::Unknown, &mut object.clone())
+    shape::only(Fault::Unknown, &shape::SET, &mut object.clone())
 }
 
 /// Everything that can be told from a stored set alone.
@@ -127,7 +128,8 @@ pub fn admit(set: Arc<ConfigMapSet>) -> Outcome {
 
 fn examine(set: &ConfigMapSet) -> Findings {
     let spec = &set.spec;
-    let errors = shape::only(Fault::Bound, &mut serde_json::json!({"metadata": {}, "spec": spec}));
+    let errors =
+        shape::only(Fault::Bound, &shape::SET, &mut serde_json::json!({"metadata": {}, "spec": spec}));
     let mut found = Findings { errors, warnings: Vec::new() };
     name(set, &mut found);
     if spec.custom_version.contains(char::is_control) {

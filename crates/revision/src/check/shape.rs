@@ -3,6 +3,8 @@
 
 use std::sync::LazyLock;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
 use super::{Problem, entry, quoted};
@@ -15,8 +17,9 @@ pub enum Fault {
     Unknown,
 }
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
-    let [crd, _] = sluice_api::crds();
+pub static POLICY: LazyLock<Value> = LazyLock::new(|| root(&sluice_api::RolloutPolicy::crd()));
+
+fn root(crd: &CustomResourceDefinition) -> Value {
     let mut root = json!(crd.spec.versions[0].schema)["openAPIV3Schema"].take();
     root["required"] = json!(["metadata", "spec"]);
     let metadata = "name generateName namespace labels annotations uid resourceVersion generation selfLink \
@@ -31,7 +34,13 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let fields = &mut root["properties"];
     (fields["apiVersion"], fields["kind"]) = (json!({}), json!({}));
     fields["metadata"] = json!({"type": "object", "properties": metadata});
+    root
+}
 
+pub static SET: LazyLock<Value> = LazyLock::new(|| {
+    let [crd, _] = sluice_api::crds();
+    let mut root = root(&crd);
+    let fields = &mut root["properties"];
     // A structural schema cannot describe hooks, which are a list or one object.
     let effect = &mut fields["spec"]["properties"]["effectPolicy"]["properties"];
     let http = effect["verify"]["properties"]["httpGet"].clone();
@@ -46,16 +55,20 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 });
 
 /// The object's faults. Its nulls are removed, as the API server removes them.
-pub fn faults(object: &mut Value) -> Vec<(Fault, Problem)> {
+pub fn faults(schema: &Value, object: &mut Value) -> Vec<(Fault, Problem)> {
     let mut walk = Walk { faults: Vec::new(), unknown: Fault::Unknown };
-    walk.value(&SCHEMA, object, "");
+    walk.value(schema, object, "");
     // The API server drops the status that comes with a spec before it applies the schema.
     walk.faults.retain(|(fault, problem)| *fault == Fault::Unknown || !problem.field.starts_with("status"));
     walk.faults
 }
 
-pub fn only(kind: Fault, object: &mut Value) -> Vec<Problem> {
-    faults(object).into_iter().filter(|(fault, _)| *fault == kind).map(|(_, problem)| problem).collect()
+pub fn only(kind: Fault, schema: &Value, object: &mut Value) -> Vec<Problem> {
+    faults(schema, object)
+        .into_iter()
+        .filter(|(fault, _)| *fault == kind)
+        .map(|(_, problem)| problem)
+        .collect()
 }
 
 struct Walk {

@@ -9,6 +9,19 @@ const FIELD: &str = "spec.updateStrategy";
 
 pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
     let strategy = &spec.update_strategy;
+    check_fields(strategy, found);
+    match spec.effect_policy.kind.activation() {
+        Activation::WorkloadRollout => paced_by_workload(strategy, found),
+        Activation::None
+        | Activation::Calls
+        | Activation::Signal
+        | Activation::Restart
+        | Activation::Replacement => {}
+    }
+}
+
+/// What holds whatever the effect.
+pub fn check_fields(strategy: &UpdateStrategy, found: &mut Findings) {
     found.require(format!("{FIELD}.partition"), amount(&strategy.partition).map(drop));
     found.require(format!("{FIELD}.maxUnavailable"), positive(&strategy.max_unavailable));
     for (index, key) in strategy.match_label_keys.iter().enumerate() {
@@ -31,14 +44,6 @@ pub fn check(spec: &ConfigMapSetSpec, found: &mut Findings) {
         if strategy.analysis.iter().take(index.min(10)).any(|other| other.name == one.name) {
             found.error(format!("{field}.name"), format!("{} is used twice: rename one", quoted(&one.name)));
         }
-    }
-    match spec.effect_policy.kind.activation() {
-        Activation::WorkloadRollout => paced_by_workload(strategy, found),
-        Activation::None
-        | Activation::Calls
-        | Activation::Signal
-        | Activation::Restart
-        | Activation::Replacement => {}
     }
 }
 

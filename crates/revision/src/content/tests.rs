@@ -25,6 +25,7 @@ fn source(kind: SourceKind, entries: &[(&str, &[u8])]) -> Found {
         resource_version: "1".into(),
         entries,
         binary: Default::default(),
+        writers: Default::default(),
     }))
 }
 
@@ -43,7 +44,13 @@ fn with_login(config: &str) -> Checked {
 }
 
 fn fate() -> Fate {
-    Fate { targeted_at: jiff::Timestamp::UNIX_EPOCH, promotion: None, failure: None, untried: false }
+    Fate {
+        targeted_at: jiff::Timestamp::UNIX_EPOCH,
+        promotion: None,
+        failure: None,
+        untried: false,
+        edit: None,
+    }
 }
 
 /// The expected ids were computed from the description of the encoding, by another program.

@@ -14,7 +14,7 @@ use crate::mounts::Comparer;
 use crate::plan::Plan;
 use crate::replacement::{self, Vacancy};
 use crate::stage::Stage;
-use crate::{Clock, History, Input, count, coverage};
+use crate::{Clock, History, Input, conditions, count, coverage};
 
 /// The most reservations in a status. They leave it as soon as their pods show them.
 const MAX_RESERVATIONS: usize = 1000;
@@ -59,6 +59,8 @@ pub(super) fn status(
             oversized: attempt.oversize.is_some() && attempt.hold.is_some(),
             ..attempt.rollout.clone()
         }),
+        edit: update.fate.edit.clone(),
+        commanded_at: conditions::commanded_at(input),
         promotion: Some(attempt.promotion),
         reservations,
         ..ConfigMapSetStatus::default()

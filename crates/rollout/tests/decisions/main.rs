@@ -1,14 +1,17 @@
 //! `decide` in a model of a cluster: tables of single situations, and a seeded simulation.
 
 mod cases;
+mod fleet;
 mod late;
 mod model;
 mod moves;
+mod notices;
 mod outages;
 mod release;
 mod replace;
 mod rotation;
 mod simulation;
+mod turns;
 
 /// `SLUICE_SEEDS` sets how many runs a simulation has, and `SLUICE_SEED` traces one.
 fn seeds(usual: u64) -> std::ops::Range<u64> {

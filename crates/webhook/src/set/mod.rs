@@ -9,7 +9,6 @@ mod rights;
 use std::sync::Arc;
 use std::time::Instant;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{StatusCause, StatusDetails};
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::{Api, ResourceExt};
@@ -27,8 +26,7 @@ use crate::review::{Allowed, Refusal, Request, Ruling};
 /// Up to this many sets in a namespace are listed afresh, which catches two that are applied together.
 /// Among more, such a pair is caught when a pod is admitted.
 const LISTED_AFRESH: usize = 32;
-/// Errors spelled out in one refusal.
-const SHOWN: usize = 100;
+const KIND: &str = "ConfigMapSet";
 
 impl Webhook {
     pub(crate) async fn precheck_set(&self, mut request: Request<Value>) -> Ruling {
@@ -62,8 +60,7 @@ impl Webhook {
             .await
             .map_err(|error| Refusal::failed(format!("cannot check the author's rights: {error}")))?;
         if !lacking.is_empty() {
-            let (message, details) = describe(&set.name_any(), "FieldValueForbidden", lacking);
-            return Err(Refusal::forbidden(message).with(details));
+            return Err(Refusal::forbidden_object(KIND, &set.name_any(), lacking));
         }
         let mut warnings: Vec<_> = outcome.warnings.iter().map(Problem::to_string).collect();
         drop(checked);
@@ -136,28 +133,5 @@ fn default_type(set: &Value) -> Option<Vec<u8>> {
 }
 
 fn invalid(name: &str, problems: Vec<Problem>) -> Refusal {
-    let (message, details) = describe(name, "FieldValueInvalid", problems);
-    Refusal::invalid(format!("ConfigMapSet {name:?} is invalid: {message}")).with(details)
-}
-
-/// kubectl prints the causes, and most other clients the message.
-fn describe(name: &str, reason: &str, mut problems: Vec<Problem>) -> (String, StatusDetails) {
-    if problems.len() > SHOWN {
-        let message = format!("and {} more errors", problems.len() - SHOWN);
-        problems.splice(SHOWN.., [Problem { field: "spec".into(), message }]);
-    }
-    let lines: Vec<_> = problems.iter().map(Problem::to_string).collect();
-    let cause = |Problem { field, message }| StatusCause {
-        field: Some(field),
-        message: Some(message),
-        reason: Some(reason.into()),
-    };
-    let details = StatusDetails {
-        group: Some("sluice.dev".into()),
-        kind: Some("ConfigMapSet".into()),
-        name: Some(name.to_owned()),
-        causes: Some(problems.into_iter().map(cause).collect()),
-        ..StatusDetails::default()
-    };
-    (lines.join("; "), details)
+    Refusal::invalid_object(KIND, name, problems)
 }

@@ -1,5 +1,6 @@
 //! The rows, grouped by what they are measured on so that each fleet is built once.
 
+mod abort;
 mod admission;
 mod adoption;
 mod failover;
@@ -13,6 +14,7 @@ mod replace;
 mod rest;
 mod review;
 mod sets;
+mod shared;
 mod throughput;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -46,6 +48,12 @@ pub fn measure(options: &Options) {
     }
     if options.wants(Row::Adoption) {
         adoption::measure(options);
+    }
+    if options.wants(Row::Shared) {
+        shared::measure();
+    }
+    if options.wants(Row::Abort) {
+        abort::measure(options.repeats * 7);
     }
     if options.wants(Row::Rest) {
         rest::measure(options);

@@ -18,7 +18,7 @@ use sluice_rollout::rotation::{self, Stock};
 use sluice_rollout::siblings::Siblings;
 use sluice_rollout::template::Edit;
 use sluice_rollout::workload::{Census, OwnerKey};
-use sluice_rollout::{Clock, Decision, Input, decide};
+use sluice_rollout::{Clock, Decision, Input, fleet};
 
 use super::controller::{OWNER, REFUSAL};
 use super::{Bug, Content, EditPolicy, Fault, ModelPod, Pods, Set, World};
@@ -45,7 +45,7 @@ impl Content {
 
 impl Set {
     /// Stores the update revision, keeps the heads on the password in force, and gives them candidates with the present one.
-    fn store_revisions(&mut self, now: Timestamp) {
+    pub(super) fn store_revisions(&mut self, now: Timestamp) {
         let (history, status, line) =
             (self.history(), self.object.status.clone().unwrap_or_default(), self.content.line());
         let current = history.current(&status).and_then(|(id, _)| history.head(id));
@@ -174,9 +174,14 @@ impl World {
             samples: &self.samples,
             flapping: None,
             unsuited: None,
+            policies: &self.policies,
+            is_settling: self.is_settling,
+            hold: None,
         };
         let (mut notes, clock) = (set.notes.clone(), Clock::at(now));
-        let decision = decide(&input, &mut notes, &clock);
+        let ask = |standing| self.ledger.borrow_mut().ask(&set.key(), standing);
+        let (decision, standing) = fleet::decide(&input, &mut notes, &clock, ask);
+        self.standing.replace(standing);
         (decision, notes, if self.bug == Some(Bug::NoTimer) { None } else { clock.next() })
     }
 

@@ -3,25 +3,29 @@
 //! model decides with that function.
 
 mod controller;
+mod fleet;
 mod late;
 mod leader;
 mod node;
 mod promises;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use controller::{Controller, Shape};
+pub use fleet::Fleet;
 use jiff::{SignedDuration, Timestamp};
 pub use node::{Ailment, EditPolicy, Fault, ModelPod, NEW_IMAGE};
 use serde_json::{Value, json};
 use sluice_api::command::Commands;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{File, Id, Stored};
-use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
+use sluice_api::{ConfigMapSet, ConfigMapSetStatus, RolloutPolicy};
 use sluice_rollout::History;
 use sluice_rollout::analysis::Sample;
 use sluice_rollout::budget::DisruptionBudget;
+use sluice_rollout::fleet::{Ledger, Standing};
 use sluice_rollout::mounts::Contents;
 use sluice_rollout::notes::Notes;
 use sluice_rollout::pod::Life;
@@ -38,6 +42,11 @@ pub struct World {
     pub controller: Controller,
     pub disruption_budgets: Vec<DisruptionBudget>,
     pub samples: Vec<Sample>,
+    pub policies: Vec<Arc<RolloutPolicy>>,
+    /// The leader's, while a [`Fleet`] has it decide here, and the standing that came of that.
+    ledger: RefCell<Ledger>,
+    standing: RefCell<Option<Standing>>,
+    is_settling: bool,
     /// Requests about pods and templates answer 500.
     pub api_fails: bool,
     /// The webhook gets no answer from the hub.
@@ -86,6 +95,12 @@ pub enum Bug {
     CrashUnseen,
     /// A pod on a silent node passes for one whose probe fails.
     SilenceIsUnreadiness,
+    /// A new leader does not read which sets have places.
+    PlacesForgotten,
+    /// A set is not decided again when its answer changes.
+    AnswerUnheard,
+    /// Each set has a ledger to itself.
+    OwnLedger,
 }
 
 #[derive(Clone)]
@@ -147,6 +162,16 @@ impl Set {
         self.object.metadata.name.as_ref().unwrap()
     }
 
+    /// What the ledger calls it. Every workload's set has the same name, so the UID tells them apart.
+    pub fn key(&self) -> String {
+        let meta = &self.object.metadata;
+        format!(
+            "{}/{}",
+            meta.namespace.as_deref().unwrap_or_default(),
+            meta.uid.as_deref().unwrap_or_default()
+        )
+    }
+
     pub fn status(&self) -> &ConfigMapSetStatus {
         self.object.status.as_ref().unwrap()
     }
@@ -199,6 +224,10 @@ impl World {
             controller: Controller::new(shape, pods),
             disruption_budgets: Vec::new(),
             samples: Vec::new(),
+            policies: Vec::new(),
+            ledger: RefCell::default(),
+            standing: RefCell::default(),
+            is_settling: false,
             api_fails: false,
             hub_is_silent: false,
             webhook_is_down: false,

@@ -1,21 +1,15 @@
 //! Instant queries against Prometheus' HTTP API, which Thanos and Mimir serve too.
 
-mod access;
-
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use bytes::Bytes;
 use http::{Request, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
-use hyper_util::client::legacy;
-use hyper_util::rt::TokioExecutor;
+use http_body_util::{BodyExt, Limited};
+use hyper_rustls::ConfigBuilderExt;
 use rustls::{ClientConfig, RootCertStore};
 use serde::Deserialize;
 
-pub use self::access::Access;
+use crate::outbound::{self, Access, tls};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -57,11 +51,6 @@ struct Series {
 #[derive(Deserialize)]
 struct Point(serde::de::IgnoredAny, String);
 
-fn tls() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>, rustls::Error> {
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-}
-
 impl Client {
     pub fn new(base: &Uri) -> anyhow::Result<Self> {
         let tls = match base.scheme_str() {
@@ -80,7 +69,6 @@ impl Client {
         self.ask(promql, access).await.map_err(|error| access.redact(&format!("{error:#}")))
     }
 
-    /// Each query has a connection of its own, as the CAs that it trusts are its own.
     async fn ask(&self, promql: &str, access: &Access) -> anyhow::Result<Vec<f64>> {
         let tls = match &access.roots {
             Some(roots) => tls()?.with_root_certificates(roots.clone()).with_no_client_auth(),
@@ -89,16 +77,12 @@ impl Client {
                 .clone()
                 .context("there is no CA to trust: put ca.crt in the Secret for Prometheus")?,
         };
-        let connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        let http = legacy::Client::builder(TokioExecutor::new()).build::<_, Full<Bytes>>(connector);
         let form = serde_urlencoded::to_string([("query", promql), ("partial_response", "false")])?;
-        let mut request = Request::post(&self.endpoint)
+        let request = Request::post(&self.endpoint)
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
             .body(form.into())?;
-        request.headers_mut().extend(access.headers.clone());
         let exchange = async {
-            let response = http.request(request).await.context("Prometheus is unreachable")?;
+            let response = outbound::send(request, tls, access).await.context("Prometheus is unreachable")?;
             let status = response.status();
             let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
             anyhow::Ok((

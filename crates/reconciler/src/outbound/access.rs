@@ -1,4 +1,4 @@
-//! What a Secret gives a query: credentials, further headers and CAs. No error quotes a value.
+//! What a Secret gives a request: credentials, further headers and CAs. No error quotes a value.
 
 use std::collections::BTreeMap;
 
@@ -31,8 +31,18 @@ pub struct Access {
 }
 
 impl Access {
-    /// Other keys are passed over, as a Secret may serve more than this.
+    /// For a Secret that has no other use.
     pub fn read(entries: &BTreeMap<String, Bytes>) -> anyhow::Result<Self> {
+        let access = Self::read_any(entries)?;
+        ensure!(
+            !access.headers.is_empty() || access.roots.is_some(),
+            "it has none of the keys token, username, password, {CA} and header.NAME"
+        );
+        Ok(access)
+    }
+
+    /// Other keys are passed over, as a Secret may serve more than this.
+    pub fn read_any(entries: &BTreeMap<String, Bytes>) -> anyhow::Result<Self> {
         let mut access =
             Self { roots: entries.get(CA).map(|pem| roots(pem)).transpose()?, ..Self::default() };
         let line = |key: &str| entries.get(key).map(|bytes| one_line(key, bytes)).transpose();
@@ -63,10 +73,6 @@ impl Access {
             (Some(_), ..) => bail!("it has both a token and a username or password: keep one"),
             (None, ..) => bail!("username and password go together: add the other"),
         }
-        ensure!(
-            !access.headers.is_empty() || access.roots.is_some(),
-            "it has none of the keys token, username, password, {CA} and header.NAME"
-        );
         Ok(access)
     }
 
@@ -97,7 +103,7 @@ impl Access {
 }
 
 /// A value that was made from a file ends with that file's line break.
-fn one_line<'a>(key: &str, bytes: &'a [u8]) -> anyhow::Result<&'a str> {
+pub fn one_line<'a>(key: &str, bytes: &'a [u8]) -> anyhow::Result<&'a str> {
     let text = str::from_utf8(bytes).ok().with_context(|| format!("{key} is not UTF-8 text"))?;
     let line = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
     ensure!(!line.is_empty() && !line.contains(['\r', '\n']), "{key} must be one line that is not empty");

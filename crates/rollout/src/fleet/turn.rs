@@ -1,0 +1,163 @@
+//! Taking a turn: what a rollout has to wait for, and whether it still does.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sluice_api::command::Override;
+use sluice_api::condition::Reason;
+use sluice_api::policy::Opening;
+use sluice_api::turn::{Stage, Turn, Wait};
+use sluice_api::{RolloutPolicy, workload};
+
+use super::standing::{Ask, Finding, Survey};
+use super::{Answer, Change, Standing};
+use crate::Clock;
+use crate::clock::after;
+
+/// How long a set that cannot spare a pod waits for a better one to see the same edit.
+const GATHER_SECONDS: u32 = 5;
+
+/// What a rollout has to wait for.
+#[derive(Clone, Copy)]
+struct Gates {
+    freeze: bool,
+    /// Windows, and `maxConcurrentRollouts`.
+    limits: bool,
+    canary: bool,
+}
+
+/// The turn of a rollout that would go on if it were alone.
+pub(super) fn take(survey: &Survey, standing: &mut Standing, ask: impl FnOnce(Standing) -> Answer) -> Turn {
+    let Survey { input, clock, outlook, .. } = *survey;
+    let before = input.set.status.as_ref().and_then(|it| it.turn.clone());
+    let fresh = Turn { stage: Stage::Waiting, asked_at: clock.now, taken_at: None, yields: 0, wait: None };
+    // A newer edit keeps the place in the queue, and has to ask again.
+    let turn = match before {
+        Some(turn) if survey.is_same_attempt() => turn,
+        Some(Turn { asked_at, .. }) => Turn { asked_at, ..fresh },
+        None => fresh,
+    };
+    let go = |stage| Turn { stage, taken_at: turn.taken_at.or(Some(clock.now)), wait: None, ..turn.clone() };
+    let wait = |wait| Turn { stage: Stage::Waiting, taken_at: None, wait: Some(wait), ..turn.clone() };
+    if turn.stage == Stage::Exempt || survey.is_exempt() {
+        return go(Stage::Exempt);
+    }
+    let gates = gates(survey, &standing.change);
+    let follows = gates.canary && standing.finding != Finding::Passed;
+    // The set that failed may be mended or deleted first, and the change is no better for that.
+    let known_failure = turn.wait.clone().filter(|it| it.reason == Reason::CanaryFailed && follows);
+    let has_turn = turn.stage == Stage::Going || (turn.stage == Stage::Beside && !gates.limits);
+    let closed = closure(input.policies, gates, has_turn, clock);
+    if let Some(closed) = closed.clone().filter(|_| known_failure.is_none()) {
+        standing.asks_soon = true;
+        return wait(closed);
+    }
+    let is_stuck = has_turn && survey.is_stuck(&turn);
+    let gathers_until = gathers_until(survey, &turn).filter(|_| !standing.has_place);
+    let mut answer = Answer::Go;
+    if !has_turn || is_stuck {
+        standing.ask = Some(Ask {
+            goal: survey.goal(),
+            asked_at: turn.asked_at,
+            yields: turn.yields,
+            is_stuck,
+            counts: gates.limits && closed.is_none(),
+            follows,
+            gathers: gathers_until.is_some(),
+            known_failure,
+            has_begun: outlook.has_begun,
+            spare: outlook.spare,
+        });
+        answer = ask(standing.clone());
+    }
+    match (answer, closed) {
+        (Answer::Wait(why), _) if is_stuck => {
+            let turn = Turn { asked_at: clock.now, yields: turn.yields + 1, ..wait(why) };
+            if let Some(ask) = &mut standing.ask {
+                (ask.asked_at, ask.yields, ask.is_stuck) = (turn.asked_at, turn.yields, false);
+            }
+            turn
+        }
+        (Answer::Wait(why), _) => wait(why),
+        (Answer::Undecided, _) if !is_stuck => {
+            let unknown =
+                Wait { reason: Reason::WaitingForCanary, policy: None, canary: None, until: gathers_until };
+            wait(
+                turn.wait
+                    .clone()
+                    .filter(|it| it.reason == Reason::Queued || it.canary.is_some())
+                    .unwrap_or(unknown),
+            )
+        }
+        (_, Some(closed)) => {
+            standing.ask = None;
+            wait(closed)
+        }
+        (Answer::Go | Answer::Undecided, None) => {
+            standing.ask.take_if(|_| !is_stuck);
+            if standing.finding == Finding::Nothing && outlook.spare.runs && !is_stuck {
+                standing.finding = Finding::Trying(survey.bake_ends());
+            }
+            go(if gates.limits { Stage::Going } else { Stage::Beside })
+        }
+    }
+}
+
+/// Until when a set that cannot spare a pod waits for a better one to ask too, if it still does.
+fn gathers_until(Survey { outlook, clock, .. }: &Survey, turn: &Turn) -> Option<Timestamp> {
+    let is_ideal = outlook.has_begun || (outlook.spare.can_move && outlook.spare.has_others);
+    let end = match &turn.wait {
+        _ if is_ideal => None,
+        None | Some(Wait { reason: Reason::Frozen | Reason::OutsideWindow, .. }) => {
+            Some(after(clock.now, GATHER_SECONDS))
+        }
+        Some(Wait { policy: None, canary: None, until, .. }) => *until,
+        Some(_) => None,
+    };
+    end.filter(|end| !clock.passed(*end))
+}
+
+fn gates(survey: &Survey, change: &Change) -> Gates {
+    let (set, status) = (survey.input.set, survey.status);
+    let given = set.metadata.annotations.as_ref().and_then(|all| Override::read(all, survey.goal().0));
+    // An adopted workload has no other way to rotate a credential.
+    let is_rotation = workload::is_adopted(&set.metadata) && change.is_of_secrets_only();
+    // P10: the workload is replacing its pods already, and Helm has to see a broken config fail.
+    let has_trial = status.templates.iter().any(|it| it.trial.is_some());
+    Gates {
+        freeze: given != Some(Override::Freeze),
+        limits: given.is_none()
+            && !is_rotation
+            && (status.replicas > 0 || !status.replacements.is_empty() || survey.outlook.has_begun),
+        canary: given.is_none() && !has_trial && survey.goal().1 == 0,
+    }
+}
+
+/// The policy that is frozen, if any is.
+pub(crate) fn freezer(policies: &[Arc<RolloutPolicy>]) -> Option<&RolloutPolicy> {
+    policies.iter().map(Arc::as_ref).find(|it| it.spec.frozen)
+}
+
+/// A freeze stops a rollout where it is. A window only says when one may begin.
+fn closure(policies: &[Arc<RolloutPolicy>], gates: Gates, has_turn: bool, clock: &Clock) -> Option<Wait> {
+    if let Some(policy) = freezer(policies).filter(|_| gates.freeze) {
+        return Some(Wait::by_policy(Reason::Frozen, policy.name()));
+    }
+    if has_turn || !gates.limits {
+        return None;
+    }
+    let (opening, policy) =
+        policies.iter().filter_map(|it| Some((it.opening(clock.now)?, it))).max_by_key(|it| it.0)?;
+    let until = match opening {
+        Opening::Until(_) => {
+            let ends = policies.iter().filter_map(|it| it.opening(clock.now)).min();
+            if let Some(Opening::Until(end)) = ends {
+                clock.passed(end);
+            }
+            return None;
+        }
+        Opening::From(start) => Some(start).filter(|start| !clock.passed(*start)),
+        Opening::Never => None,
+    };
+    Some(Wait { until, ..Wait::by_policy(Reason::OutsideWindow, policy.name()) })
+}
