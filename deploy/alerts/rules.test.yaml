@@ -45,3 +45,15 @@ tests:
           - {labels: '{alertname="SluiceSetStalled", reason="Refused"}', value: 1}
           - {labels: '{alertname="SluicePodsFailing", reason="PodsRefused"}', value: 1}
           - {labels: '{alertname="SluicePodsOutOfReach", reason="AgentsDisconnected"}', value: 1}
+  # With the metrics of single sets, an alert names its set, and none fires for them all.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_sets{condition="Stalled", reason="Refused"}', values: 1x10}
+      - {series: 'sluice_set_condition{namespace="shop", name="web", condition="Stalled", reason="Refused"}', values: 1x10}
+      - {series: 'sluice_set_condition{namespace="bank", name="web", condition="Ready", reason="RolledOut"}', values: 1x10}
+    alert_rule_test:
+      - alertname: SluiceSetStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, name: web, reason: Refused}
+            exp_annotations: {summary: 'A ConfigMapSet is stalled (Refused). Run `kubectl sluice status web -n shop`.'}

@@ -51,23 +51,36 @@ groups:
         annotations:
           summary: The certificate in Secret {{ $labels.secret }} expires within a week.
 
+  # These have the set's namespace and name to route by, unless the reconciler's setMetrics is off.
   - name: sluice-rollouts
     rules:
       - alert: SluiceSetStalled
-        expr: sum by (reason) (sluice_sets{condition="Stalled"}) > 0
+        expr: >-
+          max by (namespace, name, reason) (sluice_set_condition{condition="Stalled"})
+          or (sum by (reason) (sluice_sets{condition="Stalled"}) > 0 unless on () sluice_set_condition)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A ConfigMapSet is stalled ({{ $labels.reason }}). `kubectl get cms -A` shows which.
+          summary: >-
+            A ConfigMapSet is stalled ({{ $labels.reason }}). Run `kubectl sluice status
+            {{ if $labels.name }}{{ $labels.name }} -n {{ $labels.namespace }}{{ else }}-A{{ end }}`.
       - alert: SluicePodsFailing
-        expr: sum by (reason) (sluice_sets{condition="PodsHealthy", reason=~"PodsFailing|PodsRefused"}) > 0
+        expr: >-
+          max by (namespace, name, reason) (sluice_set_condition{condition="PodsHealthy", reason=~"PodsFailing|PodsRefused"})
+          or (sum by (reason) (sluice_sets{condition="PodsHealthy", reason=~"PodsFailing|PodsRefused"}) > 0 unless on () sluice_set_condition)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Pods of a ConfigMapSet are failing or refused ({{ $labels.reason }}). `kubectl sluice doctor -A` says why.
+          summary: >-
+            Pods of a ConfigMapSet are failing or refused ({{ $labels.reason }}). Run `kubectl sluice doctor
+            {{ if $labels.name }}-n {{ $labels.namespace }}{{ else }}-A{{ end }}`.
       - alert: SluicePodsOutOfReach
-        expr: sum by (reason) (sluice_sets{reason=~"AgentsDisconnected|ReportsRefused|PodsNotInjected"}) > 0
+        expr: >-
+          max by (namespace, name, reason) (sluice_set_condition{reason=~"AgentsDisconnected|ReportsRefused|PodsNotInjected"})
+          or (sum by (reason) (sluice_sets{reason=~"AgentsDisconnected|ReportsRefused|PodsNotInjected"}) > 0 unless on () sluice_set_condition)
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Some pods cannot receive changes ({{ $labels.reason }}). `kubectl sluice doctor` says why.
+          summary: >-
+            Some pods cannot receive changes ({{ $labels.reason }}). Run `kubectl sluice doctor
+            {{ if $labels.name }}-n {{ $labels.namespace }}{{ else }}-A{{ end }}`.

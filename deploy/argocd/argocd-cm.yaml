@@ -12,9 +12,9 @@ data:
     ---@alias Condition { type: string, status: string, reason: string, message: string? }
     ---@alias Health { status: "Healthy"|"Progressing"|"Suspended"|"Degraded", message: string }
 
-    ---Reasons for which a rollout waits for a person.
+    ---Reasons for which a rollout waits for a person or a date.
     ---@type table<string, boolean>
-    local suspended = { Paused = true, AwaitingPromotion = true }
+    local suspended = { Paused = true, AwaitingPromotion = true, Frozen = true, OutsideWindow = true }
 
     ---@param condition Condition
     ---@return Health?

@@ -26,6 +26,7 @@ use crate::screen;
 
 /// How often to decide again when another writer gets there first.
 const ATTEMPTS: usize = 5;
+const ANNOTATIONS: &str = "/metadata/annotations";
 const SPEC_PAUSED: &str = "spec.updateStrategy.paused is true, and only an edit of the spec undoes that";
 pub const UNRECORDED: &str =
     "warning: the webhook did not answer, so there is no record of who gave this command";
@@ -106,24 +107,29 @@ fn patch(
     commands: Commands,
     overriding: Option<Override>,
 ) -> Result<Patch<()>> {
-    let mut annotations = set.annotations().clone();
-    for (key, value) in commands.annotations(line) {
-        match value {
-            Some(value) => annotations.insert(key.into(), value),
-            None => annotations.remove(key),
-        };
-    }
-    annotations.extend(overriding.map(|it| (OVERRIDE.into(), it.annotation(line))));
+    let old = set.annotations();
     // A retry starts over, and waits like any rollout.
-    if commands.attempt != Commands::read(set.annotations(), |id| id == line).attempt {
-        annotations.remove(OVERRIDE);
-    }
+    let is_retry = commands.attempt != Commands::read(old, |id| id == line).attempt;
+    let kept = old.get(OVERRIDE).filter(|_| !is_retry).cloned();
+    let overriding = (OVERRIDE, overriding.map(|it| it.annotation(line)).or(kept));
     let object = json!(set);
-    let test = |path| json!({"op": "test", "path": path, "value": object.pointer(path)});
-    let tests = ["/metadata/uid", "/metadata/annotations", "/status/rollout/line", "/status/currentRevision"]
-        .map(test);
-    let write = json!({"op": "add", "path": "/metadata/annotations", "value": annotations});
-    Ok(Patch::Json(serde_json::from_value(tests.into_iter().chain([write]).collect())?))
+    let test = |path: &str| json!({"op": "test", "path": path, "value": object.pointer(path)});
+    let mut operations =
+        Vec::from(["/metadata/uid", "/status/rollout/line", "/status/currentRevision"].map(test));
+    if old.is_empty() {
+        operations.extend([test(ANNOTATIONS), json!({"op": "add", "path": ANNOTATIONS, "value": {}})]);
+    }
+    // The API server compares text as it is encoded, so a test of an annotation with `<` or `&` in it would never pass.
+    for (key, value) in commands.annotations(line).into_iter().chain([overriding]) {
+        let path = format!("{ANNOTATIONS}/{}", key.replace('/', "~1"));
+        operations.push(test(&path));
+        match value {
+            Some(value) => operations.push(json!({"op": "add", "path": path, "value": value})),
+            None if old.contains_key(key) => operations.push(json!({"op": "remove", "path": path})),
+            None => {}
+        }
+    }
+    Ok(Patch::Json(serde_json::from_value(operations.into())?))
 }
 
 /// The set, once its status describes its spec: an older status would name the wrong revision.

@@ -27,7 +27,7 @@ fn blocks() -> Vec<(PathBuf, String)> {
     blocks.collect()
 }
 
-/// Returns whether there was a set to check.
+/// Returns whether there was a set or a policy to check.
 fn lint(path: &Path, origin: &Path) -> bool {
     let output = Command::new(env!("CARGO_BIN_EXE_kubectl-sluice"))
         .args(["lint", "-R", "-f"])
@@ -36,7 +36,7 @@ fn lint(path: &Path, origin: &Path) -> bool {
         .unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(text.ends_with(": 0 errors, 0 warnings\n"), "{}:\n{text}", origin.display());
-    !text.starts_with("0 sets")
+    !text.starts_with("0 sets checked")
 }
 
 #[test]
@@ -49,8 +49,12 @@ fn every_example_passes_lint() {
 #[test]
 fn every_manifest_in_the_manual_passes_lint() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let manifests: Vec<_> =
-        blocks().into_iter().filter(|(_, block)| block.contains("kind: ConfigMapSet")).collect();
+    let manifests: Vec<_> = blocks()
+        .into_iter()
+        .filter(|(_, block)| {
+            ["kind: ConfigMapSet", "kind: RolloutPolicy"].iter().any(|it| block.contains(it))
+        })
+        .collect();
     assert!(!manifests.is_empty());
     for (page, block) in manifests {
         fs::write(&file, &block).unwrap();

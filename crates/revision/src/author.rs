@@ -138,8 +138,14 @@ pub fn edit(
         .map_or(i64::MIN, |(_, fate)| fate.edit.as_ref().map_or(fate.targeted_at, |it| it.at).as_second());
     let edits = sources.into_iter().map(|source| {
         let origin = origin(set, found, source);
-        let is_changed =
-            |key: &str| files.iter().any(|it| it.source.as_ref() == source && it.source_key() == key);
+        let own = || files.iter().filter(|it| it.source.as_ref() == source);
+        let is_changed = |key: &str| match source {
+            Some(_) => own().any(|it| it.source_key() == key),
+            None => {
+                own().next().is_some()
+                    || old.is_some_and(|it| it.manifest.custom_version != revision.manifest.custom_version)
+            }
+        };
         // A client that only removes a key leaves no trace.
         let could = |it: &&Writer| {
             let is_owner = it.keys.iter().any(|key| is_changed(key));

@@ -18,12 +18,16 @@ fn alone_limit_holds_across_a_change_of_leader_and_a_freeze_needs_no_webhook() {
     }
     policy.wait("it counts its sets", |it| (it.sets, it.rolling, it.waiting) == (3, 1, 2));
 
-    disruption.restart(Service::Reconciler);
+    let flag = json!([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--set-metrics=false"}]);
+    disruption.patch(Service::Reconciler, flag);
     ns.plugin(&["promote", "c"]).succeeds();
     sets[1].wait_reason(Reason::Baking);
     assert!(
         message(&sets[0].status()).contains(&format!("RolloutPolicy {} allows 1 at a time", policy.name))
     );
+
+    let page = http::get(&format!("{}:8080", Service::Reconciler.pods()[0].ip()), "/metrics").unwrap().body;
+    assert!(page.contains(r#"reason="Queued""#) && !page.contains(&ns.name), "{page}");
 
     disruption.scale(Service::Webhook, 0);
     let everywhere = Policy { name: "freeze".into() };

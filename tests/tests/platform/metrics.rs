@@ -36,6 +36,10 @@ fn every_dashboard_query_has_data_after_a_rollout() {
     set.wait_ready(1);
     set.patch(json!({"data": {"config": "v2"}}));
     set.wait_ready(1);
+    ns.create_set("failing", json!({})).patch(json!({"dataFrom": [{"configMapRef": {"name": "absent"}}]}));
+    ns.create_set("waiting", json!({}))
+        .patch(json!({"data": {"config": "v2"}, "updateStrategy": {"paused": true, "steps": [{"pods": 1}]}}));
+    ns.deploy(&App::new("waiting", 1));
 
     let pods = Service::ALL.into_iter().flat_map(Service::pods).filter(|pod| !pod.is_terminating());
     let targets: Vec<_> = pods.map(|pod| format!("{}:8080", pod.ip())).collect();
@@ -55,7 +59,8 @@ fn every_dashboard_query_has_data_after_a_rollout() {
     }
 
     let pages: String = targets.iter().map(|target| http::get(target, "/metrics").unwrap().body).collect();
-    assert!(!pages.contains(&ns.name), "a label names a namespace");
+    let mut naming = pages.lines().filter(|line| line.contains(&ns.name));
+    assert!(naming.all(|line| line.starts_with("sluice_set_")), "another metric names a namespace");
     let exported = families(&pages);
     assert_eq!(families(&read("docs/telemetry.md")), exported);
     for path in [RULES, DASHBOARD] {
