@@ -80,8 +80,8 @@ networkPolicy:
   # Namespaces that deny egress by default. Each gets a policy that lets its injected pods reach DNS and the
   # hub, whether or not `enabled` is set. List no other namespace: its pods would lose all other egress.
   applicationNamespaces: []
-  # Egress rules. Empty leaves egress open. Otherwise they must admit the API server, and Prometheus and
-  # the collector if you use them. DNS is added for you.
+  # Egress rules. Empty leaves egress open. Otherwise they must admit the API server, and Prometheus, the
+  # collector and policies' receivers if you use them. DNS is added for you.
   egress: []
 
 # A constraint without a labelSelector selects this service's pods.

@@ -54,11 +54,14 @@ pub struct Command {
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Verb {
     Pause,
     Resume,
     Promote,
+    PromoteFull,
+    /// A `promote` past a wait for a policy or another set.
+    Override,
     Abort,
     Retry,
     Rollback,
@@ -70,7 +73,11 @@ pub enum Verb {
 
 impl fmt::Display for Verb {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        match self {
+            Self::PromoteFull => f.write_str("promote --full"),
+            Self::Override => f.write_str("promote past a wait"),
+            plain => f.write_str(&format!("{plain:?}").to_lowercase()),
+        }
     }
 }
 

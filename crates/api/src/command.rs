@@ -112,8 +112,7 @@ pub fn lapsed(annotations: &Labels, is_about: impl Fn(Id) -> bool) -> Vec<&'stat
     ALL.into_iter().chain([OVERRIDE]).filter(about_another).collect()
 }
 
-/// The annotation of every command, with what writing it means. One command may remove others, so those come first
-/// that do.
+/// The annotation of every command, with what writing it means.
 pub const VERBS: [(&str, Verb); 8] = [
     (RETRY, Verb::Retry),
     (RETRY_ROTATION, Verb::Retry),
@@ -121,7 +120,7 @@ pub const VERBS: [(&str, Verb); 8] = [
     (ABORT, Verb::Abort),
     (PAUSE, Verb::Pause),
     (PROMOTE, Verb::Promote),
-    (OVERRIDE, Verb::Promote),
+    (OVERRIDE, Verb::Override),
     (PROMOTE_ROTATION, Verb::Promote),
 ];
 
@@ -129,9 +128,15 @@ pub const VERBS: [(&str, Verb); 8] = [
 pub fn given(old: &Labels, new: &Labels) -> Vec<(Verb, Option<Id>)> {
     let changed = || VERBS.into_iter().filter(|(key, _)| old.get(*key) != new.get(*key));
     let about = |value: &String| Some(split(value)?.0);
-    let mut written: Vec<_> =
-        changed().filter_map(|(key, verb)| Some((verb, about(new.get(key)?)))).collect();
-    written.dedup();
+    let mut written: Vec<_> = changed()
+        .filter_map(|(key, verb)| {
+            let value = new.get(key)?;
+            Some((
+                if key == PROMOTE && value.ends_with(":full") { Verb::PromoteFull } else { verb },
+                about(value),
+            ))
+        })
+        .collect();
     let removed = changed().next().filter(|_| written.is_empty()).map(|(key, _)| {
         (if key == PAUSE { Verb::Resume } else { Verb::Withdraw }, old.get(key).and_then(about))
     });

@@ -37,7 +37,7 @@ pub const UNHEALTHY_SECONDS: &str = "sluice.dev/unhealthy-seconds";
 pub const MAX_SIZE_CHANGE_PERCENT: &str = "sluice.dev/max-size-change-percent";
 /// Annotation on a workload or its template: the policy whose strategy its set has.
 pub const POLICY: &str = "sluice.dev/policy";
-/// Label, `"true"`, on a policy that `kubectl sluice freeze` has made and `unfreeze` removes.
+/// Label, `"true"`, on a policy that `kubectl sluice freeze` has made.
 pub const FREEZE: &str = "sluice.dev/freeze";
 /// Annotation on a workload or its template: `hold` keeps a changed checksum out of the template.
 pub const CHECKSUMS: &str = "sluice.dev/checksums";

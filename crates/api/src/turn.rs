@@ -62,6 +62,14 @@ impl Wait {
         Reason::CanaryFailed,
     ];
 
+    /// For a moment, while it is not known which set goes first.
+    pub const UNDECIDED: Self =
+        Self { reason: Reason::WaitingForCanary, policy: None, canary: None, until: None };
+
+    pub fn is_undecided(&self) -> bool {
+        self.policy.is_none() && self.canary.is_none()
+    }
+
     pub fn by_policy(reason: Reason, policy: &str) -> Self {
         Self { reason, policy: Some(policy.into()), canary: None, until: None }
     }

@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use sluice_api::revision::Stored;
-use sluice_api::{ConfigMapSet, names};
+use sluice_api::{ConfigMapSet, RolloutPolicy, names};
 use sluice_rollout::History;
 
 use crate::args::Connection;
+use crate::freeze;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -111,6 +112,31 @@ impl Cluster {
             }
         }
         Ok(sets)
+    }
+
+    /// `None` if the user may not list them, or the cluster has no such kind.
+    pub async fn policies(&self) -> kube::Result<Option<Vec<RolloutPolicy>>> {
+        match Api::<DeserializeGuard<RolloutPolicy>>::all(self.client.clone())
+            .list(&ListParams::default())
+            .await
+        {
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
+            listed => Ok(Some(listed?.into_iter().filter_map(|it| it.0.ok()).collect())),
+        }
+    }
+
+    /// Those that select the namespace, or did while `freeze` kept them, as far as the user may tell.
+    pub async fn policies_here(&self) -> kube::Result<Vec<RolloutPolicy>> {
+        let home =
+            allowed(Api::<Namespace>::all(self.client.clone()).get_metadata_opt(&self.namespace).await)?
+                .flatten();
+        let (mut all, own) =
+            (self.policies().await?.unwrap_or_default(), [None, Some(&*self.namespace)].map(freeze::name));
+        let labels = home.and_then(|it| it.metadata.labels);
+        all.retain(|it| {
+            labels.as_ref().is_some_and(|labels| it.selects(labels)) || own.iter().any(|own| own == it.name())
+        });
+        Ok(all)
     }
 
     pub async fn history(&self, set: &str) -> kube::Result<History> {

@@ -1,4 +1,5 @@
-//! `freeze` and `unfreeze`. Without a policy's name they make and remove one that says nothing else.
+//! `freeze` and `unfreeze`. Without a policy's name they keep one that says nothing else. Unfrozen, it selects no
+//! namespace, and stays for its record of who froze.
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Namespace;
@@ -16,6 +17,13 @@ use crate::{screen, steer};
 
 const CAVEAT: &str =
     "Rollbacks, repairs and releases go on, and pods that are not covered still read their sources live.";
+
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+/// Of the policy that freezes one namespace, or all.
+pub fn name(namespace: Option<&str>) -> String {
+    namespace.map_or("freeze".into(), |it| format!("freeze-{it}"))
+}
 
 struct Scene {
     api: Api<RolloutPolicy>,
@@ -35,14 +43,13 @@ impl Scene {
             listed => listed?.items,
         };
         let namespace = (reach.policy.is_none() && !reach.all_namespaces).then(|| cluster.namespace.clone());
-        let own = || namespace.as_ref().map_or("freeze".into(), |it| format!("freeze-{it}"));
+        let own = || name(namespace.as_deref());
         let scene = Self { api, policies, name: reach.policy.clone().unwrap_or_else(own), namespace };
-        let name = &scene.name;
-        match scene.policy() {
-            None if reach.policy.is_some() => {
+        match (scene.policy(), &scene.name) {
+            (None, name) if reach.policy.is_some() => {
                 bail!("there is no RolloutPolicy {name}: kubectl get rop lists them")
             }
-            Some(it) if reach.policy.is_none() && !is_ours(it) => {
+            (Some(it), name) if reach.policy.is_none() && !is_ours(it) => {
                 bail!(
                     "somebody has written a RolloutPolicy {name}: name it if you mean it, or else rename it"
                 )
@@ -57,6 +64,11 @@ impl Scene {
 
     async fn set(&self, frozen: bool, cause: Option<String>) -> Result<RolloutPolicy> {
         let mut patch = json!({"spec": {"frozen": frozen}});
+        if self.policy().is_some_and(is_ours) {
+            let namespace = self.name.strip_prefix("freeze-");
+            patch["spec"]["namespaceSelector"] =
+                json!({"matchLabels": {NAMESPACE_NAME: if frozen { namespace } else { Some("") }}});
+        }
         // The reason for an earlier freeze must not pass for this one's.
         if cause.is_some() || self.policy().is_some_and(|it| it.spec.frozen != frozen) {
             patch["metadata"] = json!({"annotations": {CHANGE_CAUSE: cause}});
@@ -87,7 +99,7 @@ pub async fn freeze(cluster: &Cluster, reach: &Reach, reason: Option<String>) ->
     let written = if scene.policy().is_some() {
         scene.set(true, reason).await?
     } else {
-        let labels = scene.namespace.clone().map(|it| [("kubernetes.io/metadata.name".into(), it)].into());
+        let labels = scene.namespace.clone().map(|it| [(NAMESPACE_NAME.into(), it)].into());
         let namespace_selector = Some(LabelSelector { match_labels: labels, ..Default::default() });
         let mut policy = RolloutPolicy::new(
             &scene.name,
@@ -117,11 +129,7 @@ pub async fn freeze(cluster: &Cluster, reach: &Reach, reason: Option<String>) ->
 pub async fn unfreeze(cluster: &Cluster, reach: &Reach) -> Result<bool> {
     let scene = Scene::read(cluster, reach).await?;
     if let Some(policy) = scene.policy() {
-        // It is unfrozen before it is removed, so that an Event says by whom.
         let written = scene.set(false, None).await?;
-        if is_ours(policy) {
-            scene.api.delete(&scene.name, &Default::default()).await?;
-        }
         let what = if policy.spec.frozen { "is unfrozen" } else { "was not frozen" };
         scene.tell(&written, &format!("RolloutPolicy {} {what}.", scene.name))?;
     }

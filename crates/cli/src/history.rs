@@ -7,10 +7,10 @@ use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 use serde::Serialize;
 use sluice_api::author::{Command, Edit};
-use sluice_api::names;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::status::Failure;
 use sluice_api::trial::Evidence;
+use sluice_api::{RolloutPolicy, names};
 
 use crate::args::Format;
 use crate::cluster::{Cluster, allowed};
@@ -80,7 +80,8 @@ pub async fn run(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
     };
     let mut entries: Vec<_> = history.iter().map(entry).collect();
     entries.sort_by_key(|entry| entry.targeted_at);
-    screen::show(format, &entries, |entries| table(entries) + &table_of_commands(&commands))?;
+    let policies = if format.is_none() { cluster.policies_here().await? } else { Vec::new() };
+    screen::show(format, &entries, |entries| table(entries) + &table_of_commands(&commands, &policies))?;
     Ok(true)
 }
 
@@ -130,20 +131,18 @@ fn table(entries: &[Entry]) -> String {
     }
 }
 
-fn table_of_commands(commands: &[Command]) -> String {
-    let row = |Command { verb, user, at, revision }: &Command| {
-        [
-            at.strftime("%FT%TZ").to_string(),
-            screen::text(user),
-            verb.to_string(),
-            revision.map(String::from).unwrap_or_default(),
-        ]
+fn table_of_commands(own: &[Command], policies: &[RolloutPolicy]) -> String {
+    let freezes = policies.iter().flat_map(|policy| {
+        Command::all(&policy.metadata).into_iter().map(|it| (it, format!("RolloutPolicy {}", policy.name())))
+    });
+    let own = own.iter().map(|it| (it.clone(), it.revision.map(String::from).unwrap_or_default()));
+    let mut all: Vec<_> = own.chain(freezes).collect();
+    all.sort_by_key(|(it, _)| it.at);
+    let row = |(it, about): &(Command, String)| {
+        [it.at.strftime("%FT%TZ").to_string(), screen::text(&it.user), it.verb.to_string(), about.clone()]
     };
-    match commands {
+    match all[..] {
         [] => String::new(),
-        _ => format!(
-            "\n{}",
-            screen::table("", ["TIME", "USER", "COMMAND", "REVISION"], commands.iter().map(row))
-        ),
+        _ => format!("\n{}", screen::table("", ["TIME", "USER", "COMMAND", "ON"], all.iter().map(row))),
     }
 }

@@ -260,7 +260,7 @@ fn promote(
         }
         _ => {
             commands.promote = Some(Promote::Full);
-            "past every step".into()
+            if wait(set).is_some() { "past its wait and every step" } else { "past every step" }.into()
         }
     };
     if strategy.partition.of(100) != Some(0) || !strategy.pod_names.is_empty() {

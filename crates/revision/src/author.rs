@@ -10,12 +10,12 @@ use sluice_api::revision::{Fate, SourceKind, SourceRef};
 use sluice_api::{ConfigMapSet, words};
 
 use crate::Revision;
-use crate::source::{Content, Found};
+use crate::source::Found;
 
 /// The fields that hold a source's keys.
 const DATA: [&str; 3] = ["f:data", "f:binaryData", "f:stringData"];
-/// A cause that is written this long after an edit is still the edit's.
-const CAUSE_LAG: SignedDuration = SignedDuration::from_secs(60);
+/// Writes that are this far apart can still belong to one edit.
+const LAG: SignedDuration = SignedDuration::from_secs(60);
 const THE_SET: &str = "the set";
 
 /// What an object's metadata says of its writers.
@@ -80,36 +80,51 @@ pub fn thin(meta: &mut ObjectMeta) {
 }
 
 /// One object that a revision is made of.
-struct Origin<'a> {
+struct Origin {
     name: String,
     writers: Writers,
-    content: Option<&'a Content>,
+    is_secret: bool,
 }
 
-impl Origin<'_> {
-    /// `kubectl --record` writes its command line, which may hold a Secret's values, past or present.
+impl Origin {
+    /// P9: a Secret's may quote its values, as `kubectl --record` does.
     fn cause(&self) -> Option<(String, Option<&Writer>)> {
-        let cause = self.writers.cause.as_ref()?;
-        let reveals = |secret: &Content| {
-            let values = secret.entries.values().filter_map(|it| str::from_utf8(it).ok()).map(str::trim);
-            cause.contains("kubectl") || values.filter(|it| it.len() > 2).any(|it| cause.contains(it))
-        };
-        let is_safe = !self.content.is_some_and(|it| it.source.kind == SourceKind::Secret && reveals(it));
-        let writer = self.writers.all.iter().filter(|it| it.has_cause).max_by_key(|it| it.at);
-        is_safe.then(|| (words::excerpt(cause, 256), writer))
+        let cause = self.writers.cause.as_ref().filter(|_| !self.is_secret)?;
+        Some((
+            words::excerpt(cause, 256),
+            self.writers.all.iter().filter(|it| it.has_cause).max_by_key(|it| it.at),
+        ))
     }
 }
 
-fn origin<'a>(set: &ConfigMapSet, found: &'a [Found], source: Option<&SourceRef>) -> Origin<'a> {
+fn origin(set: &ConfigMapSet, found: &[Found], source: Option<&SourceRef>) -> Origin {
     let Some(source) = source else {
-        return Origin { name: THE_SET.into(), writers: Writers::read(&set.metadata), content: None };
+        return Origin { name: THE_SET.into(), writers: Writers::read(&set.metadata), is_secret: false };
     };
-    let content = found.iter().flatten().find(|it| it.source == *source).map(AsRef::as_ref);
+    let writers = found.iter().flatten().find(|it| it.source == *source).map(|it| it.writers.clone());
     Origin {
         name: source.to_string(),
-        writers: content.map(|it| it.writers.clone()).unwrap_or_default(),
-        content,
+        writers: writers.unwrap_or_default(),
+        is_secret: source.kind == SourceKind::Secret,
     }
+}
+
+/// The latest edit of a set's spec and sources, for when they describe no revision. A source that is gone does not say who deleted it.
+pub fn latest(set: &ConfigMapSet, found: &[Found]) -> Option<Edit> {
+    let sources: Vec<_> =
+        found.iter().map(|it| Some(Some(&it.as_ref().ok()?.source))).collect::<Option<_>>()?;
+    let edits = sources.into_iter().chain([None]).filter_map(|source| {
+        let origin = origin(set, found, source);
+        let writer = origin.writers.all.iter().filter(|it| !it.keys.is_empty()).max_by_key(|it| it.at)?;
+        let cause = origin.cause().filter(|(_, by)| by.is_some_and(|by| by.manager == writer.manager));
+        Some(Edit {
+            of: origin.name.clone(),
+            manager: Some(writer.manager.clone()),
+            at: writer.at,
+            cause: cause.map(|it| it.0),
+        })
+    });
+    edits.max_by_key(|it| it.at)
 }
 
 /// The latest edit of those that lead from the `previous` revision to `revision`.
@@ -149,7 +164,7 @@ pub fn edit(
         // A client that only removes a key leaves no trace.
         let could = |it: &&Writer| {
             let is_owner = it.keys.iter().any(|key| is_changed(key));
-            is_owner || (!it.keys.is_empty() && it.at.as_second() > since)
+            is_owner || (!it.keys.is_empty() && it.at.as_second() > since && now.duration_since(it.at) <= LAG)
         };
         let rank = |it: &&Writer| (it.keys.iter().any(|key| is_changed(key)), it.at);
         let writer = origin.writers.all.iter().filter(could).max_by_key(rank);
@@ -186,5 +201,5 @@ pub fn late_cause(set: &ConfigMapSet, found: &[Found], edit: &Edit) -> Option<St
     let origin = origin(set, found, source);
     let (cause, by) = origin.cause().filter(|_| origin.name == edit.of)?;
     let by = by.filter(|it| it.keys.is_empty())?;
-    (SignedDuration::ZERO..=CAUSE_LAG).contains(&by.at.duration_since(edit.at)).then_some(cause)
+    (SignedDuration::ZERO..=LAG).contains(&by.at.duration_since(edit.at)).then_some(cause)
 }

@@ -4,6 +4,7 @@ use sluice_api::author::Command;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::Id;
 use sluice_api::status::Failure;
+use sluice_api::turn::Wait;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 
 #[derive(Debug, PartialEq)]
@@ -43,11 +44,7 @@ pub fn between(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<E
         warn(reason, after.condition(Kind::PodsHealthy).map(|it| it.message.clone()).unwrap_or_default());
     }
     let Some(reason) = after.reason(Kind::Ready) else { return events };
-    let is_undecided = after
-        .turn
-        .as_ref()
-        .and_then(|it| it.wait.as_ref())
-        .is_some_and(|it| it.policy.is_none() && it.canary.is_none());
+    let is_undecided = after.turn.as_ref().and_then(|it| it.wait.as_ref()).is_some_and(Wait::is_undecided);
     if is_news(before, after)
         && !is_undecided
         && !matches!(reason, Reason::Progressing | Reason::WaitingForPods | Reason::RolledOut)

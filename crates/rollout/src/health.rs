@@ -26,6 +26,8 @@ pub(crate) struct Health {
     pub fault: Option<(Reason, String)>,
     /// It is more than a fault of a few pods.
     pub is_grave: bool,
+    /// Most pods are failing, or none has ever served.
+    pub needs_repair: bool,
     /// Workloads that lack pods, and whose Events may say why.
     pub inquiries: Vec<Inquiry>,
 }
@@ -77,12 +79,13 @@ pub(crate) fn examine(
     });
     let has_served = |it: &Trouble| it.exit().is_some() || trouble::was_ready(it.pod);
     let failing = members.iter().filter_map(|it| trouble::failing(it, strategy, clock)).filter(has_served);
-    let is_grave = refusal.is_some() || failing.count() * 2 > members.len();
+    let most_fail = failing.count() * 2 > members.len();
+    let is_grave = refusal.is_some() || most_fail;
     let fault = match (refusal, in_pods) {
         (Some(refusal), Some((_, more))) => Some((Reason::PodsRefused, format!("{refusal}; {more}"))),
         (refusal, in_pods) => refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods),
     };
-    Health { fault, is_grave, inquiries }
+    Health { fault, is_grave, needs_repair: most_fail || (is_down && !ailments.is_empty()), inquiries }
 }
 
 /// Only a Deployment and a ReplicaSet say in their status that their pods are refused.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sluice_api::author::Edit;
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::notice::{LIFETIME_SECONDS, Notice, Occasion};
 use sluice_api::revision::Id;
 use sluice_api::{ConfigMapSetStatus, RolloutPolicy, words};
 
-use crate::clock::after;
 use crate::{Clock, History, events};
 
 /// The most that a status holds. The oldest give way.
@@ -16,26 +16,36 @@ const KEPT: usize = 8;
 /// A stall that comes and goes, as with a crashing pod, is told once in this time.
 const REPEAT_SECONDS: u32 = 1800;
 
-/// The stalls that were told lately.
+/// The states that were told lately, each with when.
 #[derive(Default)]
-pub struct Told(Vec<(Reason, Option<Id>, Timestamp)>);
+pub struct Told(Vec<(State, Timestamp)>);
+
+/// A stall or a gate: its reason, revision, attempt and step. With no revision, its message tells one from another.
+#[derive(PartialEq)]
+struct State(Reason, Option<Id>, u32, Option<u32>, Option<String>);
+
+impl State {
+    fn of(notice: &Notice, status: &ConfigMapSetStatus) -> Self {
+        let (attempt, step) =
+            (status.rollout.as_ref().map_or(0, |it| it.attempt), status.step.as_ref().map(|it| it.number));
+        Self(
+            notice.reason,
+            notice.revision,
+            attempt,
+            step,
+            notice.revision.is_none().then(|| notice.message.clone()),
+        )
+    }
+}
 
 impl Told {
-    /// Takes in the notices of a status that has been stored.
-    pub fn remember(&mut self, notices: &[Notice], now: Timestamp) {
-        self.0.retain(|(.., at)| after(*at, REPEAT_SECONDS) > now);
-        for stall in notices.iter().filter(|it| it.event == Occasion::Stalled) {
-            if !self.0.contains(&(stall.reason, stall.revision, stall.at)) {
-                self.0.push((stall.reason, stall.revision, stall.at));
-            }
+    /// Takes in a status that was decided at `now`, and has been stored.
+    pub fn remember(&mut self, status: &ConfigMapSetStatus, now: Timestamp) {
+        for state in status.notices.iter().filter(|it| it.at == now).map(|it| State::of(it, status)) {
+            self.0.retain(|(other, _)| *other != state);
+            self.0.truncate(KEPT);
+            self.0.insert(0, (state, now));
         }
-    }
-
-    fn has(&self, notice: &Notice) -> bool {
-        let is_same = |(reason, revision, at): &(Reason, Option<Id>, Timestamp)| {
-            (*reason, *revision) == (notice.reason, notice.revision) && after(*at, REPEAT_SECONDS) > notice.at
-        };
-        notice.event == Occasion::Stalled && self.0.iter().any(is_same)
     }
 }
 
@@ -43,6 +53,8 @@ pub struct Herald<'a> {
     pub policies: &'a [Arc<RolloutPolicy>],
     pub history: &'a History,
     pub told: &'a Told,
+    /// Present if the spec and its sources describe no revision, with the latest edit of them if that is known.
+    pub unmade: Option<Option<Edit>>,
     /// Whether this receiver has accepted the notice.
     pub is_delivered: &'a dyn Fn(&Notice, &str) -> bool,
     pub clock: &'a Clock,
@@ -62,7 +74,7 @@ impl Herald<'_> {
             to.retain(|id| receivers().any(|(known, _)| known == *id) && !(self.is_delivered)(notice, id));
             notice.to = to;
         }
-        for notice in self.news(before, after).filter(|it| !self.told.has(it)) {
+        for notice in self.news(before, after) {
             let to = receivers().filter(|(_, it)| it.wants(notice.event)).map(|(id, _)| id).collect();
             all.push(Notice { to, ..notice });
         }
@@ -70,43 +82,59 @@ impl Herald<'_> {
         all.split_off(all.len().saturating_sub(KEPT))
     }
 
-    fn news(&self, before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> impl Iterator<Item = Notice> {
-        let notice = |event, revision: Option<Id>, reason, message: &str| Notice {
+    fn news(&self, before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<Notice> {
+        let failed = events::new_failures(before, after);
+        let failed = failed.map(|(id, it)| self.notice(Occasion::Failed, id, it.reason, &it.message));
+        failed.chain(self.of_state(before, after)).collect()
+    }
+
+    fn notice(&self, event: Occasion, revision: Option<Id>, reason: Reason, message: &str) -> Notice {
+        let edit = match revision {
+            Some(id) => self.history.get(id).and_then(|it| it.fate.edit.clone()),
+            None => self.unmade.clone().flatten(),
+        };
+        Notice {
             event,
             at: self.clock.now,
             revision,
             reason,
             message: words::excerpt(message, 1000),
-            edit: revision.and_then(|id| self.history.get(id)?.fate.edit.clone()),
+            edit,
             to: Vec::new(),
-        };
-        let failed = events::new_failures(before, after);
-        let mut news: Vec<_> =
-            failed.map(|(id, it)| notice(Occasion::Failed, id, it.reason, &it.message)).collect();
-        let (update, reason) = (after.update_revision, after.reason(Kind::Ready));
-        let message = after.condition(Kind::Ready).map_or("", |it| &it.message);
-        let is_of_a_failure =
-            reason == Some(Reason::RotationFailed) || reason == after.failure.as_ref().map(|it| it.reason);
-        let occasion = match reason.filter(|_| events::is_news(before, after)) {
-            Some(Reason::ReleaseFailed) => Some(Occasion::Failed),
-            Some(Reason::AwaitingPromotion) => Some(Occasion::AwaitingPromotion),
-            Some(_) if after.is(Kind::Stalled) && !is_of_a_failure => Some(Occasion::Stalled),
-            _ => None,
-        };
-        // A spec that describes no revision is not the fault of the last one's author.
-        let is_unmade = after.rollout.as_ref().map(|it| it.line) == before.rollout.as_ref().map(|it| it.line)
-            && after.current_revision == update
-            && occasion == Some(Occasion::Stalled);
-        news.extend(
-            occasion
-                .zip(reason)
-                .map(|(it, reason)| notice(it, update.filter(|_| !is_unmade), reason, message)),
-        );
-        let was = before.current_revision.map(|id| self.history.line(id));
-        if after.current_revision == update && was.is_some() && was != update.map(|id| self.history.line(id))
-        {
-            news.push(notice(Occasion::RolledOut, update, Reason::RolledOut, message));
         }
-        news.into_iter()
+    }
+
+    fn of_state(&self, before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Option<Notice> {
+        let (ready, reason, update) =
+            (after.condition(Kind::Ready)?, after.reason(Kind::Ready)?, after.update_revision);
+        let line = |id: Option<Id>| id.map(|id| self.history.line(id));
+        // A release is current from its start.
+        let has_ended = after.current_revision == update
+            && (before.current_revision.is_some() && line(before.current_revision) != line(update)
+                || (before.reason(Kind::Ready) == Some(Reason::Releasing) && reason == Reason::RolledOut));
+        let is_of_a_failure =
+            reason == Reason::RotationFailed || after.failure.as_ref().is_some_and(|it| it.reason == reason);
+        let event = match reason {
+            Reason::ReleaseFailed => Occasion::Failed,
+            Reason::AwaitingPromotion => Occasion::AwaitingPromotion,
+            _ if after.is(Kind::Stalled) && !is_of_a_failure => Occasion::Stalled,
+            Reason::Releasing => return None,
+            _ => {
+                return has_ended
+                    .then(|| self.notice(Occasion::RolledOut, update, Reason::RolledOut, &ready.message));
+            }
+        };
+        let notice = self.notice(event, update.filter(|_| self.unmade.is_none()), reason, &ready.message);
+        let state = State::of(&notice, after);
+        let is_due = match self.told.0.iter().find(|(other, _)| *other == state) {
+            None => events::is_news(before, after),
+            // A stall that has come back is told when its time has come, if it still lasts.
+            Some((_, at)) => {
+                let has_come_back =
+                    after.condition(Kind::Stalled).is_some_and(|it| it.last_transition_time.0 > *at);
+                event == Occasion::Stalled && has_come_back && self.clock.elapsed(*at, REPEAT_SECONDS)
+            }
+        };
+        is_due.then_some(notice)
     }
 }

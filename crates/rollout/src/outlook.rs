@@ -21,6 +21,8 @@ pub struct Outlook {
     pub(crate) is_at_a_gate: bool,
     /// Most pods are failing without the update.
     pub(crate) is_repair: bool,
+    /// Most pods are Ready without it.
+    pub(crate) is_sound: bool,
     /// A pod has the update, or is on its way there.
     pub(crate) has_begun: bool,
     /// A pod is broken on the update, and the verdict is near.
@@ -75,7 +77,10 @@ impl<'a> Situation<'a> {
         Outlook {
             is_eager: (!paused || is_watching) && !is_at_a_gate,
             is_at_a_gate,
-            is_repair: self.health.is_grave && self.members.iter().any(needs_it),
+            is_repair: self.health.needs_repair && self.members.iter().any(needs_it),
+            is_sound: self.members.iter().filter(|it| it.seen.pod.ready && !is_update(it.revision)).count()
+                * 2
+                > self.members.len(),
             has_begun,
             is_hurt: hold != Some(Reason::OutageElsewhere)
                 && updated().any(|it| it.broken && blame::is_a_fair_test(it)),

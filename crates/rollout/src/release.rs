@@ -9,6 +9,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use sluice_api::command::Commands;
+use sluice_api::condition::Reason;
 use sluice_api::revision::{Id, Stored};
 use sluice_api::spec::Activation;
 use sluice_api::template::{Earlier, Fingerprint, Release, SeenTemplate, Trial};
@@ -244,7 +245,18 @@ impl Templates<'_> {
         self.input.update.is_ok()
             && !self.is_update(self.attempt.current)
             && !self.is_held()
-            && self.clock.now <= after(self.attempt.rollout.started_at, TOGETHER_SECONDS)
+            && self.clock.now <= after(self.edited_at(), TOGETHER_SECONDS)
+    }
+
+    /// The time that an edit has waited for its turn does not count, unless it is known to fail.
+    fn edited_at(&self) -> Timestamp {
+        let started_at = self.attempt.rollout.started_at;
+        let is_same = self.before.rollout.as_ref().is_some_and(|it| it.started_at == started_at);
+        let let_go = self.before.turn.as_ref().filter(|_| is_same).and_then(|turn| match &turn.wait {
+            Some(wait) => (wait.reason != Reason::CanaryFailed).then_some(self.clock.now),
+            None => turn.taken_at,
+        });
+        let_go.unwrap_or(started_at)
     }
 
     /// The workload's record, with any change of its template.

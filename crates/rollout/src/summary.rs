@@ -110,7 +110,7 @@ impl Situation<'_> {
             let is_finishing = match (summary.0, summary.1) {
                 (_, Reason::AwaitingAnalysis) => is_measured,
                 // It keeps to the edit that the canary keeps to.
-                (_, Reason::WaitingForCanary) => true,
+                (_, Reason::WaitingForCanary) => self.input.hold.is_some_and(|it| it.follows),
                 (Kind::Reconciling, Reason::Baking) => rollout.watch.setbacks.is_empty(),
                 (Kind::Reconciling, _) => rollout.progressed_at.is_some() && self.hold.is_none(),
                 _ => false,

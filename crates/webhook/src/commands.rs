@@ -1,5 +1,5 @@
 //! Records who gives a command to a set or a policy. The record is made from the stored one, so what a request
-//! itself writes there is undone.
+//! itself writes there is undone. Only an object that is created with a record, as from a backup, keeps that.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -37,6 +37,9 @@ pub fn record(
     user: &str,
     now: Timestamp,
 ) -> Option<Vec<u8>> {
+    if old.uid.is_none() && !Command::all(&new).is_empty() {
+        return None;
+    }
     let (mut all, mut patch) = (Command::all(old), Patch::default());
     for (verb, revision) in given {
         // Replicas' clocks differ, and the reconciler tells new commands by their time.
@@ -83,13 +86,15 @@ mod tests {
             (json!({COMMANDS: forged}), ""),
             (json!({PAUSE: LINE}), "pause"),
             (json!({PAUSE: null}), "resume"),
-            (json!({PROMOTE: format!("{LINE}:1"), OVERRIDE: LINE}), "promote"),
+            (json!({PROMOTE: format!("{LINE}:1")}), "promote"),
+            (json!({PROMOTE: format!("{LINE}:full")}), "promote --full"),
+            (json!({OVERRIDE: LINE}), "promote past a wait"),
             (json!({ABORT: LINE, COMMANDS: forged}), "abort"),
             (json!({ABORT: null, PROMOTE: null, RETRY: format!("{LINE}:1")}), "retry"),
             (json!({COMMANDS: null, "note": "x"}), ""),
             (json!({OVERRIDE: null}), "withdraw"),
         ];
-        let (mut set, mut expected) = (json!({"metadata": {}}), Vec::new());
+        let (mut set, mut expected) = (json!({"metadata": {"uid": "u"}}), Vec::new());
         for (annotations, verb) in edits {
             set = edit(&set, "ann", annotations);
             expected.extend((!verb.is_empty()).then(|| format!("ann {verb} {LINE}")));
@@ -99,6 +104,11 @@ mod tests {
             assert_eq!(said, expected);
             assert!(all.is_sorted_by(|a, b| a.at < b.at));
         }
+        let backup = set["metadata"]["annotations"].clone();
+        assert_eq!(
+            edit(&json!({"metadata": {}}), "restorer", backup.clone())["metadata"]["annotations"],
+            backup
+        );
         let set =
             (0..50).fold(set, |set, attempt| edit(&set, "ann", json!({RETRY: format!("{LINE}:{attempt}")})));
         assert_eq!(

@@ -79,6 +79,8 @@ fn alone_notifications_outlast_a_missing_secret_a_dead_receiver_and_the_leader_a
         .remove(0);
     assert!(health.message.contains(&format!("{SYSTEM}/{}: it does not exist", slack.secret)), "{health:?}");
 
+    assert!(ns.plugin(&["doctor"]).output().stdout.contains(&health.message));
+
     let cause = "<!channel> see <https://example.org|docs>";
     let sets = ["a", "b"].map(|name| running(&ns, name, 3600).0);
     for set in &sets {

@@ -10,18 +10,23 @@ use super::*;
 fn alone_limit_holds_across_a_change_of_leader_and_a_freeze_needs_no_webhook() {
     let disruption = Disruption::begin();
     let ns = Namespace::new("limit");
-    let sets = ["a", "b", "c"].map(|name| running(&ns, name, 3600).0);
+    let sets = ["a", "b", "c", "follower"].map(|name| running(&ns, name, 3600).0);
     let (policy, recorder) = (Policy::create(&[&ns], json!({"maxConcurrentRollouts": 1})), ns.record());
     for (set, reason) in [(2, Reason::Baking), (1, Reason::Queued), (0, Reason::Queued)] {
         edit(&sets[set], &sets[set].name);
         sets[set].wait_reason(reason);
     }
-    policy.wait("it counts its sets", |it| (it.sets, it.rolling, it.waiting) == (3, 1, 2));
+    edit(&sets[3], "b");
+    sets[3].wait_reason(Reason::WaitingForCanary);
+    policy.wait("it counts its sets", |it| (it.sets, it.rolling, it.waiting) == (4, 1, 3));
 
     let flag = json!([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--set-metrics=false"}]);
     disruption.patch(Service::Reconciler, flag);
     ns.plugin(&["promote", "c"]).succeeds();
     sets[1].wait_reason(Reason::Baking);
+    sets[3].wait("it still follows", |it| {
+        message(it).contains("the set b has tried the same change in its first step, which")
+    });
     assert!(
         message(&sets[0].status()).contains(&format!("RolloutPolicy {} allows 1 at a time", policy.name))
     );
@@ -42,7 +47,7 @@ fn alone_limit_holds_across_a_change_of_leader_and_a_freeze_needs_no_webhook() {
     assert!(health.message.starts_with("spec.windows[0].cron"), "{health:?}");
     policy.patch(json!({"windows": null}));
     ns.plugin(&["unfreeze", "-A"]).succeeds();
-    assert_eq!(api::get(&everywhere.path()).unwrap_err().code, 404);
+    everywhere.wait("it selects nothing", |it| it.namespaces == 0);
     sets[0].wait_reason(Reason::Baking);
 
     let is_going = |set: &sluice_api::ConfigMapSet| {
@@ -105,6 +110,19 @@ fn freeze_and_window_hold_an_edit_past_its_deadline_but_no_rollback() {
     set.wait_reason(Reason::OutsideWindow);
     policy.patch(json!({"windows": [window, {"cron": "* * * * *", "durationMinutes": 5}]}));
     until("the pod has the next edit", || file() == "v4");
+
+    ns.plugin(&["freeze"]).succeeds();
+    own.wait("it selects the namespace again", |it| it.namespaces == 1);
+    let history = ns.plugin(&["history", "web"]).succeeds();
+    let commands: Vec<_> = history
+        .split("COMMAND")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .skip(1)
+        .map(|it| it.split_whitespace().nth(2).unwrap())
+        .collect();
+    assert_eq!(commands, ["freeze", "rollback", "unfreeze", "promote", "freeze"], "{history}");
 }
 
 #[test]
@@ -123,6 +141,7 @@ fn adopted_workload_has_its_policys_strategy_or_that_of_the_one_it_names() {
 
     let usual = Policy::create(&[&ns], baking(300));
     ["plain", "choosy"].into_iter().for_each(|name| wait_bake(name, 300));
+    assert!(ns.plugin(&["scan", "deploy/plain"]).succeeds().contains("to one pod for 300s first"));
     let _careful = Policy::create(&[&elsewhere], baking(900));
     wait_bake("choosy", 900);
     drop(usual);

@@ -13,7 +13,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::Serialize;
 use sluice_api::condition::Reason;
-use sluice_api::{ConfigMapSet, selector, workload};
+use sluice_api::policy::HEALTHY;
+use sluice_api::{ConfigMapSet, RolloutPolicy, selector, workload};
 
 use crate::args::{self, Target};
 use crate::cluster::Cluster;
@@ -60,6 +61,12 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
     let mut checks =
         installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces, &written).await?;
     checks.extend(detached?);
+    let policies = if args.all_namespaces {
+        cluster.policies().await?.unwrap_or_default()
+    } else {
+        cluster.policies_here().await?
+    };
+    checks.extend(policies.iter().map(policy));
     match &args.pod {
         None if sets.is_empty() => checks.push(Severity::Skipped.on("sets", "there are none here")),
         None => checks.extend(sets.iter().flat_map(set)),
@@ -87,6 +94,18 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
     }
     screen::show(args.output.format, &checks, |checks| words(checks))?;
     Ok(checks.iter().all(|check| check.verdict != Severity::Problem))
+}
+
+fn policy(policy: &RolloutPolicy) -> Check {
+    let subject = format!("policy {}", policy.name());
+    let status =
+        policy.status.as_ref().filter(|it| Some(it.observed_generation) == policy.metadata.generation);
+    match status.and_then(|it| it.conditions.iter().find(|it| it.type_ == HEALTHY)) {
+        None => Severity::Warning.on(subject, "the reconciler has not seen its last edit"),
+        Some(health) if health.status != "True" => Severity::Problem.on(subject, &health.message),
+        Some(_) if policy.spec.frozen => Severity::Warning.on(subject, "it is frozen, so edits wait"),
+        Some(_) => Severity::Ok.on(subject, "it is valid, and no receiver is failing"),
+    }
 }
 
 fn set(set: &ConfigMapSet) -> Vec<Check> {

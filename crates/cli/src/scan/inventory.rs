@@ -11,9 +11,9 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sluice_adoption::{Marks, namespace_faults, namespace_wish};
-use sluice_api::ConfigMapSet;
 use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::workload::{Kind, Templated};
+use sluice_api::{ConfigMapSet, Labels, RolloutPolicy};
 
 use super::pacing::Pacing;
 use crate::cluster::{self, Cluster, allowed};
@@ -29,6 +29,7 @@ pub struct Workload {
 #[derive(Default)]
 pub struct Surroundings {
     pub wish: Option<bool>,
+    pub labels: Labels,
     pub faults: Vec<String>,
     pub sources: BTreeMap<SourceRef, Marks>,
     pub sets: Vec<ConfigMapSet>,
@@ -37,6 +38,7 @@ pub struct Surroundings {
 #[derive(Default)]
 pub struct Inventory {
     pub workloads: Vec<Workload>,
+    pub policies: Vec<RolloutPolicy>,
     pub namespaces: HashMap<String, Surroundings>,
     /// The kinds of source that the user may not list.
     pub hidden: Vec<SourceKind>,
@@ -79,6 +81,7 @@ impl Inventory {
                 .filter_map(|it| it.0.ok())
                 .for_each(|set| inventory.around(&set.metadata, "").sets.push(set)),
         }
+        inventory.policies = cluster.policies().await?.unwrap_or_default();
         Ok(inventory)
     }
 
@@ -115,6 +118,7 @@ impl Inventory {
             ("v1", "ConfigMap", _) => self.add_source(SourceKind::ConfigMap, &metadata()?, namespace),
             ("v1", "Secret", _) => self.add_source(SourceKind::Secret, &metadata()?, namespace),
             ("v1", "Namespace", _) => self.add_namespace(&metadata()?),
+            ("sluice.dev/v1alpha1", "RolloutPolicy", _) => self.policies.push(decode(&value)?),
             ("sluice.dev/v1alpha1", "ConfigMapSet", _) => {
                 let set: ConfigMapSet = decode(&value)?;
                 self.around(&set.metadata, namespace).sets.push(set);
@@ -147,6 +151,7 @@ impl Inventory {
 
     fn add_namespace(&mut self, meta: &ObjectMeta) {
         let around = self.namespaces.entry(meta.name.clone().unwrap_or_default()).or_default();
+        around.labels = meta.labels.clone().unwrap_or_default();
         (around.wish, around.faults) =
             (meta.labels.as_ref().and_then(namespace_wish), namespace_faults(meta));
     }

@@ -8,9 +8,9 @@ use serde::Serialize;
 use sluice_adoption::{Candidate, NotAdopted, Settings, hold, suggested_profile};
 use sluice_api::references::{Holder, Reference};
 use sluice_api::revision::{SourceKind, SourceRef};
-use sluice_api::spec::{Effect, Origin};
+use sluice_api::spec::{Amount, Effect, Origin};
 use sluice_api::workload::{self, Kind};
-use sluice_api::{ConfigMapSetSpec, names, references, words};
+use sluice_api::{ConfigMapSetSpec, RolloutPolicy, names, references, words};
 
 use super::inventory::{Inventory, Surroundings, Workload};
 use super::pacing::Moves;
@@ -64,7 +64,8 @@ impl Verdict {
         let candidate = Candidate::read(&object.metadata, &object.spec.selector, &object.spec.template);
         let mut catches = candidate.faults(settings);
         catches.extend(around.faults.iter().map(|fault| format!("namespace {namespace}: {fault}")));
-        let (outcome, message, specs) = adoption(workload, &candidate, around, settings, &mut catches);
+        let (outcome, message, specs) =
+            adoption(workload, &candidate, around, &inventory.policies, settings, &mut catches);
 
         let covered: BTreeSet<_> = specs.iter().flat_map(named_sources).collect();
         let all: BTreeSet<_> = candidate.usage.sources.iter().chain(&covered).cloned().collect();
@@ -122,6 +123,7 @@ fn adoption(
     workload: &Workload,
     candidate: &Candidate,
     around: &Surroundings,
+    policies: &[RolloutPolicy],
     settings: Settings,
     catches: &mut Vec<String>,
 ) -> (Outcome, String, Vec<ConfigMapSetSpec>) {
@@ -135,7 +137,11 @@ fn adoption(
         );
         return (Outcome::HasWrittenSet, message, written.iter().map(|set| set.spec.clone()).collect());
     }
-    let plan = candidate.plan(around.wish.or(Some(true)), settings, &around.sources);
+    let mut plan = candidate.plan(around.wish.or(Some(true)), settings, &around.sources);
+    if let Ok(plan) = &mut plan {
+        let chosen = candidate.wishes.choose(policies.iter(), |it| it.selects(&around.labels));
+        plan.spec.update_strategy = candidate.wishes.strategy(chosen);
+    }
     catches.extend(plan.iter().flat_map(|plan| plan.catches.clone()));
     let is_asked = candidate.is_asked_for(around.wish, settings) != Err(NotAdopted::NotAsked);
     let (outcome, lead, spec) = match (adopted.first(), plan) {
@@ -151,12 +157,13 @@ fn adoption(
     if workload.namespace == "kube-system" && outcome != Outcome::Adopted {
         catches.push("kube-system is adopted only with the syncer's value adoptKubeSystem".into());
     }
-    let bake = spec.update_strategy.steps.first().map_or(0, |step| step.bake_seconds);
-    (
-        outcome,
-        format!("{lead}; an edit goes to one pod for {bake}s first, by {}", spec.effect_policy.name()),
-        vec![spec],
-    )
+    let first = match spec.update_strategy.steps.first().map(|it| (&it.pods, it.bake_seconds)) {
+        Some((Amount::Count(1), bake)) => format!("to one pod for {bake}s first"),
+        Some((Amount::Count(count), bake)) => format!("to {count} pods for {bake}s first"),
+        Some((share, bake)) => format!("to {share} of the pods for {bake}s first"),
+        None => "to its pods with no bake".into(),
+    };
+    (outcome, format!("{lead}; an edit goes {first}, by {}", spec.effect_policy.name()), vec![spec])
 }
 
 fn named_sources(spec: &ConfigMapSetSpec) -> impl Iterator<Item = SourceRef> {

@@ -74,6 +74,12 @@ impl Lane {
             all.retain(|(it, _)| it.time + LIFETIME > now);
             !all.is_empty()
         });
+        if self.failures > 0 && self.pending().next().is_none() {
+            (self.failures, self.retry_at) = (0, None);
+            self.error.iter_mut().for_each(|it| {
+                *it += &format!("; what it was owed was given up at {}", now.strftime("%FT%TZ"))
+            });
+        }
         let mut batch: Vec<_> = self.pending().collect();
         batch.sort_by_key(|it| it.time);
         batch
@@ -176,6 +182,11 @@ mod tests {
         offer(&mut lane, "web", 0);
         assert!(lane.has_accepted(&web, &batch[0].id) && lane.due().is_none());
         offer(&mut lane, "other", 0);
+        lane.rejected("it is down".to_owned().into(), at(6));
         assert_eq!((lane.batch(at(86_399)).len(), lane.batch(at(86_400)).len()), (1, 0));
+        let ReceiverStatus { error, retry_at, .. } = lane.status("");
+        assert!(
+            retry_at.is_none() && error.unwrap().starts_with("it is down; what it was owed was given up")
+        );
     }
 }

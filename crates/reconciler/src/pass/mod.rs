@@ -173,7 +173,8 @@ impl SetState {
             policies,
         };
         let (mut decision, standing) = decide(scope, seen, &update, &self.revisions, &mut self.notes);
-        self.notices.add(scope, &set, policies, &snapshot.history, &mut decision.status);
+        let unmade = update.is_err().then_some(&self.revisions.desired.taken[..]);
+        self.notices.add(scope, &set, policies, &snapshot.history, unmade, &mut decision.status);
         let is_written = self.status.write(scope, &set, &decision.status).await?;
         drop(turn);
         if !is_written {

@@ -9,7 +9,6 @@ use sluice_api::author::Edit;
 use sluice_api::command::Commands;
 use sluice_api::condition::Reason;
 use sluice_api::revision::Id;
-use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, Stall, words};
 use sluice_revision::{Key, Revision, author};
 use sluice_rollout::history::{self, Line};
@@ -79,16 +78,10 @@ impl Revisions {
         self.storage.put_back_deleted(scope).await?;
         let (no_status, history) = (ConfigMapSetStatus::default(), scope.history());
         let status = set.status.as_ref().unwrap_or(&no_status);
-        let checks_sizes = set.spec.validation.iter().any(|rule| rule.max_size_change_percent.is_some());
-        if set.spec.effect_policy.kind.activation() == Activation::Restart
-            || !set.spec.data_from.is_empty()
-            || checks_sizes
-        {
-            // To tell what a move changes for a pod, the decision needs the files at both its ends.
-            let commands = set.metadata.annotations.as_ref().map(|all| Commands::read(all, |_| true));
-            let rollback = commands.and_then(|it| Some(history.head(it.rollback?)?.id));
-            self.storage.keep(scope, &history::named_in(status).chain(rollback).collect()).await?;
-        }
+        // To tell what a move changes for a pod, and which sets have the same change, the decision needs the files at both its ends.
+        let commands = set.metadata.annotations.as_ref().map(|all| Commands::read(all, |_| true));
+        let rollback = commands.and_then(|it| Some(history.head(it.rollback?)?.id));
+        self.storage.keep(scope, &history::named_in(status).chain(rollback).collect()).await?;
         let key = self.id_key(scope, set, status, &history).await?;
         let is_first = history.iter().next().is_none();
         let (revision, is_new) = self.desired.refresh(scope, set, cues, key, is_first).await?;

@@ -4,6 +4,7 @@
 //! and then the [`Ledger`] are asked. If either says to wait, the set is decided again with the update held. So a
 //! rollback needs nobody's leave, and a set with nothing to do takes no place in a queue.
 
+mod arbiter;
 mod canaries;
 mod change;
 mod ledger;
@@ -32,6 +33,8 @@ use crate::{Clock, Decision, Input};
 pub struct Hold {
     pub(crate) reason: Reason,
     pub(crate) message: String,
+    /// Another set is trying the update.
+    pub(crate) follows: bool,
 }
 
 /// Decides like [`crate::decide`], within `input.policies`. `ask` is [`Ledger::ask`]. Once the status has been written,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::revision::Id;
+use sluice_api::revision::{Id, Stored};
 use sluice_api::turn::{Stage, Turn, Wait};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, RolloutPolicy};
 
@@ -57,6 +57,9 @@ pub(super) struct Ask {
     pub gathers: bool,
     /// It has been told that the change has failed.
     pub known_failure: Option<Wait>,
+    /// A newer edit waits behind the one that it asks about.
+    pub is_overtaken: bool,
+    /// With this edit, or with the one that it has overtaken.
     pub has_begun: bool,
     pub spare: Spare,
 }
@@ -85,6 +88,11 @@ impl Standing {
     /// Whether a change of either could be the other's.
     pub(super) fn is_near(&self, other: &Self) -> bool {
         self.namespace == other.namespace || self.policies.iter().any(|(name, _)| other.is_under(name))
+    }
+
+    /// The namespace outside which it bears on no set, if no policy governs it.
+    pub(super) fn realm(&self) -> Option<&str> {
+        self.policies.is_empty().then_some(&self.namespace)
     }
 
     pub(super) fn is_under(&self, policy: &str) -> bool {
@@ -136,13 +144,25 @@ impl Survey<'_> {
             || (self.outlook.is_eager && self.status.reason(Kind::Ready) != Some(Reason::PartitionHeld))
     }
 
-    /// A repair, a release, or a return to the last good revision.
+    /// A release or its fix, or a return to the last good revision or to the one before the current.
     pub fn is_exempt(&self) -> bool {
-        let last_good = self.input.set.status.as_ref().and_then(|it| it.last_good_revision);
+        let (history, before) = (self.input.history, self.input.set.status.as_ref());
+        let ends = history.head(self.goal().0).zip(before.and_then(|it| history.head(it.current_revision?)));
+        let count = |it: &Stored| it.fate.promotion.map(|it| it.count);
+        let is_previous = ends.is_some_and(|(update, current)| {
+            update.created < current.created
+                && count(update).is_some_and(|it| Some(it.saturating_add(1)) == count(current))
+        });
         let mut releases = self.status.templates.iter().filter_map(|it| it.release);
-        self.outlook.is_repair
-            || last_good.is_some_and(|id| self.is_update(id))
-            || releases.any(|it| self.is_update(it.revision))
+        is_previous
+            || before.and_then(|it| it.last_good_revision).is_some_and(|id| self.is_update(id))
+            || releases.any(|it| it.failed || self.is_update(it.revision))
+    }
+
+    /// Whether a rollout that was exempt has turned out to be no repair, as the pods have recovered without it.
+    pub fn was_not_needed(&self) -> bool {
+        self.outlook.is_sound
+            && self.input.history.head(self.goal().0).is_none_or(|it| it.fate.promotion.is_none())
     }
 
     fn first_bake(&self) -> u32 {

@@ -14,7 +14,7 @@ use super::{Answer, Change, Standing};
 use crate::Clock;
 use crate::clock::after;
 
-/// How long a set that cannot spare a pod waits for a better one to see the same edit.
+/// How long a set that is no ideal canary waits for a better one to see the same edit.
 const GATHER_SECONDS: u32 = 5;
 
 /// What a rollout has to wait for.
@@ -30,6 +30,9 @@ struct Gates {
 pub(super) fn take(survey: &Survey, standing: &mut Standing, ask: impl FnOnce(Standing) -> Answer) -> Turn {
     let Survey { input, clock, outlook, .. } = *survey;
     let before = input.set.status.as_ref().and_then(|it| it.turn.clone());
+    // The canary of an edit that was overtaken tries the next one too, or several sets would keep pods on unproven edits.
+    let was_going = before.as_ref().is_some_and(|it| matches!(it.stage, Stage::Going | Stage::Beside))
+        && outlook.spare.runs;
     let fresh = Turn { stage: Stage::Waiting, asked_at: clock.now, taken_at: None, yields: 0, wait: None };
     // A newer edit keeps the place in the queue, and has to ask again.
     let turn = match before {
@@ -39,21 +42,26 @@ pub(super) fn take(survey: &Survey, standing: &mut Standing, ask: impl FnOnce(St
     };
     let go = |stage| Turn { stage, taken_at: turn.taken_at.or(Some(clock.now)), wait: None, ..turn.clone() };
     let wait = |wait| Turn { stage: Stage::Waiting, taken_at: None, wait: Some(wait), ..turn.clone() };
-    if turn.stage == Stage::Exempt || survey.is_exempt() {
-        return go(Stage::Exempt);
-    }
     let gates = gates(survey, &standing.change);
     let follows = gates.canary && standing.finding != Finding::Passed;
     // The set that failed may be mended or deleted first, and the change is no better for that.
-    let known_failure = turn.wait.clone().filter(|it| it.reason == Reason::CanaryFailed && follows);
+    let holds_here = |it: &Wait| it.policy.as_ref().is_none_or(|name| standing.is_under(name));
+    let known_failure =
+        turn.wait.clone().filter(|it| it.reason == Reason::CanaryFailed && follows && holds_here(it));
+    let is_repair = (outlook.is_repair && known_failure.is_none())
+        || (turn.stage == Stage::Exempt && !survey.was_not_needed());
+    if is_repair || survey.is_exempt() {
+        return go(Stage::Exempt);
+    }
     let has_turn = turn.stage == Stage::Going || (turn.stage == Stage::Beside && !gates.limits);
-    let closed = closure(input.policies, gates, has_turn, clock);
+    let closed = closure(input.policies, gates, has_turn || outlook.has_begun, clock);
     if let Some(closed) = closed.clone().filter(|_| known_failure.is_none()) {
         standing.asks_soon = true;
         return wait(closed);
     }
-    let is_stuck = has_turn && survey.is_stuck(&turn);
-    let gathers_until = gathers_until(survey, &turn).filter(|_| !standing.has_place);
+    let is_stuck = has_turn && (gates.limits || outlook.spare.runs) && survey.is_stuck(&turn);
+    let gathers_until =
+        if has_turn || was_going { None } else { gathers_until(survey, &standing.change, &turn) };
     let mut answer = Answer::Go;
     if !has_turn || is_stuck {
         standing.ask = Some(Ask {
@@ -65,7 +73,8 @@ pub(super) fn take(survey: &Survey, standing: &mut Standing, ask: impl FnOnce(St
             follows,
             gathers: gathers_until.is_some(),
             known_failure,
-            has_begun: outlook.has_begun,
+            is_overtaken: survey.status.queued_revision.is_some() && !outlook.has_begun,
+            has_begun: outlook.has_begun || was_going,
             spare: outlook.spare,
         });
         answer = ask(standing.clone());
@@ -80,14 +89,8 @@ pub(super) fn take(survey: &Survey, standing: &mut Standing, ask: impl FnOnce(St
         }
         (Answer::Wait(why), _) => wait(why),
         (Answer::Undecided, _) if !is_stuck => {
-            let unknown =
-                Wait { reason: Reason::WaitingForCanary, policy: None, canary: None, until: gathers_until };
-            wait(
-                turn.wait
-                    .clone()
-                    .filter(|it| it.reason == Reason::Queued || it.canary.is_some())
-                    .unwrap_or(unknown),
-            )
+            let known = turn.wait.clone().filter(|it| it.reason == Reason::Queued || it.canary.is_some());
+            wait(known.unwrap_or(Wait { until: gathers_until, ..Wait::UNDECIDED }))
         }
         (_, Some(closed)) => {
             standing.ask = None;
@@ -103,15 +106,16 @@ pub(super) fn take(survey: &Survey, standing: &mut Standing, ask: impl FnOnce(St
     }
 }
 
-/// Until when a set that cannot spare a pod waits for a better one to ask too, if it still does.
-fn gathers_until(Survey { outlook, clock, .. }: &Survey, turn: &Turn) -> Option<Timestamp> {
-    let is_ideal = outlook.has_begun || (outlook.spare.can_move && outlook.spare.has_others);
+/// Until when a set that is no ideal canary waits for a better one to ask too, if it still does.
+fn gathers_until(Survey { outlook, clock, .. }: &Survey, change: &Change, turn: &Turn) -> Option<Timestamp> {
+    let is_ideal =
+        outlook.has_begun || (outlook.spare.can_move && outlook.spare.has_others && change.parts.len() < 2);
     let end = match &turn.wait {
         _ if is_ideal => None,
         None | Some(Wait { reason: Reason::Frozen | Reason::OutsideWindow, .. }) => {
             Some(after(clock.now, GATHER_SECONDS))
         }
-        Some(Wait { policy: None, canary: None, until, .. }) => *until,
+        Some(wait) if wait.is_undecided() => wait.until,
         Some(_) => None,
     };
     end.filter(|end| !clock.passed(*end))
@@ -139,11 +143,11 @@ pub(crate) fn freezer(policies: &[Arc<RolloutPolicy>]) -> Option<&RolloutPolicy>
 }
 
 /// A freeze stops a rollout where it is. A window only says when one may begin.
-fn closure(policies: &[Arc<RolloutPolicy>], gates: Gates, has_turn: bool, clock: &Clock) -> Option<Wait> {
+fn closure(policies: &[Arc<RolloutPolicy>], gates: Gates, has_begun: bool, clock: &Clock) -> Option<Wait> {
     if let Some(policy) = freezer(policies).filter(|_| gates.freeze) {
         return Some(Wait::by_policy(Reason::Frozen, policy.name()));
     }
-    if has_turn || !gates.limits {
+    if has_begun || !gates.limits {
         return None;
     }
     let (opening, policy) =

@@ -53,7 +53,11 @@ pub(super) fn hold(input: &Input, status: &ConfigMapSetStatus, wait: &Wait) -> H
         1 => "; 1 pod is not covered, and still reads its sources live".into(),
         _ => format!("; {live} pods are not covered, and still read their sources live"),
     };
-    Hold { reason: wait.reason, message: format!("revision {update} {why}{exposed}") }
+    Hold {
+        reason: wait.reason,
+        follows: wait.reason == Reason::WaitingForCanary && !wait.is_undecided(),
+        message: format!("revision {update} {why}{exposed}"),
+    }
 }
 
 pub(crate) fn frozen_rotation(policy: &RolloutPolicy) -> String {

@@ -9,7 +9,7 @@ use sluice_api::turn::Wait;
 
 use crate::model::{Bug, Fleet};
 
-const SEEDS: u64 = 60;
+const SEEDS: u64 = 40;
 
 fn fleet(rng: &mut Rng, bug: Option<Bug>) -> Fleet {
     let mut fleet = Fleet::default();

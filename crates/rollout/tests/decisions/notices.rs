@@ -9,7 +9,9 @@ use sluice_api::notice::{Notice, Occasion};
 use sluice_rollout::Clock;
 use sluice_rollout::notices::{Herald, Told};
 
-use crate::model::World;
+use sluice_rollout::workload::Strategy;
+
+use crate::model::{NEW_IMAGE, Shape, World};
 
 /// Goes round for a time. The receiver `all` accepts at once, and `usual` never does.
 fn run(world: &mut World, told: &mut Told, seconds: u32) -> Vec<(Occasion, Reason)> {
@@ -22,11 +24,12 @@ fn run(world: &mut World, told: &mut Told, seconds: u32) -> Vec<(Occasion, Reaso
         let before = world.status().clone();
         world.round(1);
         let (history, clock) = (&world.sets[0].history(), &Clock::at(world.now));
-        let herald = Herald { policies, history, told, is_delivered: &|_, to| to == "p/all", clock };
+        let unmade = world.sets[0].is_invalid.then_some(None);
+        let herald = Herald { policies, history, told, unmade, is_delivered: &|_, to| to == "p/all", clock };
         let notices = herald.notices(&before, world.status());
-        told.remember(&notices, world.now);
         sent.extend(notices.iter().filter(|it| it.to[0] == "p/all").map(|it| (it.event, it.reason)));
         world.sets[0].object.status.as_mut().unwrap().notices = notices;
+        told.remember(world.status(), world.now);
     }
     sent
 }
@@ -57,4 +60,39 @@ fn each_outcome_is_told_once_and_stays_owed_until_it_is_accepted() {
     world.wait(86_400);
     run(world, told, 1);
     assert_eq!(world.status().notices, []);
+}
+
+#[test]
+fn stall_that_comes_back_and_lasts_is_told_late_and_a_gate_only_once() {
+    let (world, told) =
+        (&mut World::new(2, json!({"steps": [{"pods": 1, "manual": true}]})), &mut Told::default());
+    world.edit("gated");
+    assert_eq!(run(world, told, 10), [(Occasion::AwaitingPromotion, Reason::AwaitingPromotion)]);
+    let stall = [(Occasion::Stalled, Reason::InvalidFile)];
+    for (is_invalid, seconds, expected) in
+        [(true, 5, &stall[..]), (false, 5, &[]), (true, 1700, &[]), (true, 4000, &stall)]
+    {
+        world.sets[0].is_invalid = is_invalid;
+        assert_eq!(run(world, told, seconds), expected);
+    }
+}
+
+#[test]
+fn release_is_rolled_out_when_its_pods_run_and_not_if_they_fail() {
+    for (version, expected) in [
+        ("new", (Occasion::RolledOut, Reason::RolledOut)),
+        ("crash", (Occasion::Failed, Reason::ReleaseFailed)),
+    ] {
+        let world = &mut World::with(
+            Shape::Deployment,
+            3,
+            &[(json!({"type": "Replace", "sources": true}), json!({}))],
+        );
+        let told = &mut Told::default();
+        world.controller.strategy = Strategy::Rolling { surge: 1, unavailable: 0 };
+        world.edit(version);
+        world.change_template(Some(NEW_IMAGE));
+        assert_eq!(run(world, told, 2), []);
+        assert_eq!(run(world, told, 100), [expected]);
+    }
 }

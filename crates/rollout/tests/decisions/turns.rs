@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sluice_api::command::{Commands, OVERRIDE, Override, Promote};
 use sluice_api::condition::Reason::*;
 
-use crate::model::{Fault, Fleet, NEW_IMAGE};
+use crate::model::{Ailment, Fault, Fleet, NEW_IMAGE};
 
 const THREE: [&str; 3] = ["shop/a", "shop/b", "shop/c"];
 
@@ -151,7 +151,34 @@ fn rollout_that_began_in_a_window_ends_after_it_but_a_freeze_stops_it() {
 #[test]
 fn rollback_repair_and_release_never_wait() {
     type Event = fn(&mut Fleet);
-    let cases: [(&str, Event, &str); 5] = [
+    let cases: [(&str, Event, &str); 8] = [
+        (
+            "a return after the probation",
+            |it| {
+                it.run(700);
+                it.edit(&["shop/b"], "a")
+            },
+            "a a a",
+        ),
+        (
+            "an image that needs an edit which has waited",
+            |it| {
+                it.edit(&["shop/b"], "new");
+                it.run(1000);
+                it.world("shop/b").change_template(Some(NEW_IMAGE))
+            },
+            "new new new",
+        ),
+        (
+            "the fix of a release",
+            |it| {
+                it.edit(&["shop/b"], "crash");
+                it.world("shop/b").change_template(Some(NEW_IMAGE));
+                it.run(60);
+                it.edit(&["shop/b"], "new")
+            },
+            "new new new",
+        ),
         ("an edit", |it| it.edit(&["shop/b"], "next"), "b b b"),
         ("a return to the last good content", |it| it.edit(&["shop/b"], "a"), "a a a"),
         (
@@ -296,13 +323,14 @@ fn new_checksum_has_its_own_canary_unless_a_policy_holds_it() {
 #[test]
 fn edits_that_keep_coming_starve_no_follower() {
     let mut fleet = three(json!({}));
-    for edit in 0..20 {
+    for edit in 0..50 {
         fleet.edit(&THREE, &format!("v{edit}"));
         fleet.run(30);
-    }
-    for world in fleet.worlds.values() {
-        let version: u32 = world.version(world.status().current_revision.unwrap())[1..].parse().unwrap_or(0);
-        assert!(version >= 8, "{}", world.sets[0].message());
+        for world in fleet.worlds.values() {
+            let version: u32 =
+                world.version(world.status().current_revision.unwrap())[1..].parse().unwrap_or(0);
+            assert!(edit - version < 15, "at edit {edit}: {}", world.sets[0].message());
+        }
     }
 }
 
@@ -338,4 +366,56 @@ fn change_stays_failed_when_its_canary_is_mended_or_deleted_first_until_a_retry_
         }
         assert_eq!(fleet.worlds["shop/a"].reason(), if holds { CanaryFailed } else { RolledOut });
     }
+}
+
+#[test]
+fn outage_lets_no_failed_change_go_and_a_frozen_one_no_further_than_its_canary() {
+    for (version, frozen, reason, pods) in [("crash", false, CanaryFailed, 1), ("good", true, Frozen, 1)] {
+        let mut fleet = governed(&[("shop/a", 2), ("shop/b", 4)], json!({"frozen": frozen}));
+        fleet.edit(&["shop/a", "shop/b"], version);
+        fleet.run(100);
+        fleet.world("shop/b").outage = Some(Ailment::TurnsUnready);
+        fleet.run(100);
+        fleet.world("shop/b").outage = None;
+        fleet.run(300);
+        assert_eq!(fleet.worlds["shop/b"].reason(), reason);
+        assert!(fleet.reached[version].len() <= pods, "{:?}", fleet.reached[version]);
+    }
+}
+
+#[test]
+fn rollout_goes_on_from_its_gate_after_the_window_has_closed() {
+    let mut fleet = Fleet::default();
+    fleet.add("shop/a", 2, "HotUpdate", json!({"steps": [{"pods": 1, "manual": true}]}));
+    fleet.edit(&["shop/a"], "good");
+    fleet.run(10);
+    fleet.apply_policy("all", json!({"windows": [{"cron": "0 0 1 1 *", "durationMinutes": 1}]}));
+    fleet.world("shop/a").command(Commands { promote: Some(Promote::Through(1)), ..Commands::default() });
+    fleet.run(10);
+    assert_eq!(fleet.reasons(), [RolledOut]);
+}
+
+#[test]
+fn failure_in_another_namespace_holds_only_while_the_policy_is_common() {
+    let mut fleet = governed(&[("other/a", 3), ("shop/b", 1)], json!({}));
+    fleet.edit(&["other/a", "shop/b"], "doubted");
+    fleet.run(10);
+    fleet.world("other/a").command(Commands { abort: true, ..Commands::default() });
+    fleet.run(10);
+    assert_eq!(fleet.reasons(), [Aborted, CanaryFailed]);
+    fleet.apply_policy("own", json!({"namespaceSelector": {"matchLabels": {"name": "shop"}}}));
+    fleet.apply_policy("all", json!({"namespaceSelector": {"matchLabels": {"name": "other"}}}));
+    fleet.run(100);
+    assert_eq!(fleet.reasons(), [Aborted, RolledOut]);
+}
+
+#[test]
+fn followers_do_not_try_an_overtaken_edit_that_their_canary_has_left() {
+    let mut fleet = governed(&[("shop/a", 1), ("shop/b", 3)], json!({}));
+    for version in ["v1", "v2", "v3", "crash", "mended"] {
+        fleet.edit(&["shop/a", "shop/b"], version);
+        fleet.run(if version == "crash" { 6 } else { 20 });
+    }
+    fleet.run(300);
+    assert_eq!((fleet.reasons(), fleet.reached["crash"].len()), (vec![RolledOut; 2], 1));
 }

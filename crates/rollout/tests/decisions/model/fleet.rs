@@ -229,7 +229,7 @@ impl Fleet {
         let was_exempt = before.turn.as_ref().is_some_and(|it| it.stage == Stage::Exempt);
         let is_urgent = pods.values().filter(|it| !it.pod.ready).count() * 2
             > pods.values().filter(|it| it.is_serving()).count()
-            || update == version(before.last_good_revision)
+            || world.sets[0].revisions[&status.update_revision.unwrap()].fate.promotion.is_some()
             || status.templates.iter().any(|it| it.release.is_some());
         if stage(world) == Some(Stage::Exempt) && !was_exempt && !is_urgent {
             found.push("an ordinary rollout passes for a repair".into());
