@@ -131,6 +131,11 @@ impl SetState {
         }
     }
 
+    /// How long the last pass took to write the status, if it did.
+    pub fn take_write_time(&mut self) -> Option<Duration> {
+        self.status.write_time.take()
+    }
+
     /// Ends the surges of a set that is gone or cannot be read.
     async fn give_back(&mut self, scope: &Scope<'_>, snapshot: &Snapshot) -> anyhow::Result<()> {
         let pods = snapshot.pods.iter().filter_map(|seen| seen.observed(&scope.key.name));

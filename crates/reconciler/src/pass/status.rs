@@ -1,5 +1,7 @@
 //! Writing a set's status, and clearing away its lapsed commands.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::Patch;
 use kube::core::DeserializeGuard;
@@ -23,6 +25,8 @@ pub struct StatusWriter {
     pub events: Vec<Event>,
     /// When the status was last written.
     pub written: Option<Instant>,
+    /// How long that took.
+    pub write_time: Option<Duration>,
     /// The generation that was reported as undecodable.
     undecodable: Option<i64>,
 }
@@ -45,10 +49,11 @@ impl StatusWriter {
         if *status == before || only_fulfilled {
             return Ok(true);
         }
+        let began = Instant::now();
         if !replace(scope, &set.metadata, json!(status)).await? {
             return Ok(false);
         }
-        self.written = Some(Instant::now());
+        (self.written, self.write_time) = (Some(Instant::now()), Some(began.elapsed()));
         self.events.extend(events::of_commands(set));
         let (namespace, set) = (&scope.key.namespace, &scope.key.name);
         if let Some(revision) = status.update_revision

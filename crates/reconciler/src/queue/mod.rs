@@ -7,6 +7,7 @@
 //! none of those starts.
 
 mod order;
+mod throttle;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,12 +21,14 @@ use tokio::time::Instant;
 use tokio_util::time::{DelayQueue, delay_queue};
 
 use self::order::{Order, Urgency};
+use self::throttle::Throttle;
 use crate::context::Term;
 use crate::pass::{self, Next, SetState};
 
-const PASSES_AT_ONCE: usize = 16;
-/// Further ones, for sets whose pods are going back.
-const URGENT_PASSES: usize = 8;
+/// Sets whose pods are going back are not throttled, up to so many passes in all.
+const MOST_PASSES: usize = 24;
+/// So many sets that change at one moment are a crowd for a while, and share a line apart from the rest of their namespace.
+const CROWD: (usize, Duration) = (16, Duration::from_secs(30));
 /// The longest lull. As long again passes before the next, so that aborts cannot stop everything else.
 const LULL: Duration = Duration::from_millis(500);
 /// The timer wheel holds about two years.
@@ -35,6 +38,7 @@ struct Slot {
     /// Absent during a pass.
     state: Option<Box<SetState>>,
     changed: bool,
+    crowded_at: Option<Instant>,
     timer: Option<delay_queue::Key>,
     backoff: Backoff,
 }
@@ -43,18 +47,19 @@ struct Queue {
     index: Arc<Index>,
     slots: HashMap<SetKey, Slot>,
     order: Order,
+    throttle: Throttle,
     timers: DelayQueue<SetKey>,
     /// When the last lull began, and for which set if it still lasts.
     lull: Option<(Instant, Option<SetKey>)>,
 }
 
 pub async fn run(term: &Arc<Term>) {
-    let (slots, order, timers, lull) = Default::default();
-    let mut queue = Queue { index: term.index.clone(), slots, order, timers, lull };
+    let (slots, order, throttle, timers, lull) = Default::default();
+    let mut queue = Queue { index: term.index.clone(), slots, order, throttle, timers, lull };
     let mut passes = JoinSet::new();
     loop {
-        let lull_ends = queue.lull_ends();
-        while let Some((key, mut state)) = queue.start(passes.len(), lull_ends.is_some()) {
+        let (now, lull_ends) = (Instant::now(), queue.lull_ends());
+        while let Some((key, mut state)) = queue.start(lull_ends.is_some(), now) {
             let term = term.clone();
             passes.spawn(async move {
                 let started = Instant::now();
@@ -68,13 +73,17 @@ pub async fn run(term: &Arc<Term>) {
                 (key, state, result)
             });
         }
+        let room = lull_ends.or(queue.throttle.full_until(now)).filter(|_| !queue.order.is_empty());
         tokio::select! {
-            changed = term.index.changes.take() => changed.into_iter().for_each(|key| queue.change(key)),
-            () = tokio::time::sleep_until(lull_ends.unwrap_or_else(Instant::now)), if lull_ends.is_some() => {}
+            changed = term.index.changes.take() => {
+                let crowded_at = (changed.len() >= CROWD.0).then(Instant::now);
+                changed.into_iter().for_each(|key| queue.change(key, crowded_at));
+            }
+            () = tokio::time::sleep_until(room.unwrap_or_else(Instant::now)), if room.is_some() => {}
             Some(expired) = queue.timers.next() => {
                 let key = expired.into_inner();
                 queue.slots.entry(key.clone()).and_modify(|slot| slot.timer = None);
-                queue.change(key);
+                queue.change(key, None);
             }
             Some(done) = passes.join_next() => {
                 let (key, state, result) = done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
@@ -98,7 +107,7 @@ impl Queue {
         ends
     }
 
-    fn change(&mut self, key: SetKey) {
+    fn change(&mut self, key: SetKey, crowded_at: Option<Instant>) {
         let urgency = self.urgency(&key);
         if urgency == Urgency::Ordered
             && self.lull.as_ref().is_none_or(|(began, _)| began.elapsed() > LULL * 2)
@@ -108,19 +117,20 @@ impl Queue {
         let slot = self.slots.entry(key.clone()).or_insert_with(|| Slot {
             state: Some(Box::default()),
             changed: false,
+            crowded_at: None,
             timer: None,
             backoff: Backoff::default(),
         });
-        slot.changed = true;
+        (slot.changed, slot.crowded_at) = (true, crowded_at.or(slot.crowded_at));
         if slot.state.is_some() {
-            self.order.add(key, urgency);
+            self.order.add(key, urgency, slot.crowded_at.is_some_and(|at| at.elapsed() < CROWD.1));
         }
     }
 
-    fn start(&mut self, running: usize, is_lull: bool) -> Option<(SetKey, Box<SetState>)> {
-        let urgent = if running < PASSES_AT_ONCE + URGENT_PASSES { self.order.next_urgent() } else { None };
+    fn start(&mut self, is_lull: bool, now: Instant) -> Option<(SetKey, Box<SetState>)> {
+        let urgent = if self.throttle.running() < MOST_PASSES { self.order.next_urgent() } else { None };
         let key = match urgent {
-            None if running < PASSES_AT_ONCE && !is_lull => self.order.next_usual()?,
+            None if !is_lull && self.throttle.has_room(now) => self.order.next_usual()?,
             urgent => urgent?,
         };
         let slot = self.slots.get_mut(&key)?;
@@ -128,10 +138,13 @@ impl Queue {
         if let Some(timer) = slot.timer.take() {
             self.timers.remove(&timer);
         }
-        Some((key, slot.state.take()?))
+        let state = slot.state.take()?;
+        self.throttle.begin(key.clone(), now);
+        Some((key, state))
     }
 
-    fn finish(&mut self, key: SetKey, state: Box<SetState>, result: anyhow::Result<Next>) {
+    fn finish(&mut self, key: SetKey, mut state: Box<SetState>, result: anyhow::Result<Next>) {
+        self.throttle.end(&key, state.take_write_time());
         let Some(slot) = self.slots.get_mut(&key) else { return };
         slot.state = Some(state);
         let delay = match result {
@@ -158,7 +171,7 @@ impl Queue {
             }
         };
         if slot.changed {
-            self.change(key);
+            self.change(key, None);
         } else if let Some(delay) = delay {
             slot.timer = Some(self.timers.insert(key, delay.min(LONGEST_TIMER)));
         }

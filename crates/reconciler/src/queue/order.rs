@@ -1,4 +1,5 @@
-//! Which of the sets that are due goes next: those whose pods are going back, and then one from each namespace in turn.
+//! Which of the sets that are due goes next: those whose pods are going back, and then one from each line in turn. A
+//! namespace has one line, and another for its sets that changed in a crowd.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -38,19 +39,24 @@ pub struct Order {
     /// Those that are due. A line may still hold one that has gone ahead in the other.
     due: HashSet<SetKey>,
     urgent: VecDeque<SetKey>,
-    namespaces: VecDeque<String>,
-    usual: HashMap<String, VecDeque<SetKey>>,
+    lines: VecDeque<(String, bool)>,
+    usual: HashMap<(String, bool), VecDeque<SetKey>>,
 }
 
 impl Order {
-    pub fn add(&mut self, key: SetKey, urgency: Urgency) {
+    pub fn is_empty(&self) -> bool {
+        self.due.is_empty()
+    }
+
+    pub fn add(&mut self, key: SetKey, urgency: Urgency, is_crowded: bool) {
         let is_new = self.due.insert(key.clone());
         match urgency {
             Urgency::Ordered => self.urgent.push_front(key),
             Urgency::Retreating if !self.urgent.contains(&key) => self.urgent.push_back(key),
             Urgency::Usual if is_new => {
-                let line = self.usual.entry(key.namespace.clone()).or_default();
-                self.namespaces.extend(line.is_empty().then(|| key.namespace.clone()));
+                let name = (key.namespace.clone(), is_crowded);
+                let line = self.usual.entry(name.clone()).or_default();
+                self.lines.extend(line.is_empty().then_some(name));
                 line.push_back(key);
             }
             Urgency::Retreating | Urgency::Usual => {}
@@ -63,13 +69,13 @@ impl Order {
 
     pub fn next_usual(&mut self) -> Option<SetKey> {
         loop {
-            let namespace = self.namespaces.pop_front()?;
-            let line = self.usual.get_mut(&namespace)?;
+            let name = self.lines.pop_front()?;
+            let line = self.usual.get_mut(&name)?;
             let key = line.pop_front()?;
             if line.is_empty() {
-                self.usual.remove(&namespace);
+                self.usual.remove(&name);
             } else {
-                self.namespaces.push_back(namespace);
+                self.lines.push_back(name);
             }
             if self.due.remove(&key) {
                 return Some(key);
@@ -83,18 +89,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn abort_goes_first_and_a_busy_namespace_holds_up_no_other() {
+    fn abort_goes_first_and_a_crowd_holds_up_no_other_set() {
         let mut order = Order::default();
         let mut add = |namespace: &str, name: &str, urgency| {
-            order.add(SetKey { namespace: namespace.into(), name: name.into() }, urgency)
+            order.add(SetKey { namespace: namespace.into(), name: name.into() }, urgency, name < "e")
         };
         ["a", "b", "c", "d", "a"].into_iter().for_each(|name| add("busy", name, Urgency::Usual));
         add("calm", "e", Urgency::Usual);
+        add("busy", "g", Urgency::Usual);
         add("busy", "f", Urgency::Retreating);
         add("busy", "c", Urgency::Ordered);
         let names: Vec<_> = std::iter::from_fn(|| order.next_urgent().or_else(|| order.next_usual()))
             .map(|it| it.name)
             .collect();
-        assert_eq!(names, ["c", "f", "a", "e", "b", "d"]);
+        assert_eq!(names, ["c", "f", "a", "e", "g", "b", "d"]);
     }
 }
