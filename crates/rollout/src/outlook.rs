@@ -65,10 +65,8 @@ impl<'a> Situation<'a> {
             && !release::is_held(self.input.set, rollout.line);
         let is_at_a_gate = matches!(self.step_state, StepState::Waiting(Reason::AwaitingPromotion, _));
         // A pod that reads its sources live may be failing on the very edit.
-        let needs_it = |it: &Member| {
-            let pod = it.seen.pod;
-            !is_update(it.revision) && !pod.ready && !(it.is_live() && pod.ready_changed > rollout.started_at)
-        };
+        let is_exposed = |it: &Member| it.is_live() && it.seen.pod.ready_changed > rollout.started_at;
+        let needs_it = |it: &Member| !(is_update(it.revision) || it.seen.pod.ready || is_exposed(it));
         let has_begun = updated().any(moves_itself)
             || self.vacancies.iter().any(|it| it.record.is_own() && is_update(it.record.revision));
         let mut planned = self.plan.moves.iter().chain(&self.plan.rehearsals);
