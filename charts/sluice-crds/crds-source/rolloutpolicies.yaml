@@ -439,7 +439,7 @@ spec:
                 type: integer
               stalled:
                 default: 0
-                description: Those that are `Stalled`.
+                description: Those that are `Stalled`, with those that another's failure holds.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -454,7 +454,7 @@ spec:
                 type: string
               waiting:
                 default: 0
-                description: Those that wait for a policy or for another set.
+                description: Those that wait for a policy, for another set or for a person.
                 format: int32
                 minimum: 0.0
                 type: integer

@@ -51,6 +51,9 @@ pub struct Command {
     /// The revision, or line of revisions, that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Id>,
+    /// Why a policy was frozen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +100,7 @@ impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ran {}", crate::words::excerpt(&self.user, 200), self.verb)?;
         self.revision.iter().try_for_each(|id| write!(f, " on revision {id}"))?;
-        write!(f, " at {}", self.at.strftime("%FT%TZ"))
+        write!(f, " at {}", self.at.strftime("%FT%TZ"))?;
+        self.cause.iter().try_for_each(|cause| write!(f, ": {}", crate::words::excerpt(cause, 200)))
     }
 }

@@ -85,7 +85,7 @@ impl Scene {
     }
 }
 
-fn is_ours(policy: &RolloutPolicy) -> bool {
+pub fn is_ours(policy: &RolloutPolicy) -> bool {
     policy.labels().contains_key(names::FREEZE)
 }
 

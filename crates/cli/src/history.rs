@@ -139,10 +139,19 @@ fn table_of_commands(own: &[Command], policies: &[RolloutPolicy]) -> String {
     let mut all: Vec<_> = own.chain(freezes).collect();
     all.sort_by_key(|(it, _)| it.at);
     let row = |(it, about): &(Command, String)| {
-        [it.at.strftime("%FT%TZ").to_string(), screen::text(&it.user), it.verb.to_string(), about.clone()]
+        [
+            it.at.strftime("%FT%TZ").to_string(),
+            screen::text(&it.user),
+            it.verb.to_string(),
+            about.clone(),
+            it.cause.as_deref().map(screen::text).unwrap_or_default(),
+        ]
     };
     match all[..] {
         [] => String::new(),
-        _ => format!("\n{}", screen::table("", ["TIME", "USER", "COMMAND", "ON"], all.iter().map(row))),
+        _ => format!(
+            "\n{}",
+            screen::table("", ["TIME", "USER", "COMMAND", "ON", "REASON"], all.iter().map(row))
+        ),
     }
 }

@@ -240,6 +240,9 @@ fn promote(
     let steps = strategy.steps.len();
     let is_oversized = status.rollout.as_ref().is_some_and(|it| it.oversized);
     let mut outcome = match &status.step {
+        _ if !full && wait(set).is_some_and(|it| it.reason == Reason::CanaryFailed) => {
+            "although the same change has failed in another set; its steps still hold, and abort takes it back".into()
+        }
         _ if let Some(wait) = wait(set).filter(|_| !full) => {
             format!("past its wait ({}); its steps still hold", wait.reason)
         }

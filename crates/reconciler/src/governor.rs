@@ -96,7 +96,13 @@ fn status(
         namespaces: size(namespaces.len()),
         sets: size(own().count()),
         rolling: count(|it| it.turn.as_ref().is_some_and(|it| it.stage == Stage::Going)),
-        waiting: count(|it| it.reason(Kind::Ready).is_some_and(|it| Wait::REASONS.contains(&it))),
+        waiting: count(|it| {
+            let waits = |reason| {
+                Wait::REASONS.contains(&reason)
+                    || matches!(reason, Reason::AwaitingPromotion | Reason::Paused)
+            };
+            it.is(Kind::Reconciling) && it.reason(Kind::Ready).is_some_and(waits)
+        }),
         stalled: count(|it| it.is(Kind::Stalled)),
         next_window_at: if let Some(Opening::From(start)) = opening { Some(start) } else { None },
         conditions: vec![health(known, &receivers, clock.now)],

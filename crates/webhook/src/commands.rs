@@ -4,7 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
-use sluice_api::author::{COMMANDS, COMMANDS_KEPT, Command, Verb};
+use sluice_api::author::{CHANGE_CAUSE, COMMANDS, COMMANDS_KEPT, Command, Verb};
 use sluice_api::revision::Id;
 use sluice_api::{command, json, words};
 
@@ -44,7 +44,10 @@ pub fn record(
     for (verb, revision) in given {
         // Replicas' clocks differ, and the reconciler tells new commands by their time.
         let later = all.last().and_then(|it| it.at.checked_add(SignedDuration::from_millis(1)).ok());
+        let cause =
+            new.annotations.as_ref().and_then(|all| all.get(CHANGE_CAUSE)).filter(|_| verb == Verb::Freeze);
         all.push(Command {
+            cause: cause.map(|it| words::excerpt(it, 200)),
             verb,
             user: words::excerpt(user, 256),
             at: now.max(later.unwrap_or(now)),

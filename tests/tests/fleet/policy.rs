@@ -123,6 +123,7 @@ fn freeze_and_window_hold_an_edit_past_its_deadline_but_no_rollback() {
         .map(|it| it.split_whitespace().nth(2).unwrap())
         .collect();
     assert_eq!(commands, ["freeze", "rollback", "unfreeze", "promote", "freeze"], "{history}");
+    assert_eq!(history.matches("sale").count(), 1, "{history}");
 }
 
 #[test]

@@ -195,9 +195,9 @@ pub struct RolloutPolicyStatus {
     pub sets: u32,
     /// Those that count against `maxConcurrentRollouts`.
     pub rolling: u32,
-    /// Those that wait for a policy or for another set.
+    /// Those that wait for a policy, for another set or for a person.
     pub waiting: u32,
-    /// Those that are `Stalled`.
+    /// Those that are `Stalled`, with those that another's failure holds.
     pub stalled: u32,
     /// While no window is open, when the next one opens.
     #[serde(skip_serializing_if = "Option::is_none")]

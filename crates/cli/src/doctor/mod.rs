@@ -20,7 +20,7 @@ use crate::args::{self, Target};
 use crate::cluster::Cluster;
 use crate::screen::{self, BAD, BUSY, FAINT, GOOD, paint, text};
 use crate::status::{Details, Report, State};
-use crate::target;
+use crate::{freeze, target};
 
 #[derive(Serialize, Debug)]
 struct Check {
@@ -66,7 +66,7 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
     } else {
         cluster.policies_here().await?
     };
-    checks.extend(policies.iter().map(policy));
+    checks.extend(policies.iter().filter(|it| it.spec.frozen || !freeze::is_ours(it)).map(policy));
     match &args.pod {
         None if sets.is_empty() => checks.push(Severity::Skipped.on("sets", "there are none here")),
         None => checks.extend(sets.iter().flat_map(set)),
@@ -103,6 +103,9 @@ fn policy(policy: &RolloutPolicy) -> Check {
     match status.and_then(|it| it.conditions.iter().find(|it| it.type_ == HEALTHY)) {
         None => Severity::Warning.on(subject, "the reconciler has not seen its last edit"),
         Some(health) if health.status != "True" => Severity::Problem.on(subject, &health.message),
+        Some(_) if status.is_some_and(|it| it.namespaces == 0) => {
+            Severity::Warning.on(subject, "it selects no namespace")
+        }
         Some(_) if policy.spec.frozen => Severity::Warning.on(subject, "it is frozen, so edits wait"),
         Some(_) => Severity::Ok.on(subject, "it is valid, and no receiver is failing"),
     }

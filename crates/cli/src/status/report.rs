@@ -357,7 +357,15 @@ fn advice(reason: Reason, set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Ve
                 status.turn.as_ref().and_then(|it| it.wait.as_ref()?.canary.as_ref()?.split_once('/'));
             let look =
                 canary.map(|(home, set)| format!("See the canary: kubectl sluice status {set} -n {home}"));
-            look.into_iter().chain([run("Go on without waiting", "promote")]).collect()
+            let retry = canary.map(|(home, set)| {
+                format!("Correct the source, or try it there again: kubectl sluice retry {set} -n {home}")
+            });
+            let next = if reason == Reason::CanaryFailed {
+                retry
+            } else {
+                Some(run("Go on without waiting", "promote"))
+            };
+            look.into_iter().chain(next).collect()
         }
         Reason::BackingOff => vec![run("See why they failed", "history"), run("Try it now", "retry")],
         Reason::AwaitingPromotion if status.current_revision == status.update_revision => {

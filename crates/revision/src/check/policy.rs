@@ -19,7 +19,9 @@ pub struct Outcome {
 /// Checks a policy as it is written, so also its types and the names of its fields.
 pub fn written(object: &Value, now: Timestamp) -> Outcome {
     let mut object = object.clone();
-    let shape = shape::faults(&shape::POLICY, &mut object);
+    let mut shape = shape::faults(&shape::POLICY, &mut object);
+    // Its author wrote `on`, which YAML has made `true`.
+    shape.iter_mut().for_each(|(_, problem)| problem.field = problem.field.replace("].true", "].on"));
     let errors: Vec<_> = shape.iter().filter(|it| it.0 != Fault::Bound).map(|it| it.1.clone()).collect();
     match serde_path_to_error::deserialize(&object) {
         Ok(policy) => {
@@ -115,6 +117,10 @@ mod tests {
             (
                 json!({"maxConcurrentRollouts": -1}),
                 "spec.maxConcurrentRollouts: is -1, but must be at least 1",
+            ),
+            (
+                json!({"notify": [{"secretRef": {"name": "a"}, "true": ["failed"]}]}),
+                "spec.notify[0].on[0]: must be one of Failed",
             ),
             (json!({"frozen": "true"}), "spec.frozen: must be true or false"),
             (json!({"window": []}), "spec.window: unknown field: did you mean windows?"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sluice_api::condition::{Kind, Reason};
-use sluice_api::revision::{Id, Stored};
+use sluice_api::revision::Id;
 use sluice_api::turn::{Stage, Turn, Wait};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus, RolloutPolicy};
 
@@ -144,17 +144,15 @@ impl Survey<'_> {
             || (self.outlook.is_eager && self.status.reason(Kind::Ready) != Some(Reason::PartitionHeld))
     }
 
-    /// A release or its fix, or a return to the last good revision or to the one before the current.
+    /// A release or its fix, or a return to the last good revision or to an older one that has been current.
     pub fn is_exempt(&self) -> bool {
         let (history, before) = (self.input.history, self.input.set.status.as_ref());
         let ends = history.head(self.goal().0).zip(before.and_then(|it| history.head(it.current_revision?)));
-        let count = |it: &Stored| it.fate.promotion.map(|it| it.count);
-        let is_previous = ends.is_some_and(|(update, current)| {
-            update.created < current.created
-                && count(update).is_some_and(|it| Some(it.saturating_add(1)) == count(current))
+        let is_older = ends.is_some_and(|(update, current)| {
+            update.created < current.created && update.fate.promotion.is_some()
         });
         let mut releases = self.status.templates.iter().filter_map(|it| it.release);
-        is_previous
+        is_older
             || before.and_then(|it| it.last_good_revision).is_some_and(|id| self.is_update(id))
             || releases.any(|it| it.failed || self.is_update(it.revision))
     }

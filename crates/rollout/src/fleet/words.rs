@@ -67,8 +67,11 @@ pub(crate) fn frozen_rotation(policy: &RolloutPolicy) -> String {
 fn until_unfrozen(policy: &RolloutPolicy) -> String {
     let last = Command::all(&policy.metadata).pop().filter(|it| it.verb == Verb::Freeze);
     let cause = policy.metadata.annotations.as_ref().and_then(|all| all.get(CHANGE_CAUSE));
-    let notes: Vec<_> =
-        last.map(|it| it.to_string()).into_iter().chain(cause.map(|it| words::excerpt(it, 200))).collect();
+    let notes: Vec<_> = last
+        .map(|it| Command { cause: None, ..it }.to_string())
+        .into_iter()
+        .chain(cause.map(|it| words::excerpt(it, 200)))
+        .collect();
     let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(": ")) };
     format!("until RolloutPolicy {} is unfrozen{notes}", policy.name())
 }

@@ -151,7 +151,19 @@ fn rollout_that_began_in_a_window_ends_after_it_but_a_freeze_stops_it() {
 #[test]
 fn rollback_repair_and_release_never_wait() {
     type Event = fn(&mut Fleet);
-    let cases: [(&str, Event, &str); 8] = [
+    let cases: [(&str, Event, &str); 9] = [
+        (
+            "a return by two revisions",
+            |it| {
+                it.edit(&["shop/b"], "c");
+                it.run(10);
+                overrule(it, "shop/b", Override::Freeze);
+                it.run(800);
+                assert_eq!(it.worlds["shop/b"].versions(), "c c c");
+                it.edit(&["shop/b"], "a")
+            },
+            "a a a",
+        ),
         (
             "a return after the probation",
             |it| {
