@@ -6,7 +6,9 @@
 
 use crate::Labels;
 use crate::author::Verb;
+use crate::condition::Reason;
 use crate::revision::Id;
+use crate::turn::Wait;
 
 /// `LINE`: move no more pods to it.
 pub const PAUSE: &str = "sluice.dev/pause";
@@ -56,6 +58,11 @@ pub enum Override {
 }
 
 impl Override {
+    /// The least that ends this wait.
+    pub fn past(wait: &Wait) -> Self {
+        if wait.reason == Reason::Frozen { Self::Freeze } else { Self::Limits }
+    }
+
     /// `promote --full` is one too.
     pub fn read(annotations: &Labels, line: Id) -> Option<Self> {
         let given = annotations.get(OVERRIDE).and_then(|it| split(it)).filter(|(id, _)| *id == line);

@@ -12,7 +12,7 @@ use crate::notice::Notice;
 use crate::revision::{Id, SourceKind, SourceRef};
 use crate::template::SeenTemplate;
 use crate::trial::{Brake, Comparison, Demotion, Evidence, Rotation, Watch};
-use crate::turn::Turn;
+use crate::turn::{Turn, Wait};
 
 /// Where the rollout stands.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -133,6 +133,11 @@ impl ConfigMapSetStatus {
     /// What is recorded about the workload with this UID.
     pub fn template_of(&self, workload: &str) -> Option<&SeenTemplate> {
         self.templates.iter().find(|seen| seen.workload == workload)
+    }
+
+    /// What the rollout waits for, if that is a policy or another set.
+    pub fn wait(&self) -> Option<&Wait> {
+        self.turn.as_ref()?.wait.as_ref()
     }
 
     pub fn condition(&self, kind: Kind) -> Option<&Condition> {

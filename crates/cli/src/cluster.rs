@@ -114,14 +114,14 @@ impl Cluster {
         Ok(sets)
     }
 
-    /// `None` if the user may not list them, or the cluster has no such kind.
-    pub async fn policies(&self) -> kube::Result<Option<Vec<RolloutPolicy>>> {
+    /// There are none if the user may not list them, or the cluster has no such kind.
+    pub async fn policies(&self) -> kube::Result<Vec<RolloutPolicy>> {
         match Api::<DeserializeGuard<RolloutPolicy>>::all(self.client.clone())
             .list(&ListParams::default())
             .await
         {
-            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
-            listed => Ok(Some(listed?.into_iter().filter_map(|it| it.0.ok()).collect())),
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
+            listed => Ok(listed?.into_iter().filter_map(|it| it.0.ok()).collect()),
         }
     }
 
@@ -130,8 +130,7 @@ impl Cluster {
         let home =
             allowed(Api::<Namespace>::all(self.client.clone()).get_metadata_opt(&self.namespace).await)?
                 .flatten();
-        let (mut all, own) =
-            (self.policies().await?.unwrap_or_default(), [None, Some(&*self.namespace)].map(freeze::name));
+        let (mut all, own) = (self.policies().await?, [None, Some(&*self.namespace)].map(freeze::name));
         let labels = home.and_then(|it| it.metadata.labels);
         all.retain(|it| {
             labels.as_ref().is_some_and(|labels| it.selects(labels)) || own.iter().any(|own| own == it.name())

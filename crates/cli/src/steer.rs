@@ -16,7 +16,6 @@ use sluice_api::author::Command;
 use sluice_api::command::{self, Commands, OVERRIDE, Override, Promote};
 use sluice_api::condition::{Kind, Reason};
 use sluice_api::revision::{Id, Stored};
-use sluice_api::turn::Wait;
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_rollout::History;
 
@@ -84,15 +83,10 @@ fn tell(set: &ConfigMapSet, written: &ObjectMeta, outcome: &str) -> Result<()> {
     Ok(screen::print(&format!("{}: {}\n", set.name_any(), screen::text(outcome)))?)
 }
 
-/// What the set waits for, if that is a policy or another set.
-fn wait(set: &ConfigMapSet) -> Option<&Wait> {
-    set.status.as_ref()?.turn.as_ref()?.wait.as_ref()
-}
-
 /// A `promote` passes a freeze only if that is what the set waits for.
 fn overriding(set: &ConfigMapSet, order: &Order) -> Option<Override> {
-    let wait = wait(set).filter(|_| matches!(order, Order::Promote { full: false }))?;
-    Some(if wait.reason == Reason::Frozen { Override::Freeze } else { Override::Limits })
+    let wait = set.status.as_ref()?.wait()?;
+    matches!(order, Order::Promote { full: false }).then(|| Override::past(wait))
 }
 
 pub fn params() -> PatchParams {
@@ -240,17 +234,17 @@ fn promote(
     let steps = strategy.steps.len();
     let is_oversized = status.rollout.as_ref().is_some_and(|it| it.oversized);
     let mut outcome = match &status.step {
-        _ if !full && wait(set).is_some_and(|it| it.reason == Reason::CanaryFailed) => {
+        _ if !full && status.wait().is_some_and(|it| it.reason == Reason::CanaryFailed) => {
             "although the same change has failed in another set; its steps still hold, and abort takes it back".into()
         }
-        _ if let Some(wait) = wait(set).filter(|_| !full) => {
+        _ if let Some(wait) = status.wait().filter(|_| !full) => {
             format!("past its wait ({}); its steps still hold", wait.reason)
         }
         _ if is_oversized && !full => {
             commands.promote = commands.promote.or(Some(Promote::Through(0)));
             "past the check of its sizes".into()
         }
-        None if !(full && (status.replicas == 0 || is_oversized || wait(set).is_some())) => bail!(
+        None if !(full && (status.replicas == 0 || is_oversized || status.wait().is_some())) => bail!(
             "promote passes steps, and this rollout has none: a partition or podNames is lifted by editing the spec"
         ),
         Some(step) if !full && commands.promote != Some(Promote::Full) => {
@@ -263,7 +257,7 @@ fn promote(
         }
         _ => {
             commands.promote = Some(Promote::Full);
-            if wait(set).is_some() { "past its wait and every step" } else { "past every step" }.into()
+            if status.wait().is_some() { "past its wait and every step" } else { "past every step" }.into()
         }
     };
     if strategy.partition.of(100) != Some(0) || !strategy.pod_names.is_empty() {

@@ -54,12 +54,13 @@ pub fn plan(
     written: &[Arc<ConfigMapSet>],
 ) -> Result<Plan, Unwanted> {
     let candidate = entry.candidate.as_ref().ok_or(Unwanted::Workload(NotAdopted::NotAsked))?;
-    let wish = term.catalog.namespaces.get(namespace).and_then(|said| said.wish);
+    let said = term.catalog.namespaces.get(namespace);
+    let wish = said.as_ref().and_then(|said| said.wish);
     let mut plan = candidate
         .plan(wish, term.flags.adoption(), &Present(&term.catalog, namespace))
         .map_err(Unwanted::Workload)?;
-    let (policies, governing) = (term.catalog.policies.all(), term.catalog.policies_of(namespace));
-    let governs = |policy: &RolloutPolicy| governing.iter().any(|it| it.name() == policy.name());
+    let policies = term.catalog.policies.all();
+    let governs = |policy: &RolloutPolicy| said.as_ref().is_some_and(|said| policy.selects(&said.labels));
     let strategy = candidate.wishes.choose(policies.iter().map(Arc::as_ref), governs);
     plan.spec.update_strategy = candidate.wishes.strategy(strategy);
     match written.iter().find(|set| entry.workload.template_for(set).is_some()) {

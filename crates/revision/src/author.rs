@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectM
 use serde_json::json;
 use sluice_api::author::{CHANGE_CAUSE, Edit};
 use sluice_api::revision::{Fate, SourceKind, SourceRef};
-use sluice_api::{ConfigMapSet, words};
+use sluice_api::{ConfigMapSet, words, workload};
 
 use crate::Revision;
 use crate::source::Found;
@@ -62,6 +62,10 @@ fn has_cause(fields: &serde_json::Value) -> bool {
 
 /// Cuts a set's managed fields down to what [`Writers::read`] looks at, for a cache.
 pub fn thin(meta: &mut ObjectMeta) {
+    // Nobody edits an adopted workload's set.
+    if workload::is_adopted(meta) {
+        meta.managed_fields = None;
+    }
     meta.managed_fields.iter_mut().for_each(|all| {
         all.retain_mut(|entry| {
             let Some(fields) = entry.fields_v1.as_mut().map(|it| &mut it.0) else { return false };
@@ -74,9 +78,6 @@ pub fn thin(meta: &mut ObjectMeta) {
             fields != &json!({})
         });
     });
-    // Nobody edits an adopted workload's set.
-    meta.managed_fields
-        .take_if(|_| meta.labels.as_ref().is_some_and(|it| it.contains_key(sluice_api::names::ADOPTED)));
 }
 
 /// One object that a revision is made of.

@@ -44,7 +44,7 @@ pub fn between(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> Vec<E
         warn(reason, after.condition(Kind::PodsHealthy).map(|it| it.message.clone()).unwrap_or_default());
     }
     let Some(reason) = after.reason(Kind::Ready) else { return events };
-    let is_undecided = after.turn.as_ref().and_then(|it| it.wait.as_ref()).is_some_and(Wait::is_undecided);
+    let is_undecided = after.wait().is_some_and(Wait::is_undecided);
     if is_news(before, after)
         && !is_undecided
         && !matches!(reason, Reason::Progressing | Reason::WaitingForPods | Reason::RolledOut)
@@ -79,7 +79,7 @@ fn goal(status: &ConfigMapSetStatus) -> Option<(Id, u32)> {
 /// Whether the set's state is another, or is the same of another revision or step.
 pub(crate) fn is_news(before: &ConfigMapSetStatus, after: &ConfigMapSetStatus) -> bool {
     let state = |it: &ConfigMapSetStatus| {
-        let is_waiting_for = it.turn.as_ref().and_then(|it| it.wait.as_ref()).map(|it| it.canary.is_some());
+        let is_waiting_for = it.wait().map(|it| it.canary.is_some());
         (
             it.reason(Kind::Ready),
             goal(it),

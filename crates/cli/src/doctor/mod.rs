@@ -61,11 +61,8 @@ pub async fn run(cluster: &Cluster, args: &args::Doctor) -> Result<bool> {
     let mut checks =
         installation::check(cluster, args.sluice_namespace.as_deref(), &namespaces, &written).await?;
     checks.extend(detached?);
-    let policies = if args.all_namespaces {
-        cluster.policies().await?.unwrap_or_default()
-    } else {
-        cluster.policies_here().await?
-    };
+    let policies =
+        if args.all_namespaces { cluster.policies().await? } else { cluster.policies_here().await? };
     checks.extend(policies.iter().filter(|it| it.spec.frozen || !freeze::is_ours(it)).map(policy));
     match &args.pod {
         None if sets.is_empty() => checks.push(Severity::Skipped.on("sets", "there are none here")),

@@ -81,7 +81,7 @@ impl Inventory {
                 .filter_map(|it| it.0.ok())
                 .for_each(|set| inventory.around(&set.metadata, "").sets.push(set)),
         }
-        inventory.policies = cluster.policies().await?.unwrap_or_default();
+        inventory.policies = cluster.policies().await?;
         Ok(inventory)
     }
 

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use kube::ResourceExt;
 use sluice_api::ConfigMapSet;
 use sluice_api::command::{Commands, Override, PROMOTE_ROTATION, RETRY_ROTATION};
-use sluice_api::condition::Reason;
 use sluice_api::revision::SourceRef;
 use sluice_api::trial::RotationStage;
 
@@ -35,8 +34,7 @@ pub fn pending(set: &ConfigMapSet) -> Option<String> {
     let forced = set.annotations().get(PROMOTE_ROTATION).and_then(|id| id.parse().ok());
     let retried = set.annotations().get(RETRY_ROTATION).and_then(|at| at.parse().ok());
     let undone = status.rotation.as_ref().filter(|it| it.stage == RotationStage::Undone);
-    let wait = status.turn.as_ref().and_then(|it| it.wait.as_ref());
-    let needed = wait.map(|it| if it.reason == Reason::Frozen { Override::Freeze } else { Override::Limits });
+    let needed = status.wait().map(Override::past);
     match () {
         () if needed.is_some() && Override::read(set.annotations(), rollout.line) >= needed => {
             waiting("the promotion")

@@ -353,8 +353,7 @@ fn advice(reason: Reason, set: &ConfigMapSet, status: &ConfigMapSetStatus) -> Ve
             ]
         }
         _ if Wait::REASONS.contains(&reason) => {
-            let canary =
-                status.turn.as_ref().and_then(|it| it.wait.as_ref()?.canary.as_ref()?.split_once('/'));
+            let canary = status.wait().and_then(|it| it.canary.as_ref()?.split_once('/'));
             let look =
                 canary.map(|(home, set)| format!("See the canary: kubectl sluice status {set} -n {home}"));
             let retry = canary.map(|(home, set)| {

@@ -150,12 +150,11 @@ fn closure(policies: &[Arc<RolloutPolicy>], gates: Gates, has_begun: bool, clock
     if has_begun || !gates.limits {
         return None;
     }
-    let (opening, policy) =
-        policies.iter().filter_map(|it| Some((it.opening(clock.now)?, it))).max_by_key(|it| it.0)?;
+    let openings: Vec<_> = policies.iter().filter_map(|it| Some((it.opening(clock.now)?, it))).collect();
+    let (opening, policy) = *openings.iter().max_by_key(|it| it.0)?;
     let until = match opening {
         Opening::Until(_) => {
-            let ends = policies.iter().filter_map(|it| it.opening(clock.now)).min();
-            if let Some(Opening::Until(end)) = ends {
+            if let Some(Opening::Until(end)) = openings.iter().map(|it| it.0).min() {
                 clock.passed(end);
             }
             return None;
