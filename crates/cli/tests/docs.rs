@@ -95,7 +95,7 @@ fn every_reason_has_a_row_that_says_what_to_do() {
 
 #[test]
 fn stated_limits_of_validation_are_the_real_ones() {
-    let page = fs::read_to_string(checkout("docs/validation.md")).unwrap().replace(',', "");
+    let page = fs::read_to_string(checkout("docs/writing-a-set.md")).unwrap().replace(',', "");
     use syntax::*;
     for limit in [DEPTH, ALIAS_VALUES, ALIAS_BYTES >> 20, SUBSCHEMAS, SCHEMA_DEPTH, PATTERN_SIZE, STEPS] {
         assert!(page.contains(&format!("| {limit} ")), "{limit}");
