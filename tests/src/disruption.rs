@@ -6,11 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::lock::{self, Hold};
-use crate::{Namespace, PodExt, Program, SYSTEM, Set, api, pod, until};
+use crate::{Namespace, Node, PodExt, Program, SYSTEM, Set, api, pod, until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -74,7 +75,7 @@ impl Service {
 }
 
 pub struct Disruption {
-    specs: [Value; 3],
+    specs: Mutex<[Value; 3]>,
     _hold: Arc<Hold>,
 }
 
@@ -82,8 +83,12 @@ impl Disruption {
     /// Waits for running tests to finish. Call it before creating a `Namespace`.
     pub fn begin() -> Self {
         let hold = lock::exclusive();
-        let specs = Service::ALL.map(|service| api::get(&service.deployment()).unwrap().body["spec"].take());
-        Self { specs, _hold: hold }
+        Self { specs: specs().into(), _hold: hold }
+    }
+
+    /// The Deployments are to be put back as they are now.
+    pub fn keep_deployments(&self) {
+        *self.specs.lock() = specs();
     }
 
     #[track_caller]
@@ -137,7 +142,7 @@ impl Disruption {
         let filter = format!(r#"labels."io.kubernetes.pod.namespace"=={}"#, ns.name);
         let containers = Program::new("ctr").args(&["containers", "list", "--quiet", &filter]).succeeds();
         self.freezing_kubelet(|| {
-            for pid in containers.lines().filter_map(pod::first_process) {
+            for pid in containers.lines().filter_map(|id| Node::first().first_process(id)) {
                 kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::KILL).unwrap();
             }
             let volumes = mounts.lines().filter_map(|mount| mount.split(' ').nth(1)).filter(|path| {
@@ -151,7 +156,7 @@ impl Disruption {
     }
 
     fn restore(&self) {
-        for (service, spec) in Service::ALL.into_iter().zip(&self.specs) {
+        for (service, spec) in Service::ALL.into_iter().zip(&*self.specs.lock()) {
             let patch = json!([{"op": "replace", "path": "/spec", "value": spec}]);
             until("the Deployment is restored", || api::patch(&service.deployment(), &patch).is_ok());
         }
@@ -171,13 +176,17 @@ impl Drop for Disruption {
     }
 }
 
+fn specs() -> [Value; 3] {
+    Service::ALL.map(|service| api::get(&service.deployment()).unwrap().body["spec"].take())
+}
+
 fn component(name: &str) -> Option<Pid> {
     Pid::from_raw(fs::read_to_string(format!("/run/sluice/{name}.pid")).ok()?.parse().ok()?)
 }
 
 /// Kills a component, and waits until the cluster's first process has started it again.
 #[track_caller]
-fn restart_component(name: &str) {
+pub(crate) fn restart_component(name: &str) {
     let old = component(name).expect("the component is running");
     kill_process(old, Signal::KILL).unwrap();
     until(&format!("{name} is started again"), || component(name).is_some_and(|new| new != old));

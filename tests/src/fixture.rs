@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Pod;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use sluice_api::names;
 use sluice_api::pod_status::Phase;
 use sluice_api::revision::Id;
 
-use crate::{App, Moment, PodExt, Recorder, Set, api, eventually};
+use crate::{App, Moment, Namespace, PodExt, Recorder, Set, api, eventually};
 
 /// An application that reads its file only as it starts, serves that copy at `/loaded` on port 8080, and
 /// exits at once if the file says `crash`.
@@ -98,5 +99,17 @@ pub fn wait_undone(set: &Set, count: usize) -> Vec<Pod> {
         };
         pods.retain(|pod| pod.is_ready() && pod.revision(&set.name) == current && is_back(pod));
         (pods.len() == count).then_some(pods)
+    })
+}
+
+/// Waits until exactly these pods of `web` are Ready, by what they have loaded, and none is detached.
+#[track_caller]
+pub fn wait_running(ns: &Namespace, expected: &[&str]) -> Vec<Pod> {
+    eventually(&format!("the pods run {expected:?}"), || {
+        let pods = Some(ns.pods("app=web"))
+            .filter(|pods| pods.iter().all(Pod::is_ready) && ns.pods(names::DETACHED).is_empty())?;
+        let mut running: Vec<_> = pods.iter().map(loaded).collect();
+        running.sort();
+        (running == expected).then_some(pods)
     })
 }

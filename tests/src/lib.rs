@@ -5,6 +5,7 @@
 mod admission;
 pub mod api;
 mod app;
+pub mod charts;
 mod control_plane;
 pub mod credentials;
 mod disruption;
@@ -14,6 +15,7 @@ mod https;
 mod images;
 mod lock;
 mod namespace;
+mod node;
 mod pod;
 pub mod program;
 mod recorder;
@@ -32,7 +34,8 @@ pub use app::App;
 pub use control_plane::ControlPlane;
 pub use disruption::{Disruption, Service};
 pub use https::Https;
-pub use namespace::{Applied, Namespace};
+pub use namespace::{Applied, Kind as ObjectKind, Namespace};
+pub use node::{Cordon, Node, PowerCut};
 pub use pod::PodExt;
 pub use program::{Output, Program};
 pub use recorder::{Moment, Recorder};
@@ -44,7 +47,7 @@ pub use wait::{eventually, until};
 
 /// The namespace that Sluice is installed in.
 pub const SYSTEM: &str = "sluice-system";
-/// The node's address: where pods reach a server that a test has started.
+/// The first node's address: where pods reach a server that a test has started.
 pub const NODE_ADDRESS: &str = "10.88.0.1";
 /// The API paths of Sluice's webhook configurations.
 pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/00-sluice";

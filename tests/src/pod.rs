@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use sluice_api::names;
 use sluice_api::revision::Id;
 
-use crate::{Program, api, http};
+use crate::{Node, Program, api, http};
 
 /// A `Pod` is a snapshot: fetch it again after one of its containers has restarted.
 pub trait PodExt {
@@ -73,7 +73,8 @@ impl PodExt for Pod {
     }
 
     fn pid(&self, container: &str) -> Option<u32> {
-        first_process(self.container(container)?.container_id.as_ref()?.strip_prefix("containerd://")?)
+        Node::of(self)?
+            .first_process(self.container(container)?.container_id.as_ref()?.strip_prefix("containerd://")?)
     }
 
     fn path(&self, container: &str, path: &str) -> Option<PathBuf> {
@@ -91,7 +92,8 @@ impl PodExt for Pod {
 
     fn logs(&self, container: &str) -> String {
         let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
-        let directory = format!("/var/log/pods/{namespace}_{}_{}/{container}", self.name(), self.uid());
+        let directory = format!("log/pods/{namespace}_{}_{}/{container}", self.name(), self.uid());
+        let directory = Node::of(self).unwrap_or_else(Node::first).directory().join(directory);
         let mut files: Vec<_> =
             fs::read_dir(directory).into_iter().flatten().flatten().map(|file| file.path()).collect();
         files.sort();
@@ -118,12 +120,6 @@ impl PodExt for Pod {
             script,
         ])
     }
-}
-
-/// The first process of the running container or sandbox that containerd knows by this id.
-pub(crate) fn first_process(id: &str) -> Option<u32> {
-    let file = format!("/run/containerd/io.containerd.runtime.v2.task/k8s.io/{id}/init.pid");
-    fs::read_to_string(file).ok()?.trim().parse().ok()
 }
 
 /// The pods of any namespace, terminating ones included.

@@ -20,15 +20,21 @@ pub struct Answers {
     pub failures: Vec<String>,
 }
 
+/// Waits until a Service answers.
+#[track_caller]
+pub fn wait_served(address: &str, path: &str) {
+    // For two minutes the kernel would remember an earlier connection as one to nowhere, and fail the next from its port.
+    let rule = format!("-d {}/32", address.split(':').next().unwrap());
+    let rules = || Program::new("iptables").args(&["--wait", "--table=nat", "--list-rules"]).succeeds();
+    until("the proxy knows the Service", || rules().contains(&rule));
+    until("the Service answers", || http::get(address, path).is_ok());
+}
+
 impl Traffic {
     /// Begins once the Service answers.
     #[track_caller]
     pub fn start(address: String, path: &'static str) -> Self {
-        // For two minutes the kernel would remember an earlier connection as one to nowhere, and fail the next from its port.
-        let rule = format!("-d {}/32", address.split(':').next().unwrap());
-        let rules = || Program::new("iptables").args(&["--wait", "--table=nat", "--list-rules"]).succeeds();
-        until("the proxy knows the Service", || rules().contains(&rule));
-        until("the Service answers", || http::get(&address, path).is_ok());
+        wait_served(&address, path);
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         let sender = thread::spawn(move || {

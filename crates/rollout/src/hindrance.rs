@@ -93,7 +93,7 @@ impl Situation<'_> {
         self.stand_ins.iter().filter(stays).find_map(|stand_in| {
             let why = stand_in.obstruction(seconds.max(2 * replacement::PATIENCE_SECONDS), self.clock)?;
             let message = format!(
-                "pod {} serves until it is replaced, and the new pod {} {why}. If two cannot run side by side, as with a host port or a ReadWriteOnce volume, give the workload a maxUnavailable of 1 or the strategy Recreate",
+                "pod {} serves until it is replaced, and the new pod {} {why}. If two cannot run side by side, as with anti-affinity, a host port or a ReadWriteOnce volume, give the workload a maxUnavailable of 1 or the strategy Recreate",
                 stand_in.seen.pod.name,
                 stand_in.successor?.name()
             );

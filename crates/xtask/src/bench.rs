@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Wanted};
 use crate::process::{Run, step};
 use crate::workspace::{AGENT, Build, SERVICES, Workspace};
 use crate::{commit, install};
@@ -51,7 +51,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let plot = workspace.target.join("growth.svg");
     fs::File::options().create(true).append(true).open(&plot)?;
 
-    let cluster = Cluster::bare(workspace)?;
+    let cluster = Cluster::bare(workspace, Wanted::nodes(1))?;
     install::install_build(measured, &cluster, build)?;
     // The private API servers get the setting that the cluster's own has.
     let mut command = cluster.command("env")?;

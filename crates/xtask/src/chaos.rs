@@ -2,12 +2,14 @@
 
 use anyhow::{Result, ensure};
 
-use crate::cluster::{Cluster, Lifetime};
-use crate::install;
+use crate::cluster::Cluster;
 use crate::process::{Run, step};
 use crate::workspace::Workspace;
+use crate::{generate, install, upgrade, versions};
 
 pub const PROGRAM: &str = "chaos";
+/// For CI: one fault of each kind that is over in seconds, which is how every run begins.
+pub const SHORT: [&str; 3] = ["--seed=1", "--faults=18", "--quick"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -17,27 +19,36 @@ pub struct Options {
     /// How many faults to inflict
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     faults: u32,
-}
-
-impl Options {
-    /// For CI: one fault of each kind, which is how every run begins.
-    pub const SHORT: Self = Self { seed: Some(1), faults: 13 };
+    /// Use the running cluster, and leave out the upgrade from the last release
+    #[arg(long)]
+    running: bool,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     workspace.build_all()?;
     workspace.build(&[PROGRAM])?;
-    let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
-    install::install(workspace, &cluster)?;
-    inside(workspace, &cluster, options)
+    generate::refresh_crds(workspace)?;
+    let mut arguments = vec![format!("--faults={}", options.faults)];
+    arguments.extend(options.seed.map(|seed| format!("--seed={seed}")));
+    let cluster = if options.running {
+        let cluster = Cluster::running(workspace)?;
+        install::install(workspace, &cluster)?;
+        cluster
+    } else {
+        arguments.push("--upgrade".into());
+        upgrade::on_last_release(workspace, versions::NODES)?
+    };
+    inside(workspace, &cluster, &arguments)
 }
 
 /// The program must be built, and Sluice installed in the cluster.
-pub fn inside(workspace: &Workspace, cluster: &Cluster, options: &Options) -> Result<()> {
+pub fn inside(
+    workspace: &Workspace,
+    cluster: &Cluster,
+    arguments: &[impl AsRef<std::ffi::OsStr>],
+) -> Result<()> {
     step("Inflicting faults");
     let mut command = cluster.command(workspace.binaries("dev").join(PROGRAM))?;
-    command.arg(format!("--faults={}", options.faults));
-    command.args(options.seed.map(|seed| format!("--seed={seed}")));
-    ensure!(command.finish()?.success(), "the chaos run failed");
+    ensure!(command.args(arguments).finish()?.success(), "the chaos run failed");
     Ok(())
 }

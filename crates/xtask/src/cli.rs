@@ -7,10 +7,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::cluster::{Cluster, Lifetime, init, keeper};
+use crate::cluster::node::Node;
+use crate::cluster::{Cluster, Lifetime, Wanted, init, keeper, worker};
 use crate::process::{Run, catch_interrupts, exit_code, step};
 use crate::workspace::{Build, GENERATOR, PLUGIN, Workspace};
-use crate::{bench, chaos, demo, dist, generate, install, test, upgrade};
+use crate::{bench, chaos, demo, dist, generate, install, test, upgrade, versions};
 
 /// Builds, runs and tests Sluice.
 #[derive(Parser)]
@@ -22,6 +23,8 @@ pub enum Task {
     Test,
     /// Test an upgrade from the last release, which is built from git
     Upgrade(upgrade::Options),
+    /// Run the main paths on three nodes of every supported Kubernetes
+    Versions(versions::Options),
     /// Manage the embedded Kubernetes cluster
     #[command(subcommand)]
     Cluster(ClusterTask),
@@ -53,8 +56,10 @@ pub enum ClusterTask {
         #[arg(long)]
         no_sluice: bool,
         /// Start only the control plane, and install only the CRDs
-        #[arg(long)]
+        #[arg(long, conflicts_with = "nodes")]
         no_node: bool,
+        #[command(flatten)]
+        wanted: Wanted,
     },
     /// Run a command inside, as root, with kubectl, helm, ctr and the plugin at hand
     Run {
@@ -80,6 +85,8 @@ pub enum ClusterTask {
     #[command(hide = true)]
     Init { state: PathBuf },
     #[command(hide = true)]
+    Boot { node: u8 },
+    #[command(hide = true)]
     Pause,
 }
 
@@ -90,6 +97,7 @@ impl Task {
             Self::Demo(options) => demo::run(&Workspace::locate()?, &options)?,
             Self::Test => test::everything(&Workspace::locate()?)?,
             Self::Upgrade(options) => upgrade::run(&Workspace::locate()?, &options)?,
+            Self::Versions(options) => versions::run(&Workspace::locate()?, &options)?,
             Self::Cluster(task) => return task.run(),
             Self::Bench(options) => bench::run(&Workspace::locate()?, &options)?,
             Self::Dist(options) => dist::run(&Workspace::locate()?, &options)?,
@@ -103,7 +111,7 @@ impl Task {
 impl ClusterTask {
     fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Up { no_build, release, no_sluice, no_node } => {
+            Self::Up { no_build, release, no_sluice, no_node, wanted } => {
                 let workspace = Workspace::locate()?;
                 if !no_sluice && !no_build {
                     if release {
@@ -115,7 +123,8 @@ impl ClusterTask {
                     }
                     generate::refresh_crds(&workspace)?;
                 }
-                let mut cluster = Cluster::up(&workspace, !no_node, Lifetime::UntilDown)?;
+                let wanted = if no_node { Wanted { nodes: Some(0), ..wanted } } else { wanted };
+                let mut cluster = Cluster::up(&workspace, wanted, Lifetime::UntilDown)?;
                 let build = if release { Build::Release } else { Build::Debug };
                 let installed =
                     if no_sluice { Ok(()) } else { install::install_build(&workspace, &cluster, build) };
@@ -131,6 +140,7 @@ impl ClusterTask {
             Self::Down => Cluster::remove(&Workspace::locate()?)?,
             Self::Keep { state, owner } => keeper::keep(&state.into(), owner)?,
             Self::Init { state } => init::init(&state.into())?,
+            Self::Boot { node } => worker::boot(Node(node))?,
             Self::Pause => init::pause()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -15,6 +15,7 @@ mod registry;
 mod test;
 mod tools;
 mod upgrade;
+mod versions;
 mod workspace;
 
 use std::process::ExitCode;

@@ -7,12 +7,12 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 
-use crate::cluster::{Cluster, Lifetime};
+use crate::cluster::{Cluster, Lifetime, Wanted};
 use crate::image::recipe::Recipe;
 use crate::process::{Run, step};
 use crate::tools::{Tools, catalog};
 use crate::workspace::{TestProgram, Workspace};
-use crate::{chaos, generate, install, upgrade};
+use crate::{chaos, generate, install, upgrade, versions};
 
 /// Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 const THREADS: &str = "--test-threads=4";
@@ -53,7 +53,7 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
 
     let (mut suites, units): (Vec<_>, Vec<_>) =
         workspace.build_tests(&[])?.into_iter().partition(|program| program.needs_cluster);
-    suites.retain(|suite| suite.name != upgrade::SUITE);
+    suites.retain(|suite| suite.name != upgrade::SUITE && !versions::SUITES.contains(&suite.name.as_str()));
     let (simulation, units): (Vec<_>, Vec<_>) =
         units.into_iter().partition(|program| program.name == SIMULATION);
 
@@ -61,7 +61,7 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
 
     let (bare, suites): (Vec<_>, Vec<_>) = suites.into_iter().partition(|program| program.name == BARE_SUITE);
     let (cluster, left_out) = beside(logged(&units, unit), || {
-        let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
+        let cluster = Cluster::up(workspace, Wanted::nodes(1), Lifetime::ThisTask)?;
         install::install(workspace, &cluster)?;
         load_programs(workspace, &cluster, |name| PROGRAMS.contains(&name))
             .map(|left_out| (cluster, left_out))
@@ -75,9 +75,9 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
         clippy.stdout(log.try_clone()?).stderr(log.try_clone()?).run()
     };
     beside(lint, || {
-        chaos::inside(workspace, &cluster, &chaos::Options::SHORT)?;
+        chaos::inside(workspace, &cluster, &chaos::SHORT)?;
         drop(cluster);
-        let cluster = Cluster::bare(workspace)?;
+        let cluster = Cluster::bare(workspace, Wanted::nodes(1))?;
         run_inside(&cluster, &bare, &[])
     })?;
     step("All checks passed");
@@ -91,7 +91,11 @@ pub fn suite(workspace: &Workspace, name: &str, arguments: &[String]) -> Result<
     if name == PRIVATE_SUITE {
         Tools::provide(workspace, &[catalog::OLDEST_API_SERVER])?;
     }
-    let cluster = if name == BARE_SUITE { Cluster::bare(workspace)? } else { Cluster::running(workspace)? };
+    let cluster = if name == BARE_SUITE {
+        Cluster::bare(workspace, Wanted::nodes(1))?
+    } else {
+        Cluster::running(workspace)?
+    };
     if name == PROGRAMS_SUITE {
         load_programs(workspace, &cluster, |_| true)?;
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Wanted};
 use crate::commit::{self, RELEASED};
 use crate::process::step;
 use crate::workspace::{AGENT, Build, SERVICES, Workspace, files_below};
@@ -22,16 +22,10 @@ pub struct Options {
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
-    let released = commit::unpack(workspace, RELEASED)?;
     workspace.build_all()?;
     generate::refresh_crds(workspace)?;
     let programs = workspace.build_tests(&["--test", SUITE])?;
-    step(format_args!("Building {RELEASED}"));
-    released.build(&[&SERVICES[..], &[AGENT]].concat())?;
-
-    let cluster = Cluster::bare(workspace)?;
-    install::install(&released, &cluster)?;
-    install::prepare(workspace, &cluster, Build::Debug)?;
+    let cluster = on_last_release(workspace, Wanted::nodes(1))?;
     // Made here, so that it belongs to the user and not to root.
     let stored = cluster.state.directory().join("stored");
     fs::create_dir(&stored)?;
@@ -45,4 +39,15 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A cluster of its own that runs the last release, and has what an upgrade to the checkout's last build needs.
+pub fn on_last_release(workspace: &Workspace, wanted: Wanted) -> Result<Cluster> {
+    let released = commit::unpack(workspace, RELEASED)?;
+    step(format_args!("Building {RELEASED}"));
+    released.build(&[&SERVICES[..], &[AGENT]].concat())?;
+    let cluster = Cluster::bare(workspace, wanted)?;
+    install::install(&released, &cluster)?;
+    install::prepare(workspace, &cluster, Build::Debug)?;
+    Ok(cluster)
 }

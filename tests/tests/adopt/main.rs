@@ -42,18 +42,6 @@ fn wait_pods(ns: &Namespace, selector: &str, count: usize) -> Vec<Pod> {
     })
 }
 
-/// Waits until exactly these pods of `web` are Ready, by what they have loaded, and none is detached.
-#[track_caller]
-fn wait_running(ns: &Namespace, expected: &[&str]) -> Vec<Pod> {
-    eventually(&format!("the pods run {expected:?}"), || {
-        let pods = Some(ns.pods("app=web"))
-            .filter(|pods| pods.iter().all(Pod::is_ready) && ns.pods(names::DETACHED).is_empty())?;
-        let mut running: Vec<_> = pods.iter().map(loaded).collect();
-        running.sort();
-        (running == expected).then_some(pods)
-    })
-}
-
 /// Waits for an Event about an object of this kind, and returns its message.
 #[track_caller]
 fn wait_event_on(ns: &Namespace, kind: &str, reason: Reason, phrase: &str) -> String {

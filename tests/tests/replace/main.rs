@@ -57,18 +57,6 @@ fn is_detached(pod: &Pod) -> bool {
     pod.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(names::DETACHED))
 }
 
-/// Waits until exactly these pods are Ready, by what they have loaded, and none is detached.
-#[track_caller]
-fn wait_running(ns: &Namespace, expected: &[&str]) -> Vec<Pod> {
-    eventually(&format!("the pods run {expected:?}"), || {
-        let pods =
-            Some(ns.pods("")).filter(|pods| pods.iter().all(|pod| pod.is_ready() && !is_detached(pod)))?;
-        let mut running: Vec<_> = pods.iter().map(loaded).collect();
-        running.sort();
-        (running == expected).then_some(pods)
-    })
-}
-
 /// The fewest pods that were Ready at any moment, and the most that were there.
 fn extremes(recorder: &Recorder) -> (usize, usize) {
     let ready = |moment: &Moment| moment.live_pods().filter(|pod| pod.is_ready()).count();

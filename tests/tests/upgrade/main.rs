@@ -1,7 +1,6 @@
 //! An upgrade from the last release, under running pods. `cargo xtask upgrade` has installed that release, and
 //! left the values for the checkout's charts in the cluster's state directory.
 
-mod charts;
 mod sets;
 mod stored;
 mod undisturbed;
@@ -24,7 +23,7 @@ fn upgrade_disturbs_no_pod_and_old_agents_go_on_working() {
     let old_ids: Vec<_> = sets.effects.iter().map(|set| set.status().current_revision.unwrap()).collect();
 
     eprintln!("Upgrading");
-    undisturbed(&ns, &sets, charts::upgrade);
+    undisturbed(&ns, &sets, || charts::upgrade(&[]));
     for (canary, reason) in
         [(&sets.gated, Reason::AwaitingPromotion), (&sets.partitioned, Reason::PartitionHeld)]
     {

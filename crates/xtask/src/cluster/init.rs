@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,14 +13,20 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, WaitOptions, wait};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 
-use super::{NODE_ADDRESS, State, control_plane, node};
+use super::node::{self, Node};
+use super::{State, control_plane, network, worker};
 use crate::process::Run;
 
 const READY_LIMIT: Duration = Duration::from_secs(180);
 
-/// The components that are running, each with its command line.
+/// The components that are running.
 #[derive(Default)]
-pub struct Components(HashMap<Pid, Vec<String>>);
+pub struct Components(HashMap<Pid, Component>);
+
+struct Component {
+    name: String,
+    line: String,
+}
 
 pub fn init(state: &State) -> Result<()> {
     ensure!(std::process::id() == 1, "this runs only as the first process of the cluster's namespaces");
@@ -31,48 +38,59 @@ pub fn init(state: &State) -> Result<()> {
         std::process::exit(0);
     });
     std::env::set_current_dir(state.directory())?;
-    isolate()?;
+    own_mounts()?;
+    network::connect_first()?;
     let mut components = Components::default();
     control_plane::start(&mut components, state)?;
-    if state.node().exists() {
-        node::start(&mut components, state)?;
+    let nodes = || state.shape().map(|shape| Node::all(shape.nodes));
+    for node in nodes()? {
+        // A short path, as a socket needs, and one that tests know.
+        symlink(state.node_directory(node), format!("/run/sluice/{node}"))?;
+        if node == Node::FIRST {
+            node::start(&mut components, state, node)?;
+            node::start_dns(&mut components)?;
+        } else {
+            worker::start(&mut components, state, node)?;
+        }
+    }
+    for node in nodes()? {
+        let is_ready = format!("kubectl wait --for=condition=Ready node/{node} --timeout=5s");
+        let component = if node == Node::FIRST { "kubelet".into() } else { node.to_string() };
+        components.await_success(&component, &is_ready)?;
     }
     components.await_success("kube-controller-manager", "kubectl get serviceaccount default")?;
     File::create(state.ready())?;
     components.supervise()
 }
 
-fn isolate() -> Result<()> {
+pub fn own_mounts() -> Result<()> {
     // `unshare` has made every mount private, so sharing them again reaches only containers.
     run("mount --make-rshared /")?;
     run("mount -t tmpfs -o mode=755 tmpfs /run")?;
-    fs::create_dir("/run/sluice")?;
-    run("ip link set lo up")?;
-    run("ip link add pods type bridge")?;
-    // A bridge without an address of its own takes a port's, and changes it as pods come and go.
-    run("ip link set pods address 02:00:00:00:00:01 up")?;
-    run(&format!("ip address add {NODE_ADDRESS}/16 dev pods"))?;
-    run("ip route add default dev pods")?;
-    Ok(fs::write("/proc/sys/net/ipv4/ip_forward", "1")?)
+    Ok(fs::create_dir("/run/sluice")?)
 }
 
 /// Runs a command line that has no quoting.
 pub fn run(line: &str) -> Result<String> {
+    command(line)?.read()
+}
+
+fn command(line: &str) -> Result<Command> {
     let mut words = line.split_whitespace();
-    Command::new(words.next().context("empty command")?).args(words).read()
+    let mut command = Command::new(words.next().context("empty command")?);
+    command.args(words);
+    Ok(command)
 }
 
 impl Components {
-    /// Starts a command line that has no quoting. Paths are relative to the state directory.
+    /// Starts a command line that has no quoting. Paths are relative to the node's directory.
     pub fn start(&mut self, line: &str) -> Result<()> {
-        self.spawn(line.split_whitespace().map(str::to_owned).collect())
+        self.start_as(line.split_whitespace().next().unwrap_or_default(), line)
     }
 
-    fn spawn(&mut self, words: Vec<String>) -> Result<()> {
-        let (name, arguments) = words.split_first().context("empty command")?;
+    pub fn start_as(&mut self, name: &str, line: &str) -> Result<()> {
         let log = File::options().create(true).append(true).open(format!("log/{name}.log"))?;
-        let child = Command::new(name)
-            .args(arguments)
+        let child = command(line)?
             // Trades a little memory for much less time in Go's collector.
             .env("GOGC", "200")
             .stdout(log.try_clone()?)
@@ -80,7 +98,7 @@ impl Components {
             .spawn()
             .with_context(|| format!("cannot start {name}"))?;
         fs::write(format!("/run/sluice/{name}.pid"), child.id().to_string())?;
-        self.0.insert(Pid::from_child(&child), words);
+        self.0.insert(Pid::from_child(&child), Component { name: name.into(), line: line.into() });
         Ok(())
     }
 
@@ -88,8 +106,8 @@ impl Components {
     pub fn await_success(&self, component: &str, check: &str) -> Result<()> {
         let deadline = Instant::now() + READY_LIMIT;
         while let Err(error) = run(check) {
-            if let Some(words) = reap().find_map(|pid| self.0.get(&pid)) {
-                bail!("{} exited:\n{}", words[0], log_tail(&words[0]));
+            if let Some(Component { name, .. }) = reap().find_map(|pid| self.0.get(&pid)) {
+                bail!("{name} exited:\n{}", log_tail(name));
             }
             ensure!(Instant::now() < deadline, "{component} is not ready: {error}\n{}", log_tail(component));
             thread::sleep(Duration::from_millis(500));
@@ -97,11 +115,11 @@ impl Components {
         Ok(())
     }
 
-    fn supervise(mut self) -> Result<()> {
+    pub fn supervise(mut self) -> Result<()> {
         loop {
             for pid in reap() {
-                if let Some(words) = self.0.remove(&pid) {
-                    self.spawn(words)?;
+                if let Some(Component { name, line }) = self.0.remove(&pid) {
+                    self.start_as(&name, &line)?;
                 }
             }
             thread::sleep(Duration::from_millis(250));

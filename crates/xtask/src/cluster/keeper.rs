@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::State;
+use super::node::Node;
 use crate::process::interrupted;
 
 /// Runs the cluster until it is told to stop, or until the process `owner` is gone.
@@ -17,7 +18,9 @@ pub fn keep(state: &State, owner: Option<u32>) -> Result<()> {
     let alive = File::open(state.keeper_lock())?;
     alive.lock()?;
     let outcome = run(state, owner);
-    remove_cgroups(state);
+    for node in Node::all(state.shape().map_or(0, |shape| shape.nodes)) {
+        remove_cgroups(&state.node_directory(node));
+    }
     fs::remove_dir_all(state.directory())?;
     outcome
 }
@@ -39,10 +42,10 @@ fn run(state: &State, owner: Option<u32>) -> Result<()> {
     Ok(())
 }
 
-/// Removes the cgroups of this cluster's containers, in every hierarchy of cgroup v1 or the one of v2.
-fn remove_cgroups(state: &State) {
+/// Removes the cgroups of a node's containers, in every hierarchy of cgroup v1 or the one of v2.
+pub fn remove_cgroups(node_directory: &Path) {
     let root = Path::new("/sys/fs/cgroup");
-    let containers = children(&state.directory().join("containerd/io.containerd.runtime.v2.task/k8s.io"));
+    let containers = children(&node_directory.join("containerd/io.containerd.runtime.v2.task/k8s.io"));
     for hierarchy in children(root).into_iter().chain([root.to_owned()]) {
         let parent = hierarchy.join("k8s.io");
         for id in containers.iter().filter_map(|container| container.file_name()) {

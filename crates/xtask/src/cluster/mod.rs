@@ -1,22 +1,29 @@
-//! The embedded cluster: real Kubernetes on one node, in network, mount and PID namespaces of its own.
+//! The embedded cluster: real Kubernetes, in network, mount and PID namespaces of its own.
 //! It runs for as long as a marker file exists in its state directory. This module is the view from
-//! outside; `keeper` and `init` are the processes that hold it up.
+//! outside; `keeper`, `init` and `worker` are the processes that hold it up.
 
 mod control_plane;
 pub mod init;
 pub mod keeper;
-mod node;
+mod network;
+pub mod node;
+mod shape;
 mod state;
+pub mod worker;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, slice, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use self::node::Node;
+use self::shape::Shape;
+pub use self::shape::{Version, Wanted};
 pub use self::state::State;
 use crate::image::{Archive, Image, catalog};
 use crate::process::{Run, as_root, interrupted, retry, step};
@@ -46,7 +53,7 @@ pub enum Lifetime {
 
 impl Cluster {
     fn new(workspace: &Workspace, state: State) -> Result<Self> {
-        let ours = [Tools::of(workspace).bin(), workspace.binaries("dev")];
+        let ours = [state.kubernetes(), Tools::of(workspace).bin(), workspace.binaries("dev")];
         Ok(Self {
             state,
             root: workspace.root.clone(),
@@ -63,34 +70,35 @@ impl Cluster {
     }
 
     /// The running cluster, or else a new one.
-    pub fn up(workspace: &Workspace, with_node: bool, lifetime: Lifetime) -> Result<Self> {
-        Self::new(workspace, State::of(workspace)?)?.ensure_up(workspace, with_node, lifetime)
+    pub fn up(workspace: &Workspace, wanted: Wanted, lifetime: Lifetime) -> Result<Self> {
+        Self::new(workspace, State::of(workspace)?)?.ensure_up(workspace, wanted, lifetime)
     }
 
     /// An empty cluster for this task alone, beside any that is running.
-    pub fn bare(workspace: &Workspace) -> Result<Self> {
+    pub fn bare(workspace: &Workspace, wanted: Wanted) -> Result<Self> {
         let state = workspace.target.join("cluster.bare").join(std::process::id().to_string());
         fs::create_dir_all(state.with_file_name(""))?;
-        Self::new(workspace, state.into())?.ensure_up(workspace, true, Lifetime::ThisTask)
+        Self::new(workspace, state.into())?.ensure_up(workspace, wanted, Lifetime::ThisTask)
     }
 
-    fn ensure_up(self, workspace: &Workspace, with_node: bool, lifetime: Lifetime) -> Result<Self> {
+    fn ensure_up(self, workspace: &Workspace, wanted: Wanted, lifetime: Lifetime) -> Result<Self> {
         let tools = Tools::provide(workspace, tools::catalog::CLUSTER)?;
         let mut cluster = self;
         let starting = File::create(cluster.state.beside("lock"))?;
         starting.lock()?;
         if cluster.state.is_kept() {
-            ensure!(
-                cluster.has_node() || !with_node,
-                "the running cluster has no node: remove it with `cargo xtask cluster down`"
-            );
+            wanted.check(cluster.state.shape()?)?;
             return Ok(cluster);
+        }
+        let shape = wanted.of_new_cluster();
+        if let Some(version) = shape.kubernetes {
+            Tools::provide(workspace, slice::from_ref(version.tool()))?;
         }
         step("Starting Kubernetes");
         cluster.down()?;
         cluster.temporary = true;
-        cluster.start(&tools, with_node, lifetime)?;
-        if with_node {
+        cluster.start(&tools, shape, lifetime)?;
+        if cluster.has_node() {
             let pause = catalog::pause(&cluster.state.xtask());
             for image in
                 [pause, catalog::busybox(&tools)?, catalog::nginx(&tools)?, catalog::prometheus(&tools)?]
@@ -106,11 +114,17 @@ impl Cluster {
         self.temporary &= interrupted();
     }
 
-    fn start(&self, tools: &Tools, with_node: bool, lifetime: Lifetime) -> Result<()> {
-        self.state.create(with_node)?;
+    fn start(&self, tools: &Tools, shape: Shape, lifetime: Lifetime) -> Result<()> {
+        self.state.create(shape)?;
         // A copy, because cargo may replace this program while the cluster runs.
         fs::copy("/proc/self/exe", self.state.xtask())?;
-        std::os::unix::fs::symlink(tools.bin(), self.state.tools())?;
+        symlink(tools.bin(), self.state.tools())?;
+        if let Some(tool) = shape.kubernetes.map(Version::tool) {
+            fs::create_dir(self.state.kubernetes())?;
+            for (program, name) in tool.programs.iter().zip(tool.names()) {
+                symlink(tools.bin().join(name), self.state.kubernetes().join(program))?;
+            }
+        }
         let log = self.state.beside("log");
         fs::write(&log, "")?;
         let mut keeper = as_root("env");
@@ -165,7 +179,7 @@ impl Cluster {
     }
 
     pub fn has_node(&self) -> bool {
-        self.state.node().exists()
+        self.state.shape().is_ok_and(|shape| shape.nodes > 0)
     }
 
     /// A command that runs inside the cluster, as root, in the current directory.
@@ -211,20 +225,29 @@ impl Cluster {
         let building = File::create(self.images.with_extension("lock"))?;
         building.lock()?;
         let archive = image.cached(&self.images)?;
+        Node::all(self.state.shape()?.nodes).try_for_each(|node| self.import(node, &archive))?;
+        Ok(archive)
+    }
+
+    fn import(&self, node: Node, archive: &Archive) -> Result<()> {
+        let images = || -> Result<Command> {
+            let mut ctr = self.command("ctr")?;
+            ctr.arg(format!("--address=/run/sluice/{node}/containerd/containerd.sock")).arg("images");
+            Ok(ctr)
+        };
         let reference = archive.reference();
         let digest = || -> Result<Option<String>> {
-            let table =
-                self.command("ctr")?.args(["images", "list", &format!("name=={reference}")]).read()?;
+            let table = images()?.args(["list", &format!("name=={reference}")]).read()?;
             Ok(table.split_whitespace().find(|word| word.starts_with("sha256:")).map(str::to_owned))
         };
         if digest()?.is_none() {
-            self.command("ctr")?.args(["images", "import"]).arg(&archive.path).read()?;
+            images()?.arg("import").arg(&archive.path).read()?;
             // A pulled image is also known by its digest, which a restart in place relies on.
             let by_digest =
                 format!("localhost/{}@{}", archive.repository, digest()?.context("the import is gone")?);
-            self.command("ctr")?.args(["images", "tag", "--force", &reference, &by_digest]).read()?;
+            images()?.args(["tag", "--force", &reference, &by_digest]).read()?;
         }
-        Ok(archive)
+        Ok(())
     }
 }
 

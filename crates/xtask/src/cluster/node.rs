@@ -1,16 +1,34 @@
 //! containerd, the kubelet, kube-proxy and CoreDNS. They write to fixed paths and kernel settings, which
 //! are covered by mounts first so that nothing reaches the host.
 
-use std::fs;
 use std::path::Path;
+use std::{fmt, fs};
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::init::{Components, run};
+use super::network::POD_NETWORK;
 use super::{NODE_ADDRESS, State};
 
-const POD_NETWORK: &str = "10.88.0.0/16";
+/// A node, counted from 1. It displays as its name.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Node(pub u8);
+
+impl Node {
+    /// The one that also runs the control plane.
+    pub const FIRST: Self = Self(1);
+
+    pub fn all(count: u8) -> impl Iterator<Item = Self> {
+        (1..=count).map(Self)
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::FIRST { f.write_str("node") } else { write!(f, "node{}", self.0) }
+    }
+}
 
 /// Settings of the whole machine that the kubelet rewrites unless they have these values.
 const KERNEL_SETTINGS: [(&str, u32); 6] = [
@@ -22,23 +40,26 @@ const KERNEL_SETTINGS: [(&str, u32); 6] = [
     ("kernel/keys/root_maxbytes", 25_000_000),
 ];
 
-pub fn start(components: &mut Components, state: &State) -> Result<()> {
+pub fn start(components: &mut Components, state: &State, node: Node) -> Result<()> {
     shield_host()?;
-    configure_containerd(state)?;
+    configure_containerd(state, node)?;
     components.start("containerd --config containerd.toml")?;
     components.await_success("containerd", "ctr version")?;
     configure_kubelet()?;
     components.start(&format!(
-        "kubelet --config kubelet.json --kubeconfig super-admin.conf --hostname-override node
-            --node-ip {NODE_ADDRESS} --housekeeping-interval 60s"
+        "kubelet --config kubelet.json --kubeconfig super-admin.conf --hostname-override {node}
+            --node-ip {} --housekeeping-interval 60s",
+        node.address()
     ))?;
     components.start(&format!(
-        "kube-proxy --kubeconfig super-admin.conf --hostname-override node --oom-score-adj 0
+        "kube-proxy --kubeconfig super-admin.conf --hostname-override {node} --oom-score-adj 0
             --cluster-cidr {POD_NETWORK} --conntrack-max-per-core 0"
-    ))?;
+    ))
+}
+
+pub fn start_dns(components: &mut Components) -> Result<()> {
     fs::write("Corefile", ".:53 {\n  kubernetes cluster.local {\n    kubeconfig super-admin.conf\n  }\n}\n")?;
-    components.start("coredns -conf Corefile")?;
-    components.await_success("kubelet", "kubectl wait --for=condition=Ready node/node --timeout=5s")
+    components.start("coredns -conf Corefile")
 }
 
 fn shield_host() -> Result<()> {
@@ -71,7 +92,7 @@ fn shield_host() -> Result<()> {
     Ok(())
 }
 
-fn configure_containerd(state: &State) -> Result<()> {
+fn configure_containerd(state: &State, node: Node) -> Result<()> {
     let network = json!({
         "cniVersion": "0.4.0",
         "name": "pods",
@@ -81,8 +102,8 @@ fn configure_containerd(state: &State) -> Result<()> {
             "hairpinMode": true,
             "ipam": {
                 "type": "host-local",
-                "ranges": [[{"subnet": POD_NETWORK, "gateway": NODE_ADDRESS}]],
-                "routes": [{"dst": "0.0.0.0/0", "gw": NODE_ADDRESS}],
+                "ranges": [[{"subnet": node.pod_network(), "gateway": node.address()}]],
+                "routes": [{"dst": "0.0.0.0/0", "gw": node.address()}],
             },
         }],
     });

@@ -4,8 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
+use super::node::Node;
+use super::shape::Shape;
 use crate::process::{retry, step};
 use crate::workspace::Workspace;
 
@@ -30,15 +32,18 @@ impl State {
         }
     }
 
-    pub fn create(&self, with_node: bool) -> Result<()> {
+    pub fn create(&self, shape: Shape) -> Result<()> {
         fs::create_dir_all(self.0.join("log"))?;
         for file in [self.marker(), self.keeper_lock(), self.0.join("gate.lock"), self.0.join("use.lock")] {
             File::create(file)?;
         }
-        if with_node {
-            File::create(self.node())?;
-        }
-        Ok(())
+        Ok(fs::write(self.0.join("shape.json"), serde_json::to_vec(&shape)?)?)
+    }
+
+    pub fn shape(&self) -> Result<Shape> {
+        let text = fs::read(self.0.join("shape.json"))
+            .context("the running cluster is of another commit: remove it with `cargo xtask cluster down`")?;
+        Ok(serde_json::from_slice(&text)?)
     }
 
     pub fn directory(&self) -> &Path {
@@ -59,9 +64,14 @@ impl State {
         self.0.join("ready")
     }
 
-    /// Exists if the cluster has a kubelet.
-    pub fn node(&self) -> PathBuf {
-        self.0.join("node")
+    /// What a real node would have on its disk.
+    pub fn node_directory(&self, node: Node) -> PathBuf {
+        if node == Node::FIRST { self.0.clone() } else { self.0.join(node.to_string()) }
+    }
+
+    /// The programs of a chosen version of Kubernetes, which come before the tools.
+    pub fn kubernetes(&self) -> PathBuf {
+        self.0.join("bin")
     }
 
     /// Holds the id of the process whose namespaces are the cluster's.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::cluster::{Cluster, Lifetime};
+use crate::cluster::{Cluster, Lifetime, Wanted};
 use crate::image::catalog as images;
 use crate::install;
 use crate::process::{Run, step};
@@ -39,7 +39,7 @@ enum Access {
 
 impl Stage {
     pub fn embedded(workspace: &Workspace) -> Result<Self> {
-        let cluster = Cluster::up(workspace, true, Lifetime::ThisTask)?;
+        let cluster = Cluster::up(workspace, Wanted::default(), Lifetime::ThisTask)?;
         install::install(workspace, &cluster)?;
         let temporary = cluster.is_temporary();
         let mut stage = Self::new(workspace, Access::Embedded(cluster))?;

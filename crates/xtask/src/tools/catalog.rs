@@ -69,17 +69,42 @@ pub const KUBERNETES: Tool = upstream(
     "https://dl.k8s.io/release/v1.34.3/bin/linux/{arch}/{program}.sha256",
 );
 
-/// The API server of the oldest Kubernetes that Sluice supports.
-pub const OLDEST_API_SERVER: Tool = Tool {
-    suffix: "-1.30",
-    installed: Installed::Never,
-    ..upstream(
-        &["kube-apiserver"],
-        &["kubernetes-server=1.30.3"],
-        "https://dl.k8s.io/release/v1.30.3/bin/linux/{arch}/{program}",
-        "https://dl.k8s.io/release/v1.30.3/bin/linux/{arch}/{program}.sha256",
-    )
-};
+/// A version's number, and its programs. kubeadm only makes certificates, so any will do.
+macro_rules! kubernetes {
+    ($minor:literal, $patch:literal) => {{
+        let tool = upstream(
+            &[
+                "kube-apiserver",
+                "kube-controller-manager",
+                "kube-scheduler",
+                "kubelet",
+                "kube-proxy",
+                "kubectl",
+            ],
+            &[
+                concat!("kubernetes-server=", $minor, ".", $patch),
+                concat!("kubernetes-client=", $minor, ".", $patch),
+            ],
+            concat!("https://dl.k8s.io/release/v", $minor, ".", $patch, "/bin/linux/{arch}/{program}"),
+            concat!("https://dl.k8s.io/release/v", $minor, ".", $patch, "/bin/linux/{arch}/{program}.sha256"),
+        );
+        (
+            concat!($minor, ".", $patch),
+            Tool { suffix: concat!("-", $minor), installed: Installed::Never, ..tool },
+        )
+    }};
+}
+
+/// Every Kubernetes that Sluice supports, oldest first.
+pub const KUBERNETES_VERSIONS: &[(&str, Tool)] = &[
+    kubernetes!("1.30", 3),
+    kubernetes!("1.31", 4),
+    kubernetes!("1.32", 3),
+    kubernetes!("1.33", 4),
+    kubernetes!("1.34", 3),
+];
+
+pub const OLDEST_API_SERVER: Tool = Tool { programs: &["kube-apiserver"], ..kubernetes!("1.30", 3).1 };
 
 pub const HELM: Tool = upstream(
     &["helm"],

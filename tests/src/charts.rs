@@ -1,15 +1,17 @@
 //! The Helm commands of docs/install.md, with each chart as a release of its own.
 
-use sluice_tests::*;
+use crate::{Program, SYSTEM, Service, cluster_state};
 
 const CRDS: &str = "sluice-crds";
 
-pub fn upgrade() {
+/// To the checkout's charts, with the values that xtask has left in the cluster's state directory.
+pub fn upgrade(flags: &[&str]) {
     helm(&["upgrade", CRDS, &format!("charts/{CRDS}")]);
     for service in Service::ALL {
         let name = service.name();
         let values = cluster_state().join(format!("{name}.values.json"));
-        replace(service, &["upgrade", name, &format!("charts/{name}"), "--values", values.to_str().unwrap()]);
+        let chart = format!("charts/{name}");
+        replace(service, &[&["upgrade", name, &chart, "--values", values.to_str().unwrap()], flags].concat());
     }
 }
 
