@@ -13,7 +13,7 @@ use crate::pod::{Life, Pod, State};
 use crate::replacement::{Inquiry, PATIENCE_SECONDS};
 use crate::trouble::{self, Symptom, Trouble};
 use crate::workload::{Owners, Workload};
-use crate::{Clock, Input};
+use crate::{Clock, Input, count};
 
 /// An unready pod is named after this long, even if `unhealthySeconds` is longer.
 const LONGEST_SILENCE_SECONDS: u32 = 40;
@@ -55,7 +55,8 @@ pub(crate) fn examine(
             && (it.template.is_none() || it.template_for(input.set).is_some())
     };
     let workloads: Vec<_> = input.workloads.iter().map(AsRef::as_ref).filter(is_own).collect();
-    let inquiries = inquiries(input, &workloads, owners, notes, clock);
+    let lacking = lacking(input, &workloads, owners, notes, clock);
+    let inquiries: Vec<_> = lacking.iter().filter_map(|it| it.inquiry(input, clock)).collect();
     let refusal = workloads.iter().find_map(|workload| {
         let noted = || {
             notes
@@ -63,7 +64,7 @@ pub(crate) fn examine(
                 .filter(|_| inquiries.iter().any(|it| it.owner == workload.uid))
         };
         let why = workload.refusal.as_deref().or_else(noted)?;
-        Some(format!("new pods of {workload} are refused: {}", words::excerpt(why, 512)))
+        Some(format!("{}{}", refused(workload), words::excerpt(why, 512)))
     });
     let mut ailments: Vec<_> =
         members.iter().filter_map(|it| ailment(it, namespace, strategy, clock)).collect();
@@ -80,43 +81,87 @@ pub(crate) fn examine(
     let has_served = |it: &Trouble| it.exit().is_some() || trouble::was_ready(it.pod);
     let failing = members.iter().filter_map(|it| trouble::failing(it, strategy, clock)).filter(has_served);
     let most_fail = failing.count() * 2 > members.len();
-    let is_grave = refusal.is_some() || most_fail;
-    let fault = match (refusal, in_pods) {
-        (Some(refusal), Some((_, more))) => Some((Reason::PodsRefused, format!("{refusal}; {more}"))),
-        (refusal, in_pods) => refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods),
+    let refusal = match (refusal, &in_pods) {
+        (Some(refusal), Some((_, more))) => Some(format!("{refusal}; {more}")),
+        // A new leader has read no Event yet, and Events expire.
+        (refusal, _) => refusal.or_else(|| lacking.iter().find_map(|it| it.said(input)).map(str::to_owned)),
     };
+    let is_grave = refusal.is_some() || most_fail;
+    let unexplained =
+        || lacking.iter().find_map(|it| it.unexplained(clock)).map(|it| (Reason::PodsFailing, it));
+    let fault = refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods).or_else(unexplained);
     Health { fault, is_grave, needs_repair: most_fail || (is_down && !ailments.is_empty()), inquiries }
 }
 
-/// Only a Deployment and a ReplicaSet say in their status that their pods are refused.
-fn inquiries(
-    input: &Input,
-    workloads: &[&Workload],
+fn refused(workload: &Workload) -> String {
+    format!("new pods of {workload} are refused: ")
+}
+
+/// A StatefulSet or DaemonSet with too few pods. Unlike a Deployment, it says why only in Events.
+struct Lacking<'a> {
+    workload: &'a Workload,
+    pods: Vec<&'a Pod>,
+    absent: u32,
+    since: Timestamp,
+}
+
+fn lacking<'a>(
+    input: &Input<'a>,
+    workloads: &[&'a Workload],
     owners: &Owners,
     notes: &mut Notes,
     clock: &Clock,
-) -> Vec<Inquiry> {
-    let pods_of = |uid: &str| -> Vec<&Pod> {
-        input
-            .pods
-            .iter()
-            .map(|(seen, _)| seen.pod)
-            .filter(|pod| pod.owner.as_ref().is_some_and(|it| it.uid == uid))
-            .collect()
-    };
-    let lacks_pods = |it: &&&Workload| {
-        let is_awaited = |pod: &&Pod| pod.life == Life::Terminating;
-        matches!(it.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet)
-            && owners.absent(it) > 0
-            && !pods_of(&it.uid).iter().any(is_awaited)
-    };
-    let lacking: Vec<_> = workloads.iter().filter(lacks_pods).map(|it| it.uid.as_str()).collect();
-    notes.lacking.update(lacking.iter().copied(), clock.now);
-    let overdue = lacking
-        .into_iter()
-        .filter(|uid| notes.lacking.since(uid).is_some_and(|it| clock.elapsed(it, PATIENCE_SECONDS)));
-    let latest = |uid| pods_of(uid).iter().map(|pod| pod.created).max().unwrap_or(Timestamp::MIN);
-    overdue.map(|uid| Inquiry { owner: uid.into(), since: latest(uid) }).collect()
+) -> Vec<Lacking<'a>> {
+    let candidates = workloads.iter().filter(|it| {
+        matches!(it.kind, WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) && owners.absent(it) > 0
+    });
+    let with_pods = candidates.map(|workload| {
+        let is_own = |pod: &&Pod| pod.owner.as_ref().is_some_and(|it| it.uid == workload.uid);
+        let pods = input.pods.iter().map(|(seen, _)| seen.pod).filter(is_own).collect();
+        Lacking { workload, pods, absent: owners.absent(workload), since: clock.now }
+    });
+    // One of its pods that is terminating may be what it waits for, unless it has been refused.
+    let is_waiting =
+        |it: &Lacking| it.pods.iter().any(|pod| pod.life == Life::Terminating) && it.said(input).is_none();
+    let mut lacking: Vec<_> = with_pods.filter(|it| !is_waiting(it)).collect();
+    notes.lacking.update(lacking.iter().map(|it| it.workload.uid.as_str()), clock.now);
+    for it in &mut lacking {
+        it.since = notes.lacking.since(&it.workload.uid).unwrap_or(clock.now);
+    }
+    lacking
+}
+
+impl Lacking<'_> {
+    fn newest_pod(&self) -> Timestamp {
+        self.pods.iter().map(|pod| pod.created).max().unwrap_or(Timestamp::MIN)
+    }
+
+    /// The refusal that the set's status quotes, unless the workload has had a pod created since.
+    fn said<'a>(&self, input: &Input<'a>) -> Option<&'a str> {
+        let before = input.set.status.as_ref()?.condition(Kind::PodsHealthy)?;
+        let stands = self.newest_pod() < before.last_transition_time.0;
+        (stands && before.message.starts_with(&refused(self.workload))).then_some(&before.message)
+    }
+
+    fn inquiry(&self, input: &Input, clock: &Clock) -> Option<Inquiry> {
+        (self.said(input).is_some() || clock.elapsed(self.since, PATIENCE_SECONDS))
+            .then(|| Inquiry { owner: self.workload.uid.clone(), since: self.newest_pod() })
+    }
+
+    /// A controller sends only so many Events about one object, so the one about a refusal may never come.
+    fn unexplained(&self, clock: &Clock) -> Option<String> {
+        let Self { workload, pods, absent, since } = self;
+        let has_long_been_ready = |pod: &&&Pod| {
+            pod.ready
+                && clock
+                    .elapsed(after(pod.ready_changed, workload.min_ready_seconds), LONGEST_SILENCE_SECONDS)
+        };
+        let may_wait_for_a_pod = workload.ordinals.ordered
+            && count(pods.iter().filter(has_long_been_ready)) + absent < workload.wanted;
+        (!may_wait_for_a_pod && clock.elapsed(*since, LONGEST_SILENCE_SECONDS)).then(|| {
+            format!("{workload} lacks {}, and no Event says why: look for a full quota, or a webhook that refuses pods", words::pods(*absent as usize))
+        })
+    }
 }
 
 struct Ailment {

@@ -505,6 +505,34 @@ fn refused_pods_are_named_within_a_minute_with_no_rollout_and_no_pod() {
 }
 
 #[test]
+fn refusal_that_only_an_event_tells_outlasts_a_change_of_leader() {
+    let mut world =
+        World::with(Shape::StatefulSet { ordered: false }, 0, &[(json!({"type": "HotUpdate"}), json!({}))]);
+    world.controller.is_refused = true;
+    world.scale(2);
+    until(&mut world, Reason::PodsRefused);
+    let before = world.status().condition(Kind::PodsHealthy).cloned();
+    world.sets[0].notes = Default::default();
+    world.run(30);
+    assert_eq!(world.status().condition(Kind::PodsHealthy).cloned(), before);
+}
+
+#[test]
+fn missing_pod_is_named_within_a_minute_though_no_event_says_why() {
+    for ordered in [false, true] {
+        let mut world =
+            World::with(Shape::StatefulSet { ordered }, 1, &[(json!({"type": "HotUpdate"}), json!({}))]);
+        (world.controller.is_refused, world.controller.sends_no_events) = (true, true);
+        world.scale(2);
+        world.run(59);
+        assert!(health(&world).1.contains("StatefulSet web lacks 1 pod"), "{:?}", health(&world));
+        world.controller.is_refused = false;
+        world.run(30);
+        assert!(world.status().is(Kind::PodsHealthy));
+    }
+}
+
+#[test]
 fn workload_that_replaces_no_pod_is_named_with_why() {
     for (strategy, phrase) in
         [(Strategy::Paused, "Deployment web is paused"), (Strategy::OnDelete, "OnDelete: delete pod pod-000")]

@@ -55,6 +55,8 @@ pub struct Controller {
     is_rolling: bool,
     /// New pods are refused after Sluice's webhook has seen them, as by a quota.
     pub is_refused: bool,
+    /// It has used up the Events that it may send about its workload.
+    pub sends_no_events: bool,
     /// The pods that Sluice has taken and that it still lacks, by their ordinals if they have any.
     pub lost: Vec<Option<u32>>,
 }
@@ -69,6 +71,7 @@ impl Controller {
             is_crowded: false,
             template: None,
             is_refused: false,
+            sends_no_events: false,
             fingerprint: Fingerprint::default(),
             is_overdue: false,
             is_rolling: false,

@@ -224,7 +224,8 @@ impl World {
         }
         let set = &mut self.sets[set];
         if !decision.inquiries.is_empty() {
-            set.notes.create_failed(OWNER, self.controller.is_refused.then(|| REFUSAL.into()));
+            let is_told = self.controller.is_refused && !self.controller.sends_no_events;
+            set.notes.create_failed(OWNER, is_told.then(|| REFUSAL.into()));
         }
         for (id, fate) in &decision.fates {
             Arc::make_mut(set.revisions.get_mut(id).unwrap()).fate = fate.clone();
