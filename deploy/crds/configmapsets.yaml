@@ -2160,7 +2160,9 @@ spec:
                       pattern: ^[0-9a-f]{8}-[0-9a-f]{8}$
                       type: string
                     trial:
-                      description: Present until this template has a pod, if the first is to be the canary.
+                      description: >-
+                        Present if this template's first pod is to be the canary, until that exists or,
+                        in a Deployment, has come up.
                       nullable: true
                       properties:
                         claimedAt:

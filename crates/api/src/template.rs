@@ -89,7 +89,7 @@ pub struct SeenTemplate {
     /// Its older templates, newest first, while they may have pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Earlier>,
-    /// Present until this template has a pod, if the first is to be the canary.
+    /// Present if this template's first pod is to be the canary, until that exists or, in a Deployment, has come up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
 }

@@ -168,7 +168,7 @@ async fn life(hub: &Shared, namespace: &str, record: &Replacement) -> kube::Resu
 }
 
 /// The UIDs of the pods that really have the update revision and are serving.
-async fn serving_update(
+pub(crate) async fn serving_update(
     hub: &Shared,
     request: &LookupRequest,
     status: &ConfigMapSetStatus,

@@ -16,7 +16,7 @@ use sluice_runtime::cache::table;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 
-use crate::lookup::{RECHECK, swap};
+use crate::lookup::{RECHECK, serving_update, swap};
 use crate::service::Shared;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +28,9 @@ pub async fn claim(
     status: &ConfigMapSetStatus,
 ) -> kube::Result<Claim> {
     let place = &request.canary_place;
-    if place.is_empty() || hub.index.replaced(&request.namespace, &request.set).contains(place) {
+    // The index may still show a canary that has been deleted, and in whose place this pod comes.
+    let was_filled = || hub.index.replaced(&request.namespace, &request.set).contains(place);
+    if place.is_empty() || (was_filled() && !serving_update(hub, request, status).await?.is_empty()) {
         return Ok(Claim::NotFor);
     }
     let now = Timestamp::now();

@@ -12,6 +12,7 @@ use crate::budget::{self, Group};
 use crate::history::Line;
 use crate::member::Member;
 use crate::notes::{InPlace, Notes, Rebuffer};
+use crate::release::Tie;
 use crate::replacement::{self, State, Vacancy};
 use crate::stage::{Restart, Stage};
 use crate::way::{Room, Way};
@@ -311,6 +312,8 @@ impl<'a> Disruptor<'a> {
         // Moving such a pod again would cost another replacement.
         let is_canary = membership.may_need_replacing()
             && member.stage != Stage::Reserved
+            // Its trial keeps its place.
+            && member.tie != Tie::Exhibit
             && (self.canary == Some(self.input.history.line(member.revision))
                 || self.errands.contains(&member.revision))
             && (member.stage == Stage::Replacing || so_far.records.len() < MAX_CANARY_RECORDS);

@@ -203,8 +203,11 @@ impl Templates<'_> {
             let mut record = self.take_in(workload, template, may_try);
             may_try &= record.trial.is_none();
             self.take_in_late_edit(&mut record);
+            let claimed =
+                record.trial.clone().filter(|it| it.claimed_at.is_some() && self.is_update(it.line));
             self.prune(&mut record, workload, &own);
             own.iter_mut().for_each(|member| member.tie = self.tie(member, &record, workload));
+            record.trial = record.trial.take().or_else(|| self.kept_trial(claimed, workload, &own));
             if let Some(release) = &mut record.release {
                 let has_it = |it: &Member| self.line(it.revision) == self.line(release.revision);
                 release.failed |=
@@ -213,6 +216,20 @@ impl Templates<'_> {
             records.push(record);
         }
         records
+    }
+
+    /// A Deployment's canary that has not come up may be deleted, as by a drain. If the next pod started on the current
+    /// revision, the Deployment would succeed and Helm would pass a broken config. So the canary's place stays on offer.
+    fn kept_trial(&self, claimed: Option<Trial>, workload: &Workload, own: &[&mut Member]) -> Option<Trial> {
+        match own.iter().find(|it| it.tie == Tie::Exhibit) {
+            Some(canary) => claimed.or(Some(Trial {
+                line: self.update.manifest.line,
+                claimed_at: Some(canary.seen.pod.created),
+            })),
+            None if workload.progress != Progress::Awaited || self.is_held() => None,
+            None if own.iter().any(|it| self.is_update(it.revision)) => None,
+            None => claimed,
+        }
     }
 
     fn line(&self, id: Id) -> Line {
@@ -280,6 +297,7 @@ impl Templates<'_> {
         let old = std::mem::replace(&mut record.template, template);
         if old != template {
             record.seen_at = self.clock.now;
+            record.trial.take_if(|it| it.claimed_at.is_some());
         }
         if old.body != template.body {
             let is_undone = returned_to(self.input, &record, template, self.update.into()).is_some();

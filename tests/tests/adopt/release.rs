@@ -98,7 +98,13 @@ fn checksum_has_one_canary_which_a_deployment_keeps_until_its_progress_deadline(
     let status = set.wait("the canary is kept", |status| {
         status.failure.is_some() && message(status).contains("progress deadline")
     });
-    assert_eq!(ns.pods("").iter().filter(|pod| pod.revision("web") == status.failed_revision).count(), 1);
+    let canaries = || {
+        Vec::from_iter(ns.pods("").into_iter().filter(|pod| pod.revision("web") == status.failed_revision))
+    };
+    let [canary] = &canaries()[..] else { panic!("there is not just one canary") };
+    ns.try_evict(canary.name()).unwrap();
+    wait_pods(&ns, "", 3);
+    assert!(matches!(&canaries()[..], [next] if next.uid() != canary.uid()));
     ns.patch::<Deployment>("web", json!({"spec": {"progressDeadlineSeconds": 1}}));
     wait_running(&ns, &["one v1", "one v1"]);
 }

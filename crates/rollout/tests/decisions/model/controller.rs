@@ -294,6 +294,7 @@ impl World {
                     && self
                         .pods
                         .values()
+                        .filter(|pod| pod.is_serving())
                         .all(|pod| pod.pod.sets[index].assignment.replaces.as_ref() != Some(place)) =>
             {
                 replacement::claim_trial(status, place, now).map(|(.., claim)| (place.clone(), claim))

@@ -334,7 +334,11 @@ impl World {
     /// While the hub answers, a place that an eviction has left goes to one pod, and to the next one.
     pub(super) fn check_admission(&mut self, new: &Pod) {
         for (index, membership) in new.sets.iter().enumerate().filter(|(_, it)| !it.injected.live) {
-            let claims = |pod: &ModelPod, uid| pod.pod.sets[index].assignment.replaces.as_ref() == Some(uid);
+            // A pod's place is given once. A trial's is for one serving pod at a time.
+            let claims = |pod: &ModelPod, uid: &String| {
+                pod.pod.sets[index].assignment.replaces.as_ref() == Some(uid)
+                    && (pod.is_serving() || !uid.contains('/'))
+            };
             let is_open = |uid| {
                 !self.pods.values().any(|pod| claims(pod, uid) || (pod.pod.uid == *uid && pod.is_serving()))
             };
