@@ -207,6 +207,8 @@ impl<'a> Probation<'a> {
                 && comparison.is_none_or(|record| record.revision != it.revision)
                 && it.seen.membership.pin.is_none()
                 && !it.tie.is_apart()
+                // It reads what the sources hold now.
+                && (!it.is_live() || attempt.is_update(attempt.current))
                 && !(it.has_untried_values && crate::blame::is_a_fair_test(it))
         };
         let all: Vec<_> = counted.iter().copied().filter(has_them).collect();

@@ -9,7 +9,7 @@ use sluice_api::spec::Effect;
 use sluice_rollout::release;
 use sluice_rollout::workload::Strategy;
 
-use crate::model::{NEW_IMAGE, Shape, World};
+use crate::model::{ModelPod, NEW_IMAGE, Shape, World};
 
 const SHAPES: [Shape; 2] = [Shape::Deployment, Shape::StatefulSet { ordered: true }];
 
@@ -276,6 +276,32 @@ fn deployment_keeps_its_failed_canary_until_its_deadline_its_next_template_or_an
     assert_eq!((running(&world).as_str(), world.ready()), ("a a a", 3));
 }
 
+#[test]
+fn deployments_canary_that_is_deleted_before_or_after_it_has_failed_comes_back_as_one() {
+    let is_canary = |pod: &&ModelPod| pod.membership().assignment.replaces.is_some();
+    for has_failed in [false, true] {
+        let mut world = deployment();
+        world.edit("crash");
+        world.change_template(None);
+        world.reconcile();
+        while world.status().failure.is_some() != has_failed || !world.serving().any(|pod| is_canary(&pod)) {
+            world.round(1);
+        }
+        let canary = world.serving().find(is_canary).unwrap().pod.name.clone();
+        world.terminate(&canary);
+        world.run(120);
+        assert_eq!(
+            (running(&world).as_str(), world.reason()),
+            ("a a crash", Reason::CrashLooping),
+            "{has_failed}"
+        );
+        world.edit("b");
+        world.change_template(None);
+        world.run(30);
+        assert_eq!((running(&world).as_str(), world.reason()), ("a a b", Reason::Baking), "{has_failed}");
+    }
+}
+
 fn with_live_pods() -> World {
     let mut world = deployment();
     world.webhook_is_down = true;
@@ -298,6 +324,25 @@ fn live_pods_stay_until_the_first_rollout_and_are_replaced_by_it_forward_or_back
         world.edit(edit);
         assert_eq!(world.run(120), 3);
         assert_eq!((running(&world).as_str(), live(&world)), (expected, 0));
+    }
+}
+
+#[test]
+fn live_pods_that_crash_count_against_a_revision_on_probation_only_while_the_sources_hold_it() {
+    for (edit, is_suspected) in [("b", true), ("crash", false)] {
+        let mut world = deployment();
+        world.edit("b");
+        world.run(120);
+        world.webhook_is_down = true;
+        world.pods.clear();
+        world.run(10);
+        world.sets[0].object.spec.update_strategy.paused = true;
+        world.edit(edit);
+        world.run(2);
+        let now = world.now;
+        world.pods.values_mut().for_each(|pod| pod.crash_twice(now));
+        world.reconcile();
+        assert_eq!(world.status().comparison.is_some(), is_suspected, "{edit}");
     }
 }
 
