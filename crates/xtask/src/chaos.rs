@@ -1,5 +1,8 @@
 //! Runs `tools/chaos` inside the embedded cluster.
 
+use std::ffi::OsStr;
+use std::fs;
+
 use anyhow::{Result, ensure};
 
 use crate::cluster::Cluster;
@@ -42,13 +45,18 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 }
 
 /// The program must be built, and Sluice installed in the cluster.
-pub fn inside(
-    workspace: &Workspace,
-    cluster: &Cluster,
-    arguments: &[impl AsRef<std::ffi::OsStr>],
-) -> Result<()> {
+pub fn inside(workspace: &Workspace, cluster: &Cluster, arguments: &[impl AsRef<OsStr>]) -> Result<()> {
     step("Inflicting faults");
     let mut command = cluster.command(workspace.binaries("dev").join(PROGRAM))?;
-    ensure!(command.args(arguments).finish()?.success(), "the chaos run failed");
+    // Made here, so that it belongs to the user and not to root.
+    let journal = workspace.target.join(format!("chaos-{}.log", std::process::id()));
+    fs::File::create(&journal)?;
+    let status = command.args(arguments).arg("--journal").arg(&journal).finish()?;
+    ensure!(
+        status.success(),
+        "the chaos run failed: {} has the history of every pod and set",
+        journal.display()
+    );
+    fs::remove_file(journal)?;
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! A steady stream of pod creations, as dry runs, that shows when admission fails.
 
+use std::fmt;
+use std::iter::Sum;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -16,6 +18,21 @@ const EVERY: Duration = Duration::from_millis(200);
 pub struct Count {
     pub tried: u32,
     pub failed: u32,
+}
+
+impl Sum for Count {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, it| Self {
+            tried: sum.tried + it.tried,
+            failed: sum.failed + it.failed,
+        })
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.failed, self.tried)
+    }
 }
 
 #[derive(Default)]

@@ -15,7 +15,7 @@ use crate::run::Run;
 use crate::stage::{self, HOOK, Role};
 use crate::world::World;
 
-const ROLLOUT_LIMIT: Duration = Duration::from_secs(180);
+pub const ROLLOUT_LIMIT: Duration = Duration::from_secs(180);
 
 #[derive(Default)]
 pub struct Tally {

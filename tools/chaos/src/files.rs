@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::promises::{Promise, Violation};
-use crate::stage::{FILES, LOADED, MISSING, Role};
+use crate::stage::{FILES, LOADED, MISSING};
 
 /// One set's files in one container, between two swaps.
 #[derive(Debug, Default)]
@@ -18,15 +18,15 @@ pub struct Sight {
 
 impl Sight {
     /// `None` if the container is not running, or a swap came in between.
-    pub fn take(pid: u32, role: Role) -> Option<Self> {
+    pub fn take(pid: u32, directory: &str, loads: bool) -> Option<Self> {
         let inside = |path: &str| format!("/proc/{pid}/root{path}");
-        let directory = inside(&role.directory());
+        let directory = inside(directory);
         let link = || fs::read_link(Path::new(&directory).join("..data")).ok();
         let before = link();
         let sight = Self {
             files: FILES.map(|file| fs::read_to_string(Path::new(&directory).join(file)).ok()),
             missing_at_start: fs::read_to_string(inside(MISSING)).unwrap_or_default(),
-            loaded: fs::read_to_string(inside(LOADED)).ok().filter(|stamp| role.loads() && !stamp.is_empty()),
+            loaded: fs::read_to_string(inside(LOADED)).ok().filter(|stamp| loads && !stamp.is_empty()),
         };
         (link() == before && Path::new(&inside("/tmp")).exists()).then_some(sight)
     }

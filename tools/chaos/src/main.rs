@@ -3,17 +3,24 @@
 
 mod admissions;
 mod changes;
+mod conduct;
 mod faults;
 mod files;
 mod history;
+mod journal;
+mod leftovers;
+mod marks;
 mod observer;
 mod plant;
 mod promises;
 mod run;
 mod schedule;
 mod stage;
+mod summary;
+mod workloads;
 mod world;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -24,10 +31,17 @@ struct Options {
     seed: Option<u64>,
     #[arg(long)]
     faults: usize,
+    /// The last release is installed, and the run begins with an upgrade from it
+    #[arg(long)]
+    upgrade: bool,
+    /// Leave out the faults that take a minute
+    #[arg(long)]
+    quick: bool,
+    /// Where the history of every pod and set is written
+    #[arg(long)]
+    journal: PathBuf,
 }
 
 fn main() -> ExitCode {
-    let Options { seed, faults } = Options::parse();
-    let passed = run::run(seed.unwrap_or_else(|| fastrand::u64(..1_000_000)), faults);
-    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if run::run(&Options::parse()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -2,6 +2,7 @@
 //! rest, plant violations, and sum up. Every wait has a limit, so the run ends whatever Sluice does.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, sleep};
@@ -9,14 +10,18 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use sluice_tests::{Disruption, Namespace, Service, api, json};
+use sluice_tests::{Disruption, Namespace, Node, Service, api, charts, json, until};
 
 use crate::faults::{self, REPLICAS};
+use crate::journal::Journal;
 use crate::observer::Observer;
 use crate::promises::Promise;
 use crate::schedule::{self, Fault};
 use crate::stage::{self, ROLES};
-use crate::{admissions, changes, plant};
+use crate::summary::Summary;
+use crate::workloads::{Places, SOURCES, edits, requests};
+use crate::world::STALE;
+use crate::{Options, admissions, changes, leftovers, plant};
 
 /// The least time between the starts of two faults.
 const GAP: Duration = Duration::from_millis(1500);
@@ -24,73 +29,50 @@ const ROTATION_WAIT: &str = "--rotation-wait-seconds";
 
 pub struct Run<'a> {
     pub namespace: &'a Namespace,
+    pub places: &'a Places,
     pub disruption: &'a Disruption,
     pub observer: &'a Observer,
     pub running: Mutex<Vec<Fault>>,
     /// Held during each trial admission.
     pub admitting: Mutex<()>,
+    proxies_misled_at: Mutex<Option<Instant>>,
     ending: AtomicBool,
 }
 
 /// Returns whether every promise held.
-pub fn run(seed: u64, count: usize) -> bool {
-    println!("Seed {seed}, {count} faults");
+pub fn run(options: &Options) -> bool {
+    let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let nodes = Node::workers().len() + 1;
+    println!("Seed {seed}, {} faults, {nodes} node(s)", options.faults);
     let mut rng = Rng::with_seed(seed);
+    let is_wanted = |fault: Fault| (nodes > 1 || !fault.needs_nodes()) && !(options.quick && fault.is_slow());
+    let faults = schedule::deal(&mut rng, options.faults, is_wanted);
+
     let disruption = &Disruption::begin();
     double_services();
-    let namespace = &Namespace::new("chaos");
-    let observer = &*Observer::start(&namespace.name);
+    let (namespace, places) = (&Namespace::new("chaos"), &Places::new());
+    let watched = [namespace].into_iter().chain(places.all()).map(|namespace| namespace.name.clone());
+    let journal = Journal::new(File::create(&options.journal).expect("the journal can be written"));
+    let observer = &*Observer::start(watched.collect(), journal);
     stage::build(namespace);
     let run = &Run {
         namespace,
+        places,
         disruption,
         observer,
         running: Mutex::default(),
         admitting: Mutex::default(),
+        proxies_misled_at: Mutex::default(),
         ending: false.into(),
     };
-
-    let started = Instant::now();
-    let (inflicted, edits, churn, admitted) = thread::scope(|scope| {
-        let editors = ROLES.map(|role| {
-            let rng = rng.fork();
-            scope.spawn(move || changes::keep_editing(run, role, rng))
-        });
-        let churn_rng = rng.fork();
-        let churn = scope.spawn(move || changes::keep_churning(run, churn_rng));
-        let admitted = scope.spawn(|| admissions::keep_trying(run));
-        let inflicted = run.inflict_all(schedule::deal(&mut rng, count), &mut rng);
-        run.ending.store(true, Relaxed);
-        observer.log("letting every set roll out once more");
-        (
-            inflicted,
-            editors.map(|editor| editor.join().unwrap()),
-            churn.join().unwrap(),
-            admitted.join().unwrap(),
-        )
-    });
-    let (seconds, violations) = (started.elapsed().as_secs(), observer.violations());
-    let planted = if violations.is_empty() { plant::plant_all(run) } else { 0 };
-
-    let sum = |count: fn(&changes::Tally) -> u32| edits.iter().map(count).sum::<u32>();
-    let (out, back) = (sum(|tally| tally.rolled_out), sum(|tally| tally.rolled_back));
-    let restarts = violations.iter().filter(|violation| violation.promise == Promise::Restart).count();
-    let admissions::Tally { protected, other } = admitted;
-    println!("\nSeed {seed}: {} faults in {seconds} s {inflicted:?}", inflicted.values().sum::<usize>());
-    println!("Edits: {}, of which {out} rolled out and {back} rolled back", sum(|tally| tally.edits));
-    println!("Pod deletions and resizes: {churn}");
-    println!(
-        "Checked: {} writes, {} directories",
-        observer.writes.load(Relaxed),
-        observer.sights.load(Relaxed)
-    );
-    println!("Failed admissions in a rotation or an upgrade: {} of {}", protected.failed, protected.tried);
-    println!("Failed admissions at other times: {} of {}", other.failed, other.tried);
-    println!("Application restarts that no change asked for: {restarts}");
-    println!("Planted violations caught: {planted}");
-    println!("Violations: {}", violations.len());
-    violations.iter().for_each(|violation| println!("  {violation}"));
-    violations.is_empty() && protected.failed == 0
+    let mut summary = run.play(faults, options.upgrade, &mut rng);
+    if summary.violations.is_empty() {
+        summary.planted = plant::plant_all(run);
+        observer.mute();
+        summary.leftovers = Some(leftovers::after_deleting_everything(run));
+    }
+    println!("\nSeed {seed}: {summary}");
+    summary.has_passed()
 }
 
 /// Two replicas of each service, and a CA rotation that takes seconds. The `Disruption` undoes it.
@@ -112,6 +94,80 @@ fn double_services() {
 impl Run<'_> {
     pub fn is_ending(&self) -> bool {
         self.ending.load(Relaxed)
+    }
+
+    /// A proxy's watch may have backed off while the API server was down, as any other's.
+    pub fn are_proxies_right(&self) -> bool {
+        !self.running.lock().iter().any(|fault| fault.misleads_proxies())
+            && self.proxies_misled_at.lock().is_none_or(|at| at.elapsed() > STALE)
+    }
+
+    fn play(&self, faults: Vec<Fault>, upgrade: bool, rng: &mut Rng) -> Summary {
+        struct Ending<'a>(&'a AtomicBool);
+        impl Drop for Ending<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+        let started = Instant::now();
+        thread::scope(|scope| {
+            // The scope waits for the threads, also after a panic.
+            let ending = Ending(&self.ending);
+            let mut editors = Vec::from(ROLES.map(|role| {
+                let rng = rng.fork();
+                scope.spawn(move || changes::keep_editing(self, role, rng))
+            }));
+            let [agents_rng, workloads_rng] = [rng.fork(), rng.fork()];
+            let admitted = scope.spawn(|| admissions::keep_trying(self));
+            if upgrade {
+                self.upgrade_from_release();
+            }
+            self.places.build();
+            editors.extend(SOURCES.map(|source| {
+                let rng = rng.fork();
+                scope.spawn(move || edits::keep_editing(self, source, rng))
+            }));
+            let churn = [
+                scope.spawn(move || changes::keep_churning(self, agents_rng)),
+                scope.spawn(move || edits::keep_churning(self, workloads_rng)),
+            ];
+            let requests = requests::ASKED.map(|workload| {
+                let address = requests::address(self, workload);
+                scope.spawn(move || requests::keep_asking(self, workload, &address))
+            });
+            let inflicted = self.inflict_all(faults, rng);
+            drop(ending);
+            self.observer.log("letting every set roll out once more");
+            Summary {
+                inflicted,
+                edits: editors.into_iter().map(|editor| editor.join().unwrap()).collect(),
+                churn: churn.map(|churn| churn.join().unwrap()).iter().sum(),
+                admitted: admitted.join().unwrap(),
+                requests: requests.map(|asker| asker.join().unwrap()).into(),
+                time: started.elapsed(),
+                writes: self.observer.writes.load(Relaxed),
+                sights: self.observer.sights.load(Relaxed),
+                taken: self.observer.scene().workloads().map(|(_, group)| group.taken).sum(),
+                troubled: self.observer.troubled.lock().len(),
+                violations: self.observer.violations(),
+                planted: 0,
+                leftovers: None,
+            }
+        })
+    }
+
+    /// In the middle of the release's rollouts. Its agents then stay in their pods for as long as those live.
+    fn upgrade_from_release(&self) {
+        until("the release has moved pods", || {
+            let world = self.observer.world();
+            ROLES.iter().all(|role| world.members(role.name).any(|(_, member)| member.target.number > 0))
+        });
+        self.observer.log("upgrading from the last release");
+        self.running.lock().push(Fault::Upgrade);
+        charts::upgrade(&[&format!("--set=replicas={REPLICAS}"), "--force-conflicts"]);
+        self.disruption.keep_deployments();
+        double_services();
+        self.running.lock().clear();
     }
 
     /// Stops early if Sluice does not recover from a fault. Returns how many of each kind there were.
@@ -147,6 +203,9 @@ impl Run<'_> {
         }
         // An admission that began under this fault must end before the next one can spoil it.
         let _answered = fault.must_not_fail_admissions().then(|| self.admitting.lock());
+        if fault.misleads_proxies() {
+            *self.proxies_misled_at.lock() = Some(Instant::now());
+        }
         let mut running = self.running.lock();
         if let Some(index) = running.iter().position(|other| *other == fault) {
             running.remove(index);

@@ -23,23 +23,37 @@ pub enum Fault {
     Upgrade,
     StopHubs,
     StopWebhooks,
+    RebootNode,
+    LoseNode,
+    DrainNode,
+    FillQuota,
+    RefusePods,
+    ForbidEvictions,
+    Freeze,
 }
 
 /// How many of each there are in 200. The slow ones are few.
-const DECK: [(Fault, usize); 13] = [
+const DECK: [(Fault, usize); 20] = [
+    (RefusePods, 2),
+    (ForbidEvictions, 6),
+    (Freeze, 4),
     (KillLeader, 6),
     (KillWebhook, 8),
-    (KillSyncer, 21),
-    (KillAgent, 72),
+    (KillSyncer, 15),
+    (KillAgent, 60),
     (FreezeLeader, 3),
     (RestartKubelet, 4),
-    (CutOffAgent, 52),
+    (CutOffAgent, 45),
     (DeleteRevision, 20),
     (RotateCa, 4),
     (RestartApiServer, 3),
     (Upgrade, 3),
     (StopHubs, 2),
     (StopWebhooks, 2),
+    (FillQuota, 5),
+    (DrainNode, 3),
+    (RebootNode, 3),
+    (LoseNode, 2),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +64,9 @@ enum Lane {
     Certificates,
     Revisions,
     Network,
+    Quota,
+    Budgets,
+    Policy,
 }
 
 impl Fault {
@@ -65,6 +82,11 @@ impl Fault {
             KillSyncer => &[Certificates],
             CutOffAgent => &[Network],
             KillAgent => &[],
+            // Any replica of any service may be on the node.
+            RebootNode | LoseNode | DrainNode => &[Leadership, Admission, Certificates],
+            FillQuota | RefusePods => &[Quota],
+            ForbidEvictions => &[Budgets],
+            Freeze => &[Policy],
         }
     }
 
@@ -76,18 +98,35 @@ impl Fault {
         self != DeleteRevision && self.lanes().contains(&Leadership)
     }
 
+    /// Whether a Service may lead to a dead pod, or not yet to a live one.
+    pub fn misleads_proxies(self) -> bool {
+        matches!(self, RestartApiServer | RestartKubelet | RebootNode | LoseNode)
+    }
+
+    pub fn is_slow(self) -> bool {
+        matches!(self, LoseNode | RefusePods)
+    }
+
+    pub fn needs_nodes(self) -> bool {
+        matches!(self, RebootNode | LoseNode | DrainNode)
+    }
+
+    pub fn may_fail_admissions(self) -> bool {
+        self.lanes().contains(&Admission) && !self.must_not_fail_admissions()
+    }
+
     pub fn must_not_fail_admissions(self) -> bool {
         matches!(self, RotateCa | Upgrade)
     }
 }
 
 /// One of each kind and then the rest of the deck, shuffled; after that the same again.
-pub fn deal(rng: &mut Rng, count: usize) -> Vec<Fault> {
+pub fn deal(rng: &mut Rng, count: usize, is_wanted: impl Fn(Fault) -> bool) -> Vec<Fault> {
     let mut faults = Vec::new();
     while faults.len() < count {
         let mut rest: Vec<_> = DECK.iter().flat_map(|(fault, copies)| vec![*fault; copies - 1]).collect();
         rng.shuffle(&mut rest);
-        faults.extend(DECK.map(|(fault, _)| fault).into_iter().chain(rest));
+        faults.extend(DECK.map(|(fault, _)| fault).into_iter().chain(rest).filter(|fault| is_wanted(*fault)));
     }
     faults.truncate(count);
     faults
@@ -105,7 +144,7 @@ mod tests {
 
     #[test]
     fn seed_fixes_the_order_and_two_hundred_faults_are_the_whole_deck() {
-        let dealt = |seed| deal(&mut Rng::with_seed(seed), 200);
+        let dealt = |seed| deal(&mut Rng::with_seed(seed), 200, |_| true);
         assert_eq!(dealt(1), dealt(1));
         assert_ne!(dealt(1), dealt(2));
         for (fault, copies) in DECK {

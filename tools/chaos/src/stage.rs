@@ -1,8 +1,11 @@
 //! What the faults are played against: three Deployments and four sets, one for each effect that has an
 //! agent. Every file of a revision holds the same stamp, so a directory shows which revisions it is from.
 
+use sluice_api::ConfigMapSet;
 use sluice_api::spec::Effect;
-use sluice_tests::{App, Namespace, Set, Value, api, json};
+use sluice_tests::{App, Namespace, Set, Value, api, config_map, json};
+
+use crate::marks::signed;
 
 pub const FILES: [&str; 3] = ["a", "b", "c"];
 /// Applications refuse a stamp that has this word, or crash on it.
@@ -48,7 +51,7 @@ impl Role {
             return api::apply(None, &namespace.name, &source(stamp));
         }
         let spec = json!({"data": data(stamp), "updateStrategy": {"partition": partition}});
-        namespace.set(self.name).try_patch(spec)
+        api::patch(&namespace.path::<ConfigMapSet>(self.name), &signed(json!({"spec": spec})))
     }
 
     fn manifest(self) -> Value {
@@ -78,16 +81,16 @@ impl Role {
             _ => json!({"updateStrategy": {"maxUnavailable": "50%"}}),
         };
         api::merge(&mut manifest["spec"], particular);
-        manifest
+        signed(manifest)
     }
 }
 
-fn data(stamp: &str) -> Value {
+pub fn data(stamp: &str) -> Value {
     FILES.into_iter().map(|file| (file, stamp)).collect()
 }
 
 fn source(stamp: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "source"}, "data": data(stamp)})
+    signed(config_map("source", data(stamp)))
 }
 
 /// The application of [`HOT`] and [`SIGNAL`]. It serves the files of the first.
@@ -113,19 +116,26 @@ chmod +x /tmp/cgi-bin/reload"#
 
 fn app(name: &str, replicas: usize, prepare: &str, served: &str) -> App {
     let roles = ROLES.into_iter().filter(|role| role.app == name);
-    let files: Vec<_> =
-        roles.flat_map(|role| FILES.map(|file| format!("/etc/{}/{file}", role.name))).collect();
     let script = format!(
         "trap exit TERM
-for file in {}; do [ -s $file ] || echo $file; done >{MISSING}.new; mv {MISSING}.new {MISSING}
+{}
 {prepare}
 httpd -f -p {PORT} -h {served} & wait",
-        files.join(" ")
+        note_missing(&roles.map(Role::directory).collect::<Vec<_>>())
     );
     App::new(name, replicas)
         .serving(served)
         .container(json!({"command": ["sh", "-c", script]}))
         .spec(json!({"securityContext": {"runAsUser": USER}}))
+}
+
+/// A line of shell that lists at [`MISSING`] what these directories lack.
+pub fn note_missing(directories: &[String]) -> String {
+    let files: Vec<_> = directories.iter().flat_map(|it| FILES.map(|file| format!("{it}/{file}"))).collect();
+    format!(
+        "for file in {}; do [ -s $file ] || echo $file; done >{MISSING}.new; mv {MISSING}.new {MISSING}",
+        files.join(" ")
+    )
 }
 
 /// Creates the sets and the Deployments, and waits for their pods.

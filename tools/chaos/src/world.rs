@@ -1,4 +1,4 @@
-//! The namespace between two writes, with as much of its past as the promises refer to. It is worked out
+//! The namespace of the sets with agents between two writes, with as much of its past as the promises refer to. It is worked out
 //! from the stored objects alone, and shares no decision with the code that it judges.
 
 use std::collections::BTreeMap;
@@ -9,11 +9,13 @@ use k8s_openapi::api::core::v1 as core;
 
 use sluice_api::pod::{Assignment, Injection};
 use sluice_api::pod_status::{Phase, PodReport};
-use sluice_api::revision::Id;
+use sluice_api::revision::{Id, Stored};
 use sluice_api::spec::{Effect, UpdateStrategy};
 use sluice_api::{ConfigMapSet, ConfigMapSetStatus};
 use sluice_tests::PodExt;
 
+use crate::history::Write;
+use crate::marks::{self, Upset, Upsets};
 use crate::stage::BAD;
 
 /// A write that is younger than this may have crossed with a decision.
@@ -25,12 +27,36 @@ pub const STALE: Duration = Duration::from_secs(30);
 const REPAIR_RESTART: Duration = Duration::from_secs(8);
 
 pub enum Change {
-    Pod(Box<core::Pod>),
+    Pod(Arc<core::Pod>),
     PodGone(String),
     Set(Box<ConfigMapSet>),
     Report { set: String, pod_uid: String, report: Box<PodReport> },
     Revision { id: Id, stamp: String, doomed: bool },
     RevisionGone(Id),
+    Node { name: String, upset: Option<Upset> },
+}
+
+impl Change {
+    pub fn of(write: &Write) -> Option<Self> {
+        Some(match write {
+            Write::Pod(object) => Self::Pod(object.clone()),
+            Write::PodGone(name) => Self::PodGone(name.clone()),
+            Write::Set(set) => Self::Set(set.clone()),
+            Write::Report(object) => Self::Report {
+                set: object.spec.set_name.clone(),
+                pod_uid: object.spec.pod_uid.clone(),
+                report: object.status.clone()?.into(),
+            },
+            Write::Files { meta, stamp } => Self::Revision {
+                id: Stored::read(meta)?.id,
+                stamp: stamp.clone(),
+                doomed: marks::is_doomed(meta),
+            },
+            Write::FilesGone(name) => Self::RevisionGone(name.rsplit_once('-')?.1.parse().ok()?),
+            Write::Node { name, upset } => Self::Node { name: name.clone(), upset: *upset },
+            Write::Renewal => return None,
+        })
+    }
 }
 
 /// Times count from the start of the run.
@@ -42,6 +68,7 @@ pub struct World {
     pub sets: BTreeMap<String, Set>,
     /// All that there have ever been.
     pub revisions: BTreeMap<Id, Revision>,
+    upsets: Upsets,
 }
 
 #[derive(Clone)]
@@ -79,6 +106,10 @@ pub struct Pod {
     /// Until when the restart that its repair asked for may still come. The kubelet's own retry of a
     /// crashed container can get in first, on the good files.
     pub repair_ends: Duration,
+    /// What a fault is doing to its node.
+    pub upset: Option<Upset>,
+    /// How often that has been off.
+    pub reboots: i32,
     /// By set.
     pub members: BTreeMap<String, Member>,
 }
@@ -101,6 +132,8 @@ pub struct Member {
     pub available_since: Option<Duration>,
     /// Sluice moved it when it was healthy, and it is not back yet.
     pub taken: bool,
+    /// The last assignment from before its node came back. A reboot undoes that one, whatever the pod has reported.
+    pub undone: Option<u32>,
 }
 
 impl World {
@@ -112,7 +145,7 @@ impl World {
         match change {
             Change::Pod(object) => {
                 let new = || Pod { ready_at: now, live_at: now, ..Pod::default() };
-                world.pods.entry(object.name().to_owned()).or_insert_with(new).update(*object, now);
+                world.pods.entry(object.name().to_owned()).or_insert_with(new).update(object, now);
             }
             Change::PodGone(name) => world.pods.get_mut(&name).into_iter().for_each(|pod| pod.gone = true),
             Change::Set(object) => {
@@ -130,6 +163,7 @@ impl World {
             Change::Revision { id, stamp, doomed } => {
                 world.revisions.insert(id, Revision { stamp: stamp.into(), stored: true, doomed });
             }
+            Change::Node { name, upset } => world.upsets.set(&name, upset),
             Change::RevisionGone(id) => {
                 world.revisions.get_mut(&id).into_iter().for_each(|revision| revision.stored = false);
             }
@@ -206,6 +240,14 @@ impl World {
     fn take_stock(&mut self) {
         let now = self.now;
         self.pods.retain(|_, pod| !pod.gone || now - pod.live_at <= STALE);
+        for pod in self.pods.values_mut() {
+            let upset = self.upsets.of(&pod.object);
+            if upset == Some(Upset::Off) {
+                pod.reboots += i32::from(pod.upset != upset);
+                pod.members.values_mut().for_each(|member| member.undone = Some(member.target.number));
+            }
+            pod.upset = upset;
+        }
         for pod in self.pods.values_mut().filter(|pod| pod.is_live()) {
             let ready = pod.object.is_ready();
             pod.live_at = now;
@@ -242,7 +284,7 @@ impl Pod {
         matches!(phase, Some("Succeeded" | "Failed"))
     }
 
-    fn update(&mut self, object: core::Pod, now: Duration) {
+    fn update(&mut self, object: Arc<core::Pod>, now: Duration) {
         for injected in Injection::read(&object.metadata).into_iter().flat_map(|injection| injection.sets) {
             let assigned = Given {
                 number: Assignment::read(&object.metadata, &injected.name).map_or(0, |given| given.number),
@@ -257,10 +299,11 @@ impl Pod {
                 report: None,
                 available_since: None,
                 taken: false,
+                undone: None,
             };
             self.members.entry(injected.name).or_insert(new).assigned = assigned;
         }
-        self.object = Arc::new(object);
+        self.object = object;
     }
 }
 

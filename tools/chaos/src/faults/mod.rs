@@ -2,6 +2,10 @@
 //! container ids of the cluster's own pods. Another fault may have the API server down, so every call is
 //! repeated until it is answered.
 
+pub mod limits;
+mod nodes;
+pub mod outage;
+
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::thread::sleep;
@@ -12,15 +16,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use rustix::process::{Pid, Signal, kill_process};
-use sluice_api::names::{AGENT_CONTAINER, INJECT};
-use sluice_tests::{App, PodExt, Program, SYSTEM, Service, Value, api, eventually, json, until};
+use sluice_api::names::AGENT_CONTAINER;
+use sluice_tests::{PodExt, Program, SYSTEM, Service, Value, api, eventually, json, until};
 
-use crate::admissions;
-use crate::history::DOOMED;
-use crate::promises::Promise;
 use crate::run::Run;
 use crate::schedule::Fault;
-use crate::stage::{self, FILES, PORT, ROLES};
+use crate::stage::ROLES;
+use crate::{admissions, marks};
 
 pub const REPLICAS: u32 = 2;
 const HUB_PORT: &str = "8443";
@@ -39,12 +41,14 @@ pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
         }
         Fault::KillAgent => kill_agent(run, rng),
         Fault::FreezeLeader => freeze_leader(rng),
-        Fault::RestartKubelet => {
-            run.disruption.restart_kubelet();
-            await_kubelet(rng);
-            Service::ALL.into_iter().for_each(Service::wait_settled);
-            admissions::await_steady(run.namespace);
-        }
+        Fault::RestartKubelet => nodes::restart_kubelet(run, rng),
+        Fault::RebootNode => nodes::reboot(run, rng),
+        Fault::LoseNode => nodes::lose(run, rng),
+        Fault::DrainNode => nodes::drain(run, rng),
+        Fault::FillQuota => limits::fill_quota(run, rng),
+        Fault::RefusePods => limits::refuse_pods(run, rng),
+        Fault::ForbidEvictions => limits::forbid_evictions(run, rng),
+        Fault::Freeze => limits::freeze(run, rng),
         Fault::CutOffAgent => cut_off(run, rng),
         Fault::DeleteRevision => delete_revision(run, rng),
         Fault::RotateCa => rotate_ca(run),
@@ -59,9 +63,15 @@ pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
             }
             Service::ALL.into_iter().for_each(Service::wait_settled);
         }
-        Fault::StopHubs => without(Service::Reconciler, || live_without_hub(run, rng)),
+        Fault::StopHubs => outage::without(Service::Reconciler, || {
+            outage::live_without_hub(run, rng);
+            outage::roll_bystander(run, rng);
+        }),
         Fault::StopWebhooks => {
-            without(Service::Webhook, || admit_without_webhook(run));
+            outage::without(Service::Webhook, || {
+                outage::admit_without_webhook(run);
+                outage::roll_bystander(run, rng);
+            });
             admissions::await_steady(run.namespace);
         }
     }
@@ -116,18 +126,6 @@ fn kill(service: Service, pod: &Pod) {
         delete(&format!("{path}?gracePeriodSeconds=0"));
     }
     service.wait_settled();
-}
-
-/// A new kubelet first reports every pod as unready, and then probes them. By the time that it has started
-/// a new pod it has been over the old ones.
-fn await_kubelet(rng: &mut Rng) {
-    let (pods, name) = ("/api/v1/namespaces/default/pods", format!("after-the-kubelet-{}", rng.u32(..)));
-    let pod = App::new("probe", 1).label(INJECT, "false").pod(&name);
-    until("a pod is created", || api::post(pods, &pod).err().is_none_or(|refusal| refusal.code == 409));
-    let path = format!("{pods}/{name}");
-    until("it is Ready", || api::get(&path).is_ok_and(|reply| reply.decode::<Pod>().is_ready()));
-    delete(&path);
-    until("it is gone", || api::get(&path).is_err_and(|refusal| refusal.code == 404));
 }
 
 fn kill_agent(run: &Run, rng: &mut Rng) {
@@ -189,7 +187,7 @@ fn delete_revision(run: &Run, rng: &mut Rng) {
         let role =
             ROLES.into_iter().find(|role| world.stamp(id).is_some_and(|s| s.starts_with(role.name)))?;
         let path = run.namespace.path::<ConfigMap>(&id.object_name(role.name));
-        let marked = api::patch(&path, &json!({"metadata": {"annotations": {DOOMED: "true"}}})).ok()?;
+        let marked = api::patch(&path, &marks::doom()).ok()?;
         Some((id, path, marked.decode::<ConfigMap>().metadata.uid))
     });
     delete(&path);
@@ -212,56 +210,4 @@ fn rotate_ca(run: &Run) {
         api::patch(&run.namespace.path::<Pod>(pod.name()), &edit).ok();
     }
     until("the old CA is dropped", || annotation(STAGE).is_some_and(|stage| stage == "Steady"));
-}
-
-fn without(service: Service, meanwhile: impl FnOnce()) {
-    struct Stopped(Service);
-    impl Drop for Stopped {
-        fn drop(&mut self) {
-            api::patch(&self.0.deployment(), &json!({"spec": {"replicas": REPLICAS}})).ok();
-        }
-    }
-    let stopped = Stopped(service);
-    patch(&service.deployment(), &json!({"spec": {"replicas": 0}}));
-    for pod in service.pods() {
-        signal(&pod, only_container(&pod), Signal::KILL);
-    }
-    until("no replica runs", || service.pods().iter().all(|pod| pod.is_terminating() || !pod.is_ready()));
-    meanwhile();
-    drop(stopped);
-    service.wait_settled();
-}
-
-/// P5: a pod starts, turns Ready, serves and can be deleted.
-fn live_without_hub(run: &Run, rng: &mut Rng) {
-    let name = format!("pair-alone-{}", rng.u16(..));
-    let path = run.namespace.path::<Pod>(&name);
-    until("a pod is admitted", || {
-        let created = api::post(&run.namespace.path::<Pod>(""), &stage::pair().pod(&name));
-        created.err().is_none_or(|refusal| refusal.code == 409)
-    });
-    until("it turns Ready and serves its file", || {
-        let pod = api::get(&path).map(api::Reply::decode::<Pod>).ok().filter(Pod::is_ready);
-        pod.and_then(|pod| pod.get(PORT, &format!("/{}", FILES[0])).ok()).is_some_and(|got| got.status == 200)
-    });
-    delete(&path);
-    until("it is gone", || api::get(&path).is_err_and(|refusal| refusal.code == 404));
-}
-
-/// P5: only pods of a namespace that holds a set wait.
-fn admit_without_webhook(run: &Run) {
-    let broken = |what: String| run.observer.report(Promise::P5.broken(what), "with no webhook");
-    if let Err(refusal) = admissions::attempt("default") {
-        broken(format!("a pod was refused in a namespace without sets: {refusal}"));
-    }
-    if admissions::attempt(&run.namespace.name).is_ok_and(|injected| !injected) {
-        broken("a pod was admitted without its files".into());
-    }
-    let world = run.observer.world();
-    if let Some(pod) = world.live_pods().next() {
-        let deleted = api::delete(&format!("{}?dryRun=All", run.namespace.path::<Pod>(pod.name())));
-        if let Some(refusal) = deleted.err().filter(|refusal| refusal.code != 404) {
-            broken(format!("a pod could not be deleted: {refusal}"));
-        }
-    }
 }

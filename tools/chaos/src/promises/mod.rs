@@ -10,10 +10,11 @@ use std::time::Duration;
 use sluice_api::spec::Amount;
 use sluice_tests::PodExt;
 
+use crate::marks::Upset;
 use crate::world::{Member, Pod, STALE, Set, World};
 
 /// How long a pod may stay on a bad revision, whatever the faults.
-const REPAIR: Duration = Duration::from_secs(150);
+pub const REPAIR: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
@@ -24,6 +25,12 @@ pub enum Promise {
     P5,
     P6,
     P7,
+    P8,
+    P9,
+    P10,
+    P11,
+    P12,
+    P13,
     /// The part of P6 that is counted apart: no application restarts unless a change asks for it.
     Restart,
 }
@@ -95,7 +102,9 @@ fn share(amount: &Amount, size: u32) -> u32 {
 
 /// After a healthy pod was moved.
 fn past_budget(world: &World, name: &str, set: &Set) -> Option<String> {
-    let is_out = |pod: &Pod, member: &Member| member.taken || world.now - pod.ready_at > STALE;
+    let is_out = |pod: &Pod, member: &Member| {
+        pod.upset != Some(Upset::Off) && (member.taken || world.now - pod.ready_at > STALE)
+    };
     let out: Vec<_> = world.members(name).filter(|(p, m)| is_out(p, m)).map(|(pod, _)| pod.name()).collect();
     let budget = most(set, |size| share(&set.strategy.max_unavailable, size));
     (out.len() > budget).then(|| format!("{name} has {out:?} unavailable, and a budget of {budget}"))
@@ -175,16 +184,20 @@ fn wrongly_blamed(world: &World, set: &Set) -> Option<String> {
 
 fn went_back(pod: &Pod, was: &Member, is: &Member) -> Option<String> {
     let reported = |member: &Member| member.report.as_ref().map(|report| report.assignment);
-    (is.assigned.number < was.assigned.number || reported(is) < reported(was))
+    let has_rebooted = is.undone.is_some() && reported(is) == Some(0);
+    (is.assigned.number < was.assigned.number || (reported(is) < reported(was) && !has_rebooted))
         .then(|| format!("the record of {} went back to an earlier assignment", pod.name()))
 }
 
 fn restarted(was: &Pod, is: &Pod) -> Option<String> {
-    let mut conditions = is.object.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    if conditions.any(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI")) {
+    let is_evicted = |pod: &Pod| {
+        let mut conditions = pod.object.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        conditions.any(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI"))
+    };
+    if is_evicted(is) && !is_evicted(was) && is.upset != Some(Upset::Drained) {
         return Some(format!("{} was evicted", is.name()));
     }
     let restarts = is.object.restarts();
-    (is.is_live() && restarts > was.object.restarts().max(is.restarts_allowed) && !is.poisoned)
+    (is.is_live() && restarts > was.object.restarts().max(is.restarts_allowed + is.reboots) && !is.poisoned)
         .then(|| format!("no change asked for restart {restarts} of {}", is.name()))
 }

@@ -55,12 +55,13 @@ fn pod_with(name: &str, start: u64, (number, revision): (u32, u64), ready: bool,
             "labels": {names::revision("web"): id(revision)},
             "annotations": {names::INJECTION: injection, names::assignment("web"): assignment},
         },
+        "spec": {"nodeName": name, "containers": []},
         "status": {
             "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}],
             "containerStatuses": [{"name": "main", "restartCount": restarts}],
         },
     });
-    Change::Pod(serde_json::from_value(pod).unwrap())
+    Change::Pod(std::sync::Arc::new(serde_json::from_value(pod).unwrap()))
 }
 
 fn assign(name: &str, number: u32, revision: u64) -> Change {
@@ -212,6 +213,21 @@ fn restart_that_no_change_asked_for_is_counted() {
         ("the repair's own, after the kubelet's retry", 1, repaired(&[5]), &[]),
         ("twice after the repair", 1, repaired(&[5, 6]), &[Restart]),
         ("long after the repair", 9, repaired(&[5]), &[Restart]),
+    ]);
+}
+
+#[test]
+fn node_that_is_off_explains_one_restart_a_lost_report_and_a_pod_that_is_down() {
+    let off = |node: &str| Change::Node { name: node.into(), upset: Some(Upset::Off) };
+    let again = |restarts| restart("a", (0, CURRENT), restarts);
+    let reset = |node| vec![assign("a", 1, GOOD), accept("a", 1, GOOD), off(node), accept("a", 0, CURRENT)];
+    expect([
+        ("one restart", 1, vec![off("a"), again(1)], &[]),
+        ("two", 1, vec![off("a"), again(1), again(2)], &[Restart]),
+        ("on another node", 1, vec![off("b"), again(1)], &[Restart]),
+        ("a report from the start", 1, reset("a"), &[]),
+        ("the same on another node", 1, reset("b"), &[P6]),
+        ("a move beside its pod", 40, vec![off("a"), unready("a"), assign("b", 1, GOOD)], &[]),
     ]);
 }
 
