@@ -38,10 +38,11 @@ namespace: {{ .Release.Namespace | quote }}
 
 {{/*
 A service's Deployment, from a dict of:
-  root   the chart's context
-  args   the service's own flags
-  port   the name of port 8443, if it serves one
-  token  the audience of a token to mount, if it needs one
+  root         the chart's context
+  args         the service's own flags
+  port         the name and number of its own port, if it serves one
+  token        the audience of a token to mount, if it needs one
+  annotations  those of the Deployment, if it has any
 */}}
 {{- define "sluice.deployment" -}}
 {{- $root := .root }}
@@ -50,6 +51,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "sluice.metadata" $root | nindent 2 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   {{- if not ($values.autoscaling).enabled }}
   replicas: {{ $values.replicas }}
@@ -77,6 +82,14 @@ spec:
         {{- /* OpenShift assigns each namespace its users, and refuses the image's own. */}}
         {{- if and ($root.Capabilities.APIVersions.Has "security.openshift.io/v1") (eq (int $context.runAsUser) 65532) }}
         {{- $context = omit $context "runAsUser" "runAsGroup" }}
+        {{- end }}
+        {{- /* The container has no capability to bind a low port with. Pod Security `restricted` allows this setting. */}}
+        {{- if and .port (lt (int .port.number) 1024) }}
+        {{- $start := dict "name" "net.ipv4.ip_unprivileged_port_start" "value" (toString .port.number) }}
+        {{- $sysctls := $context.sysctls | default list }}
+        {{- if not (contains $start.name (toJson $sysctls)) }}
+        {{- $context = set (deepCopy $context) "sysctls" (append $sysctls $start) }}
+        {{- end }}
         {{- end }}
         {{- toYaml $context | nindent 8 }}
       {{- with $values.imagePullSecrets }}
@@ -126,7 +139,7 @@ spec:
           ports:
             - {name: admin, containerPort: 8080}
             {{- with .port }}
-            - {name: {{ . }}, containerPort: 8443}
+            - {name: {{ .name }}, containerPort: {{ .number }}}
             {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
@@ -169,7 +182,8 @@ spec:
 {{/*
 A service's NetworkPolicy, from a dict of:
   root   the chart's context
-  from   the peers that may reach port 8443 (an empty list admits all), if it serves that port
+  port   the number of its own port, if it serves one
+  from   the peers that may reach that port; an empty list admits all
   hub    whether it calls the hub
 */}}
 {{- define "sluice.networkPolicy" -}}
@@ -189,8 +203,8 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    {{- if hasKey . "from" }}
-    - ports: [{port: 8443}]
+    {{- if .port }}
+    - ports: [{port: {{ .port }}}]
       {{- with .from }}
       from:
         {{- toYaml . | nindent 8 }}
@@ -207,4 +221,32 @@ spec:
     {{- end }}
     {{- toYaml $policy.egress | nindent 4 }}
   {{- end }}
+{{- end }}
+
+{{/*
+The FlowSchema of a service that holds a Lease, from the chart's context. Kubernetes' own schemas for leader election
+cover only the service accounts of kube-system. The others share `workload-low`, where a renewal can wait past its deadline.
+*/}}
+{{- define "sluice.flowSchema" -}}
+{{- /* An upgrade with --reuse-values may lack the key. */}}
+{{- if ne (toString (.Values.flowSchema).enabled) "false" -}}
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  {{- include "sluice.clusterMetadata" . | nindent 2 }}
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  # After Kubernetes' own for leader election, and before any that takes all of a service account's requests.
+  matchingPrecedence: 250
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: {{ .Chart.Name }}, namespace: {{ .Release.Namespace | quote }}}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: [{{ .Release.Namespace | quote }}]
+          verbs: [get, create, update]
+{{- end }}
 {{- end }}

@@ -72,6 +72,10 @@ podDisruptionBudget:
   # A number or a percentage.
   maxUnavailable: 1
 
+flowSchema:
+  # Give the requests for the leader's lease the API server's priority level `leader-election`.
+  enabled: true
+
 networkPolicy:
   # Admit traffic to this service's own ports only.
   enabled: false

@@ -1,3 +1,7 @@
+# The port on which the API server reaches the pods. The Service's stays 443. A private GKE cluster's firewall admits
+# only 443 and 10250. Below 1024 the pods get the sysctl net.ipv4.ip_unprivileged_port_start.
+port: 8443
+
 # Once no reconciler has led for this long, adopted workloads' new pods read their sources live, and so get no stale copy.
 leaderlessSeconds: 300
 
@@ -10,6 +14,9 @@ agent:
     tag: ""
     digest: ""
     pullPolicy: IfNotPresent
+  # The architectures that this image has, as [amd64, arm64], which `kubectl sluice doctor` compares with the nodes'.
+  # A packaged chart knows those of its own image, so set this for a mirrored image or one that you built.
+  architectures: []
   # Added to injected pods, as [{name: registry-login}]. Each application's namespace needs its own copy.
   imagePullSecrets: []
   # Both requests and limits are set, so that pods pass a ResourceQuota. Quote plain numbers.

@@ -265,3 +265,28 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+---
+# Source: sluice-reconciler/templates/flowschema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: sluice-reconciler
+  labels:
+    app.kubernetes.io/name: sluice-reconciler
+    app.kubernetes.io/part-of: sluice
+    app.kubernetes.io/instance: "sluice-reconciler"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  # After Kubernetes' own for leader election, and before any that takes all of a service account's requests.
+  matchingPrecedence: 250
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: sluice-reconciler, namespace: "sluice-system"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["sluice-system"]
+          verbs: [get, create, update]

@@ -16,4 +16,4 @@
 {{- $_ := required "prometheusSecret needs prometheusUrl" $.Values.prometheusUrl }}
 {{- $args = append $args (print "--prometheus-secret=" .) }}
 {{- end }}
-{{- include "sluice.deployment" (dict "root" . "args" $args "port" "hub") }}
+{{- include "sluice.deployment" (dict "root" . "args" $args "port" (dict "name" "hub" "number" 8443)) }}

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- include "sluice.networkPolicy" (dict "root" . "from" .Values.networkPolicy.hubFrom) }}
+{{- include "sluice.networkPolicy" (dict "root" . "port" 8443 "from" .Values.networkPolicy.hubFrom) }}
 {{- end }}
 {{- range .Values.networkPolicy.applicationNamespaces }}
 ---

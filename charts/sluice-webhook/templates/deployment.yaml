@@ -10,4 +10,12 @@
 {{- range $agent.imagePullSecrets }}
 {{- $args = append $args (print "--agent-pull-secret=" .name) }}
 {{- end }}
-{{- include "sluice.deployment" (dict "root" . "args" $args "port" "https" "token" "sluice.dev/hub") }}
+{{- $port := dict "name" "https" "number" (include "sluice.webhookPort" .) }}
+{{- if ne $port.number "8443" }}
+{{- $args = append $args (print "--address=0.0.0.0:" $port.number) }}
+{{- end }}
+{{- $annotations := dict }}
+{{- with include "sluice.agentImageRecord" . }}
+{{- $annotations = dict "sluice.dev/agent-image" . }}
+{{- end }}
+{{- include "sluice.deployment" (dict "root" . "args" $args "port" $port "token" "sluice.dev/hub" "annotations" $annotations) }}

@@ -1,3 +1,4 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- include "sluice.networkPolicy" (dict "root" . "from" .Values.networkPolicy.apiServerFrom "hub" true) }}
+{{- $port := include "sluice.webhookPort" . }}
+{{- include "sluice.networkPolicy" (dict "root" . "port" $port "from" .Values.networkPolicy.apiServerFrom "hub" true) }}
 {{- end }}

@@ -26,6 +26,19 @@ fn can(user: &str, verb: &str, resource: &str, namespace: &str, name: &str) -> b
         == true
 }
 
+/// The FlowSchema and the priority level in which the API server puts a user's request.
+fn flow(user: &str, method: &str, path: &str) -> [String; 2] {
+    let request = ::http::Request::builder().method(method).uri(path).header("impersonate-user", user);
+    let (client, request) = (client(), request.body(Vec::new().into()).unwrap());
+    let response = block_on(client.send(request)).unwrap();
+    [("flowschema", "flowschemas"), ("prioritylevel", "prioritylevelconfigurations")].map(|(header, kind)| {
+        let uid = response.headers()[format!("x-kubernetes-pf-{header}-uid")].to_str().unwrap();
+        let all = api::get(&format!("/apis/flowcontrol.apiserver.k8s.io/v1/{kind}")).unwrap().body;
+        let found = all["items"].as_array().unwrap().iter().find(|it| it["metadata"]["uid"] == uid);
+        found.and_then(|it| it["metadata"]["name"].as_str()).unwrap_or_default().to_owned()
+    })
+}
+
 #[test]
 fn unknown_key_or_bad_value_is_refused_by_name() {
     for (chart, value, named) in [
@@ -37,6 +50,9 @@ fn unknown_key_or_bad_value_is_refused_by_name() {
         ("sluice-reconciler", "prometheusUrl=prometheus:9090", "prometheusUrl"),
         ("sluice-reconciler", "prometheusSecret=metrics", "needs prometheusUrl"),
         ("sluice-webhook", "agent.image.name=x", "name"),
+        ("sluice-webhook", "agent.architectures={x86_64}", "architectures"),
+        ("sluice-webhook", "port=65536", "port"),
+        ("sluice-webhook", "port=8080", "port must not be 8080"),
         ("sluice-webhook", "replicas=-1", "replicas"),
         ("sluice-webhook", "log.level=loud", "level"),
         ("sluice-webhook", "autoscaling.enabled=true,autoscaling.minReplicas=9", "minReplicas"),
@@ -66,6 +82,27 @@ fn global_registry_and_tag_reach_every_image() {
         "\"--agent-pull-secret=login\"",
     ] {
         assert!(rendered.contains(expected), "{expected}");
+    }
+}
+
+#[test]
+fn webhooks_port_reaches_its_flag_container_and_network_policy_and_not_the_hubs() {
+    for (port, sysctls) in [
+        (10250, Value::Null),
+        (443, json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "443"}])),
+    ] {
+        let values =
+            format!("port={port},networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=1");
+        let objects = api::documents(&template("sluice-webhook", &values).succeeds());
+        let spec = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"];
+        let pod = &spec("Deployment")["template"]["spec"];
+        let container = &pod["containers"][0];
+        assert!(container["args"].as_array().unwrap().contains(&json!(format!("--address=0.0.0.0:{port}"))));
+        assert_eq!(container["ports"][1], json!({"name": "https", "containerPort": port}));
+        assert_eq!(pod["securityContext"]["sysctls"], sysctls);
+        assert_eq!(spec("Service")["ports"], json!([{"name": "https", "port": 443, "targetPort": "https"}]));
+        assert_eq!(spec("NetworkPolicy")["ingress"][1]["ports"], json!([{"port": port}]));
+        assert_eq!(spec("NetworkPolicy")["egress"][1]["ports"], json!([{"port": 8443}]));
     }
 }
 
@@ -121,13 +158,16 @@ fn each_chart_installs_alone_with_every_option_and_uninstalls_cleanly() {
     let peers = json!([{"ipBlock": {"cidr": "10.0.0.0/8"}}]);
     let everything = || {
         let kinds = "deployments,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
-                     poddisruptionbudgets,horizontalpodautoscalers,networkpolicies,servicemonitors";
+                     poddisruptionbudgets,horizontalpodautoscalers,networkpolicies,servicemonitors,flowschemas";
         let names =
             Program::new("kubectl").args(&["get", "--all-namespaces", kinds, "--output=name"]).succeeds();
         names.lines().filter(|name| name.contains("sluice")).map(str::to_owned).collect::<Vec<_>>()
     };
     for (chart, own) in [
-        ("webhook", json!({"autoscaling": {"enabled": true}, "networkPolicy": {"apiServerFrom": peers}})),
+        (
+            "webhook",
+            json!({"port": 443, "autoscaling": {"enabled": true}, "networkPolicy": {"apiServerFrom": peers}}),
+        ),
         ("reconciler", json!({"networkPolicy": {"hubFrom": peers, "applicationNamespaces": ["default"]}})),
         ("syncer", json!({"excludedNamespaces": ["123"]})),
     ] {
@@ -155,6 +195,7 @@ fn each_chart_installs_alone_with_every_option_and_uninstalls_cleanly() {
             assert!(installed.contains(kind), "{chart} has no {kind}: {installed}");
         }
         assert_eq!(installed.contains("horizontalpodautoscaler"), chart == "webhook");
+        assert_eq!(installed.contains("flowschema"), chart != "webhook");
         site.uninstall(chart);
         until("the release has left nothing", || everything().is_empty());
     }
@@ -218,4 +259,29 @@ fn services_and_users_get_the_rights_they_need_and_no_others() {
             }
         }
     }
+}
+
+#[test]
+fn only_requests_for_the_lease_get_the_priority_of_leader_election() {
+    let _plane = ControlPlane::api_server("kube-apiserver");
+    let home = Namespace::new("flow");
+    let install = |chart: &str, values: &str| {
+        home.helm(&["upgrade", "--install", chart, &format!("charts/{chart}"), "--set", values]).succeeds()
+    };
+    let account = |service: &str| format!("system:serviceaccount:{}:{service}", home.name);
+    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", home.name);
+    let ordinary = ["service-accounts", "workload-low"];
+    for service in ["sluice-reconciler", "sluice-syncer"] {
+        let (user, lease) = (account(service), format!("{leases}/{service}"));
+        install(service, "");
+        for (method, path) in [("GET", &lease), ("PUT", &lease), ("POST", &leases)] {
+            until("the schema takes it", || flow(&user, method, path) == [service, "leader-election"]);
+        }
+        assert_eq!(flow(&user, "GET", &format!("/api/v1/namespaces/{}/secrets/any", home.name)), ordinary);
+        assert_eq!(flow(&account("default"), "GET", &lease), ordinary);
+    }
+    install("sluice-syncer", "flowSchema.enabled=false");
+    until("none of Kubernetes' own schemas takes its place", || {
+        flow(&account("sluice-syncer"), "PUT", &format!("{leases}/sluice-syncer")) == ordinary
+    });
 }
