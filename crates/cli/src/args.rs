@@ -17,7 +17,7 @@ pub struct Args {
     pub command: Command,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The namespace, by default the context's

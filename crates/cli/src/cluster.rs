@@ -1,23 +1,21 @@
-//! The connection to the API server, and the reads that several commands share.
+//! The reads that several commands share.
 
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
-use kube::{Api, Client, Config, Resource};
+use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use sluice_api::revision::Stored;
 use sluice_api::{ConfigMapSet, RolloutPolicy, names};
 use sluice_rollout::History;
 
 use crate::args::Connection;
-use crate::freeze;
+use crate::{connect, freeze};
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -50,23 +48,9 @@ impl<K> Kind for K where
 
 impl Cluster {
     pub async fn connect(connection: &Connection) -> Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
-        let mut config = match &connection.kubeconfig {
-            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-            None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer()
-                .await
-                .context("no cluster to talk to: set KUBECONFIG, or give --kubeconfig")?,
-        };
-        if connection.user.is_some() {
-            config.auth_info.impersonate = connection.user.clone();
-            config.auth_info.impersonate_groups = Some(connection.groups.clone());
-        }
-        config.connect_timeout = Some(Duration::from_secs(10));
-        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
-        config.default_retry = false;
-        let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Self { client: config.try_into()?, namespace })
+        let client = connect::client(connection).await?;
+        let namespace = connection.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        Ok(Self { client, namespace })
     }
 
     pub fn within(&self, namespace: &str) -> Self {

@@ -4,6 +4,7 @@
 mod args;
 mod cluster;
 mod complete;
+mod connect;
 mod diff;
 mod doctor;
 mod freeze;
