@@ -53,7 +53,12 @@ impl Registry {
         step(format_args!("Pushing {reference}"));
         let mut skopeo = tools.command("skopeo");
         // The policy is about signatures on the source, which was just built. A colon would end its path.
-        skopeo.current_dir(archive.path.with_file_name("")).args(["--insecure-policy", "copy", "--quiet"]);
+        skopeo.current_dir(archive.path.with_file_name("")).args([
+            "--insecure-policy",
+            "copy",
+            "--all",
+            "--quiet",
+        ]);
         skopeo.arg(format!("--dest-tls-verify={}", !self.is_local()));
         skopeo.arg(format!(
             "oci-archive:{}",

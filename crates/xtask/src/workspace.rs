@@ -33,6 +33,8 @@ pub struct Workspace {
     profiles: PathBuf,
     /// If this is another commit, the checkout whose compiled dependencies it shares.
     checkout: Option<Box<Workspace>>,
+    /// If this builds for another machine, the options that tell cargo so.
+    cross: Vec<String>,
 }
 
 impl Workspace {
@@ -46,7 +48,14 @@ impl Workspace {
             target: ancestor(&program, 3)?,
             profiles: ancestor(&program, 2)?,
             checkout: None,
+            cross: Vec::new(),
         })
+    }
+
+    /// The same source, built for another Rust target.
+    pub fn for_target(&self, tuple: &str, linker: &str) -> Self {
+        let cross = vec![format!("--target={tuple}"), format!("--config=target.{tuple}.linker={linker:?}")];
+        Self { profiles: self.target.join(tuple), cross, ..self.clone() }
     }
 
     /// The workspace of another commit, with its source and its binaries below `directory`.
@@ -57,6 +66,7 @@ impl Workspace {
             profiles: target.join(self.profiles.strip_prefix(&self.target)?),
             target,
             checkout: Some(Box::new(self.clone())),
+            cross: self.cross.clone(),
         })
     }
 
@@ -103,7 +113,7 @@ impl Workspace {
                 command.env_remove(name);
             }
         }
-        command.current_dir(&self.root).arg(subcommand);
+        command.current_dir(&self.root).arg(subcommand).args(&self.cross);
         if let Some(checkout) = &self.checkout {
             // From its own directory cargo would read both trees' configuration, and double the flags.
             command.current_dir(&checkout.root).arg("--manifest-path").arg(self.root.join("Cargo.toml"));

@@ -1,21 +1,23 @@
 //! Container images of one layer, written as OCI archives with no container engine. The same input
 //! gives the same bytes, so that an image can be tagged by its content.
 
+mod archive;
 pub mod catalog;
 pub mod recipe;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::json;
 use tar::{EntryType, Header};
 
+use self::archive::Blob;
+pub use self::archive::{Archive, Built, write_index};
 use crate::tools::architecture;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -42,20 +44,6 @@ pub enum Entry {
     Copy(PathBuf),
     Text(String),
     Link(PathBuf),
-}
-
-/// An image on disk.
-pub struct Archive {
-    pub path: PathBuf,
-    pub repository: String,
-    pub tag: String,
-}
-
-impl Archive {
-    /// The name that importing the archive gives it.
-    pub fn reference(&self) -> String {
-        format!("localhost/{}:{}", self.repository, self.tag)
-    }
 }
 
 impl Image {
@@ -93,20 +81,16 @@ impl Image {
         Ok(archive)
     }
 
+    /// Writes it for the host's architecture.
     pub fn write(&self, path: &Path) -> Result<Archive> {
-        let mut layout = Layout(tar::Builder::new(File::create(path)?));
-        let files = self.layer()?;
-        let (layer, diff_id) = if self.compressed {
-            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
-            encoder.write_all(&files)?;
-            (layout.blob("application/vnd.oci.image.layer.v1.tar+gzip", &encoder.finish()?)?, digest(&files))
-        } else {
-            let layer = layout.blob("application/vnd.oci.image.layer.v1.tar", &files)?;
-            let diff_id = layer.digest.clone();
-            (layer, diff_id)
-        };
+        self.build(architecture())?.write(path)
+    }
+
+    /// `architecture` is that of its programs, as Kubernetes names it.
+    pub fn build(&self, architecture: &'static str) -> Result<Built> {
+        let files = Blob::new("application/vnd.oci.image.layer.v1.tar", self.layer()?);
         let config = json!({
-            "architecture": architecture(),
+            "architecture": architecture,
             "os": "linux",
             "config": {
                 "Entrypoint": self.entrypoint,
@@ -114,22 +98,30 @@ impl Image {
                 "User": format!("{0}:{0}", self.user),
                 "Env": ["PATH=/usr/sbin:/usr/bin:/bin"],
             },
-            "rootfs": {"type": "layers", "diff_ids": [diff_id]},
+            "rootfs": {"type": "layers", "diff_ids": [files.digest]},
         });
-        let config =
-            layout.blob("application/vnd.oci.image.config.v1+json", config.to_string().as_bytes())?;
-        let manifest =
-            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]});
-        let mut manifest = layout.blob(MANIFEST, manifest.to_string().as_bytes())?;
-
-        let tag = self.tag.clone().unwrap_or_else(|| manifest.digest["sha256:".len()..][..12].to_owned());
-        let archive = Archive { path: path.to_owned(), repository: self.repository.clone(), tag };
-        manifest.annotations.insert("io.containerd.image.name", archive.reference());
-        manifest.annotations.insert("org.opencontainers.image.ref.name", archive.tag.clone());
-        layout.document("index.json", &json!({"schemaVersion": 2, "manifests": [manifest]}))?;
-        layout.document("oci-layout", &json!({"imageLayoutVersion": "1.0.0"}))?;
-        layout.0.finish()?;
-        Ok(archive)
+        let config = Blob::new("application/vnd.oci.image.config.v1+json", config.to_string().into());
+        let layer = if self.compressed {
+            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
+            encoder.write_all(&files.content)?;
+            Blob::new("application/vnd.oci.image.layer.v1.tar+gzip", encoder.finish()?)
+        } else {
+            files
+        };
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": MANIFEST,
+            "config": config.descriptor(),
+            "layers": [layer.descriptor()],
+        });
+        Ok(Built {
+            repository: self.repository.clone(),
+            tag: self.tag.clone(),
+            architecture,
+            manifest: Blob::new(MANIFEST, manifest.to_string().into()),
+            config,
+            layer,
+        })
     }
 
     fn layer(&self) -> Result<Vec<u8>> {
@@ -154,35 +146,8 @@ impl Image {
     }
 }
 
-struct Layout(tar::Builder<File>);
-
-#[derive(serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Descriptor {
-    media_type: &'static str,
-    digest: String,
-    size: usize,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    annotations: BTreeMap<&'static str, String>,
-}
-
-impl Layout {
-    fn blob(&mut self, media_type: &'static str, content: &[u8]) -> io::Result<Descriptor> {
-        let digest = digest(content);
-        append_file(&mut self.0, &Path::new("blobs").join(digest.replace(':', "/")), 0o644, content)?;
-        Ok(Descriptor { media_type, digest, size: content.len(), annotations: BTreeMap::new() })
-    }
-
-    fn document(&mut self, name: &str, document: &Value) -> io::Result<()> {
-        append_file(&mut self.0, Path::new(name), 0o644, document.to_string().as_bytes())
-    }
-}
-
-fn digest(content: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(content)))
-}
-
-fn append_file(
+/// With no owner or time, so that the same input gives the same bytes.
+pub fn append_file(
     archive: &mut tar::Builder<impl Write>,
     path: &Path,
     mode: u32,
