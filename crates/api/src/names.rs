@@ -45,6 +45,8 @@ pub const CHECKSUMS: &str = "sluice.dev/checksums";
 pub const HELD: &str = "sluice.dev/held-checksums";
 /// Annotation on the webhook configurations: the namespaces whose pods are never sent, separated by commas.
 pub const EXCLUDED: &str = "sluice.dev/excluded-namespaces";
+/// Annotation on the webhook's Deployment: an agent image and the architectures that it has, as JSON.
+pub const AGENT_IMAGE: &str = "sluice.dev/agent-image";
 /// Annotation by which a pod insists on sets: `web`, `web@2.0`, or several separated by commas.
 pub const REQUIRE: &str = "sluice.dev/require";
 /// Pod annotation holding a [`crate::pod::Injection`].

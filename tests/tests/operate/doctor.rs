@@ -36,7 +36,12 @@ fn doctor_says_why_each_pod_is_not_injected_or_not_moving() {
     ns.kubectl(&["delete", "pod", "early"]).succeeds();
     set.wait("every pod is injected", |status| status.is(Kind::PodsInjected));
     let checks: Vec<Value> = serde_json::from_str(&ns.plugin(&["doctor", "-o", "json"]).succeeds()).unwrap();
-    assert!(checks.len() == 10 && checks.iter().all(|check| check["verdict"] == "ok"), "{checks:#?}");
+    // A chart from the checkout does not know its image's architectures.
+    let expected = |check: &Value| if check["subject"] == "agent image" { "skipped" } else { "ok" };
+    assert!(
+        checks.len() == 11 && checks.iter().all(|check| check["verdict"] == expected(check)),
+        "{checks:#?}"
+    );
 }
 
 #[test]

@@ -16,7 +16,7 @@ use serde_json::json;
 use sluice_api::names::WEBHOOK_CONFIGURATION as CONFIGURATION;
 use sluice_api::{ConfigMapSet, names, selector};
 
-use super::{Check, Severity, certificates};
+use super::{Check, Severity, architectures, certificates};
 use crate::cluster::{Cluster, allowed};
 
 /// `holding` are the namespaces, of those looked at, that have a set, and `written` those where a user wrote one.
@@ -46,6 +46,7 @@ pub async fn check(
         checks.push(service(&system, name, loss).await?);
     }
     checks.push(leader(&system).await?);
+    checks.push(architectures::check(&system).await?);
     checks.push(configuration(
         "mutating webhooks",
         mutating.as_ref().map(|all| all.iter().map(|e| &e.client_config)),

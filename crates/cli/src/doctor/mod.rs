@@ -1,6 +1,7 @@
 //! `doctor`: a list of checks, each sound, doubtful, broken, or skipped for lack of a right. It changes
 //! nothing: its one write is a dry run.
 
+mod architectures;
 mod certificates;
 mod detached;
 mod installation;
