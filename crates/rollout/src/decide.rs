@@ -227,7 +227,9 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
     };
     let mut plan = planner.plan(&groups);
     plan.obstacle = plan.obstacle.or(retargeting.obstacle);
-    let (reservations, assignments) = reserve(&members, &plan, &comparer, clock.now);
+    let edited_at = (!attempt.is_update(attempt.current))
+        .then(|| update.fate.edit.as_ref().map_or(started_at, |edit| edit.at.min(started_at)));
+    let (reservations, assignments) = reserve(&members, &plan, &comparer, edited_at, clock.now);
     let reserved: HashSet<_> = reservations.iter().map(|reservation| reservation.uid.as_str()).collect();
     let stranded = &retargeting.stranded;
     let records = before.replacements.iter().map(|record| (record.uid.as_str(), record)).collect();

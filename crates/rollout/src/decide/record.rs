@@ -97,6 +97,7 @@ pub(super) fn reserve<'a>(
     members: &'a [Member<'a>],
     plan: &Plan<'a>,
     comparer: &Comparer<'a>,
+    edited_at: Option<Timestamp>,
     now: Timestamp,
 ) -> (Vec<Reservation>, Vec<Assignment>) {
     let reserved = members.iter().filter(|member| member.stage == Stage::Reserved);
@@ -112,10 +113,11 @@ pub(super) fn reserve<'a>(
             Reservation { pod: member.name().into(), uid: member.uid().into(), revision, number };
         let membership = member.seen.membership;
         let keeps = comparer.needs_new_pod(membership, revision).then(|| membership.held());
-        (
-            reservation,
-            Assignment { keeps, ..member.assignment(number, comparer.unchanged(member, revision), now) },
-        )
+        let assignment = member.assignment(number, comparer.unchanged(member, revision), now);
+        // A live pod has the edit already. If it has gone down since, its successor is a fair test of that edit.
+        let has_fallen_since = |at: Timestamp| member.seen.pod.ready_changed.as_second() >= at.as_second();
+        let healthy = assignment.healthy || (member.is_live() && edited_at.is_some_and(has_fallen_since));
+        (reservation, Assignment { keeps, healthy, ..assignment })
     });
     both.unzip()
 }

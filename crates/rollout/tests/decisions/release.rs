@@ -9,7 +9,7 @@ use sluice_api::spec::Effect;
 use sluice_rollout::release;
 use sluice_rollout::workload::Strategy;
 
-use crate::model::{ModelPod, NEW_IMAGE, Shape, World};
+use crate::model::{Fault, ModelPod, NEW_IMAGE, Shape, World};
 
 const SHAPES: [Shape; 2] = [Shape::Deployment, Shape::StatefulSet { ordered: true }];
 
@@ -343,6 +343,31 @@ fn live_pods_that_crash_count_against_a_revision_on_probation_only_while_the_sou
         world.pods.values_mut().for_each(|pod| pod.crash_twice(now));
         world.reconcile();
         assert_eq!(world.status().comparison.is_some(), is_suspected, "{edit}");
+    }
+}
+
+#[test]
+fn edit_that_has_broken_live_pods_before_their_move_is_still_blamed_and_undone() {
+    for (shape, broken) in SHAPES.into_iter().flat_map(|shape| [(shape, 1), (shape, 3)]) {
+        let mut world = world(shape, "Replace", baking());
+        world.webhook_is_down = true;
+        world.pods.clear();
+        world.run(20);
+        world.webhook_is_down = false;
+        world.sets[0].object.spec.update_strategy.paused = true;
+        world.edit("crash");
+        world.run(5);
+        world.pods.values_mut().rev().take(broken).for_each(|pod| pod.fault = Some(Fault::Crashes));
+        world.run(20);
+        world.sets[0].object.spec.update_strategy.paused = false;
+        world.run(300);
+        let outcome = (running(&world), world.ready(), world.reason());
+        assert_eq!(
+            outcome,
+            ("a a a".into(), 3, Reason::CrashLooping),
+            "{shape:?}, {broken}: {}",
+            world.sets[0].message()
+        );
     }
 }
 
