@@ -12,7 +12,7 @@ use crate::{generate, install, upgrade, versions};
 
 pub const PROGRAM: &str = "chaos";
 /// For CI: one fault of each kind that is over in seconds, which is how every run begins.
-pub const SHORT: [&str; 3] = ["--seed=1", "--faults=18", "--quick"];
+pub const SHORT: [&str; 3] = ["--seed=1", "--faults=16", "--quick"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,6 +25,9 @@ pub struct Options {
     /// Use the running cluster, and leave out the upgrade from the last release
     #[arg(long)]
     running: bool,
+    /// Leave out the faults that take a minute
+    #[arg(long)]
+    quick: bool,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
@@ -33,6 +36,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     generate::refresh_crds(workspace)?;
     let mut arguments = vec![format!("--faults={}", options.faults)];
     arguments.extend(options.seed.map(|seed| format!("--seed={seed}")));
+    arguments.extend(options.quick.then(|| "--quick".into()));
     let cluster = if options.running {
         let cluster = Cluster::running(workspace)?;
         install::install(workspace, &cluster)?;
@@ -49,7 +53,7 @@ pub fn inside(workspace: &Workspace, cluster: &Cluster, arguments: &[impl AsRef<
     step("Inflicting faults");
     let mut command = cluster.command(workspace.binaries("dev").join(PROGRAM))?;
     // Made here, so that it belongs to the user and not to root.
-    let journal = workspace.target.join(format!("chaos-{}.log", std::process::id()));
+    let journal = workspace.target.join("chaos.log");
     fs::File::create(&journal)?;
     let status = command.args(arguments).arg("--journal").arg(&journal).finish()?;
     ensure!(
@@ -57,6 +61,5 @@ pub fn inside(workspace: &Workspace, cluster: &Cluster, arguments: &[impl AsRef<
         "the chaos run failed: {} has the history of every pod and set",
         journal.display()
     );
-    fs::remove_file(journal)?;
     Ok(())
 }

@@ -103,11 +103,7 @@ impl Observer {
 
     /// Goes on as if a leader had done nothing for so long, which saves a planted violation its wait.
     pub fn skip(&self, time: Duration) {
-        self.advance("the skipped time", |scene| {
-            let mut later = scene.clone();
-            later.led += time;
-            later
-        });
+        self.advance("the skipped time", |scene| scene.later(time));
     }
 
     pub fn violations(&self) -> Vec<Violation> {

@@ -131,6 +131,7 @@ impl Run<'_> {
                 scope.spawn(move || changes::keep_churning(self, agents_rng)),
                 scope.spawn(move || edits::keep_churning(self, workloads_rng)),
             ];
+            requests::forget_unanswered_connections();
             let requests = requests::ASKED.map(|workload| {
                 let address = requests::address(self, workload);
                 scope.spawn(move || requests::keep_asking(self, workload, &address))

@@ -1,6 +1,7 @@
 //! Requests through the Services of the workloads that surge. P10 has none of them fail for a change, so each
 //! failure needs another cause: a fault that keeps the proxies from being right, or a pod that the run has taken.
 
+use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -20,6 +21,13 @@ const EVERY: Duration = Duration::from_millis(100);
 pub struct Tally {
     pub calm: Count,
     pub other: Count,
+}
+
+/// The kernel remembers for two minutes where it sent a connection that got no answer, and sends the next one
+/// from that port to the same dead pod. This setting is the network namespace's own.
+pub fn forget_unanswered_connections() {
+    fs::write("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_syn_sent", "4")
+        .expect("connections are tracked");
 }
 
 pub fn address(run: &Run, workload: Workload) -> String {

@@ -96,6 +96,13 @@ impl Scene {
         scene
     }
 
+    /// After a leader has done nothing for so long.
+    pub fn later(&self, time: Duration) -> Self {
+        let mut scene = Self { led: self.led + time, ..self.clone() };
+        scene.take_stock();
+        scene
+    }
+
     pub fn group(&self, workload: Workload) -> &Group {
         &self.groups[workload.name]
     }
