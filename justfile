@@ -16,6 +16,10 @@ test:
 upgrade *arguments:
     cargo xtask upgrade "$@"
 
+# Run the main paths on every supported Kubernetes
+versions *arguments:
+    cargo xtask versions "$@"
+
 # Start the cluster, or upgrade Sluice in it
 up *arguments:
     cargo xtask cluster up "$@"

@@ -83,8 +83,11 @@ pub(crate) fn examine(
     let most_fail = failing.count() * 2 > members.len();
     let refusal = match (refusal, &in_pods) {
         (Some(refusal), Some((_, more))) => Some(format!("{refusal}; {more}")),
-        // A new leader has read no Event yet, and Events expire.
-        (refusal, _) => refusal.or_else(|| lacking.iter().find_map(|it| it.said(input)).map(str::to_owned)),
+        // A new leader has read no Event yet.
+        (refusal, _) => refusal.or_else(|| {
+            let mut new = lacking.iter().filter(|it| !clock.elapsed(it.since, PATIENCE_SECONDS));
+            new.find_map(|it| it.said(input)).map(str::to_owned)
+        }),
     };
     let is_grave = refusal.is_some() || most_fail;
     let unexplained =

@@ -20,6 +20,9 @@ const THREADS: &str = "--test-threads=4";
 /// The suite that installs Sluice itself, and so gets a cluster without it.
 const BARE_SUITE: &str = "packages";
 
+/// Suites that need another cluster than that of the others, for which there is no time.
+const LONG_SUITES: [&str; 3] = [upgrade::SUITE, versions::SUITE, "nodes"];
+
 /// The suite whose tests have control planes of their own.
 const PRIVATE_SUITE: &str = "platform";
 /// Suites that run beside the others, one test at a time. With more, the kubelet falls far behind with pods' statuses.
@@ -53,7 +56,7 @@ pub fn everything(workspace: &Workspace) -> Result<()> {
 
     let (mut suites, units): (Vec<_>, Vec<_>) =
         workspace.build_tests(&[])?.into_iter().partition(|program| program.needs_cluster);
-    suites.retain(|suite| suite.name != upgrade::SUITE && !versions::SUITES.contains(&suite.name.as_str()));
+    suites.retain(|suite| !LONG_SUITES.contains(&suite.name.as_str()));
     let (simulation, units): (Vec<_>, Vec<_>) =
         units.into_iter().partition(|program| program.name == SIMULATION);
 

@@ -1,4 +1,4 @@
-//! The suites `paths` and `nodes` on each supported Kubernetes, one cluster after another.
+//! The suite `paths` on three nodes of each supported Kubernetes, one cluster after another.
 
 use anyhow::{Result, ensure};
 
@@ -7,8 +7,7 @@ use crate::process::{interrupted, step};
 use crate::workspace::{TestProgram, Workspace};
 use crate::{generate, install, test};
 
-/// The suites that need a cluster of [`NODES`].
-pub const SUITES: [&str; 2] = ["paths", "nodes"];
+pub const SUITE: &str = "paths";
 pub const NODES: Wanted = Wanted::nodes(3);
 
 #[derive(clap::Args)]
@@ -20,7 +19,7 @@ pub struct Options {
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     workspace.build_all()?;
     generate::refresh_crds(workspace)?;
-    let programs = workspace.build_tests(SUITES.map(|suite| ["--test", suite]).as_flattened())?;
+    let programs = workspace.build_tests(&["--test", SUITE])?;
     let versions =
         if options.versions.is_empty() { Version::all().collect() } else { options.versions.clone() };
     let mut outcomes = Vec::new();
@@ -42,5 +41,5 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 fn test_on(workspace: &Workspace, version: Version, programs: &[TestProgram]) -> Result<()> {
     let cluster = Cluster::bare(workspace, Wanted { kubernetes: Some(version), ..NODES })?;
     install::install(workspace, &cluster)?;
-    test::run_inside(&cluster, programs, &[])
+    test::run_inside(&cluster, programs, &["--test-threads=6".into()])
 }

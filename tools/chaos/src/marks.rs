@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
-use sluice_tests::{Node, Value, json};
+use sluice_tests::{Node, PodExt, Value, json};
 
 /// On a revision or a pod that the run is about to delete.
 const DOOMED: &str = "chaos.sluice.dev/doomed";
@@ -23,6 +23,13 @@ pub enum Upset {
     Drained,
     /// Their containers die, and start again if the node comes back in time.
     Off,
+}
+
+impl Upset {
+    /// A new kubelet replaces a container that the old one had created and not yet started, and counts that as a restart.
+    pub fn may_restart(self, pod: &Pod) -> bool {
+        self == Self::Off || (self == Self::Unready && !pod.is_ready())
+    }
 }
 
 /// The nodes that faults have at present.

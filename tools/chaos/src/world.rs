@@ -108,7 +108,7 @@ pub struct Pod {
     pub repair_ends: Duration,
     /// What a fault is doing to its node.
     pub upset: Option<Upset>,
-    /// How often that has been off.
+    /// How often that may have restarted its container.
     pub reboots: i32,
     /// By set.
     pub members: BTreeMap<String, Member>,
@@ -242,8 +242,9 @@ impl World {
         self.pods.retain(|_, pod| !pod.gone || now - pod.live_at <= STALE);
         for pod in self.pods.values_mut() {
             let upset = self.upsets.of(&pod.object);
+            let stops_it = upset.is_some_and(|upset| upset.may_restart(&pod.object));
+            pod.reboots += i32::from(stops_it && pod.upset != upset);
             if upset == Some(Upset::Off) {
-                pod.reboots += i32::from(pod.upset != upset);
                 pod.members.values_mut().for_each(|member| member.undone = Some(member.target.number));
             }
             pod.upset = upset;

@@ -219,11 +219,14 @@ fn restart_that_no_change_asked_for_is_counted() {
 #[test]
 fn node_that_is_off_explains_one_restart_a_lost_report_and_a_pod_that_is_down() {
     let off = |node: &str| Change::Node { name: node.into(), upset: Some(Upset::Off) };
+    let kubelet = |node: &str| Change::Node { name: node.into(), upset: Some(Upset::Unready) };
     let again = |restarts| restart("a", (0, CURRENT), restarts);
     let reset = |node| vec![assign("a", 1, GOOD), accept("a", 1, GOOD), off(node), accept("a", 0, CURRENT)];
     expect([
         ("one restart", 1, vec![off("a"), again(1)], &[]),
         ("two", 1, vec![off("a"), again(1), again(2)], &[Restart]),
+        ("a new kubelet, and a running pod", 1, vec![kubelet("a"), again(1)], &[Restart]),
+        ("a new kubelet, and a starting pod", 1, vec![unready("a"), kubelet("a"), again(1)], &[]),
         ("on another node", 1, vec![off("b"), again(1)], &[Restart]),
         ("a report from the start", 1, reset("a"), &[]),
         ("the same on another node", 1, reset("b"), &[P6]),

@@ -59,7 +59,8 @@ pub struct Pod {
     pub created: Duration,
     /// In the leader's time. A node that a fault has does not count against its pods.
     pub well_at: Duration,
-    /// Its node has been off.
+    upset: Option<Upset>,
+    /// A fault of its node may have restarted its container.
     pub rebooted: bool,
 }
 
@@ -130,6 +131,7 @@ impl Scene {
                 stamp,
                 created: self.led,
                 well_at: self.led,
+                upset: None,
                 rebooted: false,
             };
             if let Some(injection) = Injection::read(&object.metadata).filter(|_| pod.is_covered(workload)) {
@@ -152,7 +154,10 @@ impl Scene {
             let Some(group) = self.groups.get_mut(workload.name) else { continue };
             for pod in group.pods.values_mut() {
                 let upset = self.upsets.of(&pod.object);
-                pod.rebooted |= upset == Some(Upset::Off);
+                if pod.upset != upset {
+                    pod.rebooted |= upset.is_some_and(|upset| upset.may_restart(&pod.object));
+                    pod.upset = upset;
+                }
                 if pod.is_up() || upset.is_some() {
                     pod.well_at = self.led;
                 }
