@@ -28,13 +28,14 @@ pub async fn claim(
     status: &ConfigMapSetStatus,
 ) -> kube::Result<Claim> {
     let place = &request.canary_place;
-    // The index may still show a canary that has been deleted, and in whose place this pod comes.
-    let was_filled = || hub.index.replaced(&request.namespace, &request.set).contains(place);
-    if place.is_empty() || (was_filled() && !serving_update(hub, request, status).await?.is_empty()) {
-        return Ok(Claim::NotFor);
-    }
     let now = Timestamp::now();
     match replacement::claim_trial(status, place, now) {
+        // The index may not show an earlier claim's pod yet, or still show it after it was deleted.
+        Some((_, trial, _))
+            if trial.claimed_at.is_some() && !serving_update(hub, request, status).await?.is_empty() =>
+        {
+            Ok(Claim::NotFor)
+        }
         Some((position, trial, Claim::Open(revision))) => {
             let claimed = Trial { claimed_at: Some(now), ..trial.clone() };
             let is_won =

@@ -213,6 +213,8 @@ pub fn decide(input: &Input, notes: &mut Notes, clock: &Clock) -> Decision {
         comparer: &comparer,
         owners: &owners,
         stand_ins: &stand_ins,
+        awaits_a_canary: seen_templates.iter().any(|it| it.trial.is_some())
+            && members.iter().all(|it| history.line(it.revision) != line),
         clock,
         current,
         update,

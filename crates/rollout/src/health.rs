@@ -162,7 +162,7 @@ impl Lacking<'_> {
         let may_wait_for_a_pod = workload.ordinals.ordered
             && count(pods.iter().filter(has_long_been_ready)) + absent < workload.wanted;
         (!may_wait_for_a_pod && clock.elapsed(*since, LONGEST_SILENCE_SECONDS)).then(|| {
-            format!("{workload} lacks {}, and no Event says why: look for a full quota, or a webhook that refuses pods", words::pods(*absent as usize))
+            format!("{workload} lacks {}, and no Event says why: look for a pod that is still terminating, a full quota, or a webhook that refuses pods", words::pods(*absent as usize))
         })
     }
 }

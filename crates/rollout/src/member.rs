@@ -11,7 +11,7 @@ use crate::pod::{Container, State};
 use crate::release::Tie;
 use crate::siblings::Siblings;
 use crate::stage::{Observed, Stage};
-use crate::{Clock, restart};
+use crate::{Clock, restart, trouble};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member<'a> {
@@ -95,6 +95,15 @@ impl<'a> Member<'a> {
     /// Whether it reads its sources live, and so has every edit of them whatever it is assigned.
     pub fn is_live(&self) -> bool {
         self.seen.membership.injected.live
+    }
+
+    /// Whether it is live and has gone down since an edit, which it has and may be failing on. One that has never
+    /// been Ready and has not crashed may be a standby.
+    pub fn may_fail_on_an_edit_of(&self, edited_at: Timestamp) -> bool {
+        let pod = self.seen.pod;
+        self.is_live()
+            && pod.ready_changed.as_second() >= edited_at.as_second()
+            && (trouble::was_ready(pod) || trouble::last_crash(&self.seen).is_some())
     }
 
     /// Whether an assignment would take effect: its agent is connected, or it needs none.

@@ -48,6 +48,8 @@ pub struct Planner<'a> {
     pub owners: &'a Owners<'a>,
     pub stand_ins: &'a [StandIn<'a>],
     pub clock: &'a Clock,
+    /// A trial has a place for a canary that its workload is about to create.
+    pub awaits_a_canary: bool,
     /// Absent if the current revision has been lost.
     pub current: Option<&'a Stored>,
     pub update: &'a Stored,
@@ -279,7 +281,8 @@ impl<'a> Planner<'a> {
             .filter(|member| self.is_update(member.revision))
             .partition(|member| matches!(member.tie, Tie::Released(_)));
         let arrived = count(tried.iter())
-            + count(group.vacancies.iter().filter(|it| self.is_update(it.record.revision)));
+            + count(group.vacancies.iter().filter(|it| self.is_update(it.record.revision)))
+            + u32::from(self.awaits_a_canary);
         let quota = match self.course {
             Course::Back => group.size(),
             Course::Forward { step, .. } => (group.size() - group.share(&self.strategy().partition))
@@ -340,7 +343,8 @@ impl<'a> Planner<'a> {
                 && !matches!(it.tie, Tie::Released(_))
                 && it.outage() != Some(Outage::Unrelated)
         };
-        if group.members.iter().any(is_canary)
+        if self.awaits_a_canary
+            || group.members.iter().any(is_canary)
             || group.vacancies.iter().any(|it| self.is_update(it.record.revision))
         {
             return None;

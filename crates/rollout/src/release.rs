@@ -200,14 +200,17 @@ impl Templates<'_> {
                 it.owner().and_then(|uid| self.owners.topmost(uid)).is_some_and(|top| top.uid == workload.uid)
             };
             let mut own: Vec<_> = members.iter_mut().filter(is_own).collect();
-            let mut record = self.take_in(workload, template, may_try);
+            let mut record = self.take_in(workload, template, has_canary, may_try);
             may_try &= record.trial.is_none();
             self.take_in_late_edit(&mut record);
             let claimed =
                 record.trial.clone().filter(|it| it.claimed_at.is_some() && self.is_update(it.line));
             self.prune(&mut record, workload, &own);
             own.iter_mut().for_each(|member| member.tie = self.tie(member, &record, workload));
-            record.trial = record.trial.take().or_else(|| self.kept_trial(claimed, workload, &own));
+            // A trial would keep new pods from starting on a release that is not current.
+            if record.release.is_none_or(|it| self.line(it.revision) == self.line(self.attempt.current)) {
+                record.trial = record.trial.take().or_else(|| self.kept_trial(claimed, workload, &own));
+            }
             if let Some(release) = &mut record.release {
                 let has_it = |it: &Member| self.line(it.revision) == self.line(release.revision);
                 release.failed |=
@@ -277,7 +280,13 @@ impl Templates<'_> {
     }
 
     /// The workload's record, with any change of its template.
-    fn take_in(&self, workload: &Workload, template: Fingerprint, may_try: bool) -> SeenTemplate {
+    fn take_in(
+        &self,
+        workload: &Workload,
+        template: Fingerprint,
+        has_canary: bool,
+        may_try: bool,
+    ) -> SeenTemplate {
         let release = self.is_together().then_some(Release { revision: self.update.id, failed: false });
         let Some(mut record) = self.before.template_of(&workload.uid).cloned() else {
             // An adopted workload may have been installed again under the name of one whose revisions are still there.
@@ -297,7 +306,7 @@ impl Templates<'_> {
         let old = std::mem::replace(&mut record.template, template);
         if old != template {
             record.seen_at = self.clock.now;
-            record.trial.take_if(|it| it.claimed_at.is_some());
+            record.trial.take_if(|it| has_canary || !self.is_open(Some(it)));
         }
         if old.body != template.body {
             let is_undone = returned_to(self.input, &record, template, self.update.into()).is_some();

@@ -120,3 +120,26 @@ fn alone_kube_system_and_reloaders_workloads_are_adopted_once_their_values_are_s
         assert_ne!(uids(&wait_running(&ns, &["v1"])), uids(&before.1));
     }
 }
+
+#[test]
+fn alone_pod_that_surges_back_to_the_current_revision_outlasts_a_successor_that_is_not_covered() {
+    let disruption = Disruption::begin();
+    let ns = adopted("surge-back");
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    ns.deploy(&mounts_its_source("web", 1).annotation(names::BAKE_SECONDS, "3600"));
+    let set = ns.set("web");
+    set.wait_ready(1);
+    ns.apply(config_map("web", json!({"config": "v2"})));
+    set.wait_reason(Reason::Baking);
+    ns.delete::<Pod>(ns.pods(names::DETACHED)[0].name());
+    let canary = wait_running(&ns, &["v2"]).remove(0);
+
+    disruption.scale(Service::Webhook, 0);
+    let _no_pod_starts = Node::first().cordon();
+    ns.apply(config_map("web", json!({"config": "v1"})));
+    let is_leaving = || ns.get::<Pod>(canary.name()).is_none_or(|pod| pod.is_terminating());
+    set.wait("the successor is judged", |status| {
+        status.reason(Kind::Ready) == Some(Reason::PodNotReplaced) || is_leaving()
+    });
+    assert!(!is_leaving());
+}

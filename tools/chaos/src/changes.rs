@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use k8s_openapi::api::core::v1::Pod;
-use sluice_api::condition::Kind;
+use sluice_api::condition::{Kind, Reason};
 use sluice_api::names::AGENT_CONTAINER;
 use sluice_tests::{PodExt, api, json, until};
 
 use crate::promises::Promise;
 use crate::run::Run;
-use crate::stage::{self, HOOK, Role};
+use crate::stage::{self, BAD, HOOK, Role};
 use crate::world::World;
 
 pub const ROLLOUT_LIMIT: Duration = Duration::from_secs(180);
@@ -73,6 +73,13 @@ fn await_end(run: &Run, role: Role, stamp: &str, partition: u32, patience: Optio
         }
         if patience.is_some_and(|patience| started.elapsed() > patience) {
             return false;
+        }
+        let status = &world.sets[role.name].status;
+        let is_seen = status.update_revision.and_then(|id| world.stamp(id)) == Some(stamp);
+        // Edits that overtake one another can make a long row of failures, and the set then asks for this.
+        if is_seen && !stamp.contains(BAD) && status.reason(Kind::Ready) == Some(Reason::BackingOff) {
+            run.namespace.plugin(&["retry", role.name]).output();
+            sleep(Duration::from_secs(3));
         }
         let is_moving = world
             .members(role.name)

@@ -20,7 +20,7 @@ use crate::schedule::{self, Fault};
 use crate::stage::{self, ROLES};
 use crate::summary::Summary;
 use crate::workloads::{Places, SOURCES, edits, requests};
-use crate::world::STALE;
+use crate::world::RACE;
 use crate::{Options, admissions, changes, leftovers, plant};
 
 /// The least time between the starts of two faults.
@@ -96,10 +96,9 @@ impl Run<'_> {
         self.ending.load(Relaxed)
     }
 
-    /// A proxy's watch may have backed off while the API server was down, as any other's.
     pub fn are_proxies_right(&self) -> bool {
         !self.running.lock().iter().any(|fault| fault.misleads_proxies())
-            && self.proxies_misled_at.lock().is_none_or(|at| at.elapsed() > STALE)
+            && self.proxies_misled_at.lock().is_none_or(|at| at.elapsed() > requests::UNANSWERED + RACE)
     }
 
     fn play(&self, faults: Vec<Fault>, upgrade: bool, rng: &mut Rng) -> Summary {

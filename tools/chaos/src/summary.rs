@@ -31,6 +31,9 @@ impl Summary {
     pub fn has_passed(&self) -> bool {
         self.violations.is_empty()
             && self.admitted.protected.failed == 0
+            && (self.admitted.protected.tried > 0
+                || !self.inflicted.keys().any(|it| it.must_not_fail_admissions()))
+            && self.requests.iter().all(|it| it.calm.tried > 0)
             && self.leftovers.as_ref().is_some_and(|(before, left)| *before > 0 && left.is_empty())
     }
 }

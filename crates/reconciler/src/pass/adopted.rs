@@ -14,6 +14,7 @@ use sluice_api::revision::{Id, Manifest};
 use sluice_api::workload::{controller, is_adopted};
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Stall, json, names};
 use sluice_index::Snapshot;
+use sluice_rollout::pod::Life;
 use sluice_rollout::workload::OwnerKey;
 
 use super::scope::{PODS_AT_ONCE, Scope, unless_stale};
@@ -72,9 +73,11 @@ impl Adopted {
         update: Option<Id>,
     ) -> anyhow::Result<bool> {
         let current = set.status.as_ref().and_then(|status| snapshot.history.current(status));
-        let Some((current, _)) =
-            current.filter(|(id, _)| is_adopted(&set.metadata) && update.is_some_and(|it| it != *id))
-        else {
+        // A pod also surges to the current revision, and must not go before its successor is seen to be Ready.
+        let is_surging = || snapshot.pods.iter().any(|seen| seen.pod.life == Life::Detached);
+        let Some((current, _)) = current.filter(|(id, _)| {
+            is_adopted(&set.metadata) && (update.is_some_and(|it| it != *id) || is_surging())
+        }) else {
             return Ok(false);
         };
         self.refused.retain(|name| snapshot.uninjected.iter().any(|pod| pod.name == *name));

@@ -114,9 +114,8 @@ pub(super) fn reserve<'a>(
         let membership = member.seen.membership;
         let keeps = comparer.needs_new_pod(membership, revision).then(|| membership.held());
         let assignment = member.assignment(number, comparer.unchanged(member, revision), now);
-        // A live pod has the edit already. If it has gone down since, its successor is a fair test of that edit.
-        let has_fallen_since = |at: Timestamp| member.seen.pod.ready_changed.as_second() >= at.as_second();
-        let healthy = assignment.healthy || (member.is_live() && edited_at.is_some_and(has_fallen_since));
+        // The successor of such a pod is a fair test of the edit.
+        let healthy = assignment.healthy || edited_at.is_some_and(|at| member.may_fail_on_an_edit_of(at));
         (reservation, Assignment { keeps, healthy, ..assignment })
     });
     both.unzip()

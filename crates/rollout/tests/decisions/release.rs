@@ -284,9 +284,14 @@ fn deployments_canary_that_is_deleted_before_or_after_it_has_failed_comes_back_a
         world.edit("crash");
         world.change_template(None);
         world.reconcile();
-        while world.status().failure.is_some() != has_failed || !world.serving().any(|pod| is_canary(&pod)) {
-            world.round(1);
+        for _ in 0..2 {
+            world.run_controller();
+            world.reconcile();
         }
+        if has_failed {
+            world.run(60);
+        }
+        assert_eq!(world.status().failure.is_some(), has_failed);
         let canary = world.serving().find(is_canary).unwrap().pod.name.clone();
         world.terminate(&canary);
         world.run(120);
@@ -300,6 +305,29 @@ fn deployments_canary_that_is_deleted_before_or_after_it_has_failed_comes_back_a
         world.run(30);
         assert_eq!((running(&world).as_str(), world.reason()), ("a a b", Reason::Baking), "{has_failed}");
     }
+}
+
+#[test]
+fn place_of_a_deleted_canary_is_not_also_given_to_a_ready_pod_of_its_template() {
+    let mut world = deployment();
+    world.controller.strategy = Strategy::Rolling { surge: 2, unavailable: 0 };
+    world.edit("crash");
+    world.change_template(None);
+    world.reconcile();
+    let is_canary = |pod: &&ModelPod| pod.membership().assignment.replaces.is_some();
+    for _ in 0..3 {
+        world.run_controller();
+        world.reconcile();
+    }
+    let canary = world.serving().find(is_canary).unwrap().pod.name.clone();
+    for name in Vec::from_iter(world.pods.keys().filter(|name| **name != canary).cloned()) {
+        world.run_pod(&name);
+    }
+    world.reconcile();
+    world.terminate(&canary);
+    assert_eq!(world.reconcile(), 0);
+    world.run(120);
+    assert_eq!((running(&world).matches("crash").count(), world.reason()), (1, Reason::CrashLooping));
 }
 
 fn with_live_pods() -> World {

@@ -43,17 +43,20 @@ fn run(state: &State, owner: Option<u32>) -> Result<()> {
 }
 
 /// Removes the cgroups of a node's containers, in every hierarchy of cgroup v1 or the one of v2.
-pub fn remove_cgroups(node_directory: &Path) {
+/// Returns whether all are gone, which they are not while a process is still dying in one.
+pub fn remove_cgroups(node_directory: &Path) -> bool {
     let root = Path::new("/sys/fs/cgroup");
     let containers = children(&node_directory.join("containerd/io.containerd.runtime.v2.task/k8s.io"));
+    let mut are_gone = true;
     for hierarchy in children(root).into_iter().chain([root.to_owned()]) {
         let parent = hierarchy.join("k8s.io");
         for id in containers.iter().filter_map(|container| container.file_name()) {
-            let _ = fs::remove_dir(parent.join(id));
+            are_gone &= fs::remove_dir(parent.join(id)).is_ok() || !parent.join(id).exists();
         }
         // The kernel refuses while another cluster has containers there.
         let _ = fs::remove_dir(parent);
     }
+    are_gone
 }
 
 fn children(directory: &Path) -> Vec<PathBuf> {

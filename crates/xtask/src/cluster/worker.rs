@@ -31,12 +31,11 @@ pub fn boot(node: Node) -> Result<()> {
     ensure!(std::process::id() == 1, "this runs only as the first process of a node's namespaces");
     let state = State::from(env::current_dir()?);
     env::set_current_dir(state.node_directory(node))?;
-    while Path::new("off").exists() {
+    while Path::new("off").exists() || !keeper::remove_cgroups(Path::new(".")) {
         thread::sleep(Duration::from_millis(100));
     }
     // On a real machine the runtime's state is in memory.
     if Path::new("containerd").exists() {
-        keeper::remove_cgroups(Path::new("."));
         fs::remove_dir_all("containerd")?;
     }
     network::connect_worker(node)?;

@@ -22,6 +22,7 @@ use sluice_tests::{PodExt, Program, SYSTEM, Service, Value, api, eventually, jso
 use crate::run::Run;
 use crate::schedule::Fault;
 use crate::stage::ROLES;
+use crate::workloads::requests;
 use crate::{admissions, marks};
 
 pub const REPLICAS: u32 = 2;
@@ -74,6 +75,9 @@ pub fn inflict(run: &Run, fault: Fault, rng: &mut Rng) {
             });
             admissions::await_steady(run.namespace);
         }
+    }
+    if fault.misleads_proxies() {
+        requests::await_proxy(run);
     }
     if fault.may_change_the_leader() {
         leader(Service::Reconciler);

@@ -5,9 +5,9 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use sluice_tests::{http, traffic, until};
+use sluice_tests::{Program, api, http, json, traffic, until};
 
-use super::{RELEASE, SINGLE, SURGING, Workload};
+use super::{BYSTANDER, Place, RELEASE, SINGLE, SURGING, Workload};
 use crate::admissions::Count;
 use crate::promises::Promise;
 use crate::run::Run;
@@ -15,6 +15,8 @@ use crate::stage::{BAD, PORT};
 use crate::world::RACE;
 
 pub const ASKED: [Workload; 3] = [SURGING, SINGLE, RELEASE];
+/// For how long the kernel remembers a connection that got no answer.
+pub const UNANSWERED: Duration = Duration::from_secs(4);
 const EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -26,8 +28,26 @@ pub struct Tally {
 /// The kernel remembers for two minutes where it sent a connection that got no answer, and sends the next one
 /// from that port to the same dead pod. This setting is the network namespace's own.
 pub fn forget_unanswered_connections() {
-    fs::write("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_syn_sent", "4")
+    fs::write("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_syn_sent", UNANSWERED.as_secs().to_string())
         .expect("connections are tracked");
+}
+
+/// Waits until a change of a pod and a Service has gone through the controllers to the proxy. After a restart of
+/// the API server their watches may back off for a minute.
+pub fn await_proxy(run: &Run) {
+    let (namespace, port) = (run.places.of(Place::Chart), fastrand::u16(20_000..));
+    let mut service = BYSTANDER.app().service(port);
+    api::merge(
+        &mut service,
+        json!({"metadata": {"name": "marker"}, "spec": {"selector": {"marker": port.to_string()}}}),
+    );
+    until("the proxy has caught up", || {
+        let label = ["label", "pods", "--overwrite", "--selector=app=bystander", &format!("marker={port}")];
+        namespace.kubectl(&label).output();
+        api::apply(None, &namespace.name, &service).ok();
+        let rules = Program::new("iptables").args(&["--wait", "--table=nat", "--list-rules"]).succeeds();
+        rules.lines().any(|rule| rule.contains("DNAT") && rule.ends_with(&format!(":{port}")))
+    });
 }
 
 pub fn address(run: &Run, workload: Workload) -> String {
