@@ -13,6 +13,21 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// Comes before a timed step, so that it finds the cluster idle. The kubelet goes on with a pod for a while after a
+/// change, and its loops have periods of up to a second, with which the steps must not fall in line.
+pub fn pause() {
+    thread::sleep(Duration::from_secs(1).mul_f64(1.0 + fastrand::f64()));
+}
+
+/// Waits until nothing has been written for so long. Controllers go on with statuses and Events after their work shows.
+pub fn wait_quiet(period: Duration) {
+    wait::within(Duration::from_secs(600), "the control plane is quiet", || {
+        let writes = Writes::so_far();
+        thread::sleep(period);
+        (writes.until_now().total() == 0.0).then_some(())
+    });
+}
+
 /// At a fixed interval: the harness's waits slow down, which would blur a time.
 pub fn poll<T>(interval: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

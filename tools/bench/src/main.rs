@@ -6,6 +6,7 @@ mod options;
 mod plot;
 mod report;
 mod rows;
+mod run;
 mod servers;
 mod stage;
 
@@ -18,8 +19,10 @@ fn main() -> ExitCode {
         return servers::serve();
     }
     let options = options::Options::parse();
-    if !options.check {
-        rows::measure(&options);
+    if options.check {
+        return ExitCode::SUCCESS;
     }
-    ExitCode::SUCCESS
+    let run = run::Run::begin();
+    rows::measure(&run, &options);
+    run.finish()
 }

@@ -11,7 +11,7 @@ pub struct Options {
     /// What to measure [default: everything]
     #[arg(value_name = "ROW")]
     rows: Vec<Row>,
-    /// How often each slow measurement is made. Quick ones are made more often.
+    /// How often a measurement is made. Quick ones are made more often, and the slowest a third as often.
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     pub repeats: usize,
     /// Pods in the largest simulated fleet
@@ -47,19 +47,19 @@ pub enum Row {
     Fleet,
     /// Time and memory with ten times the pods, and ten times the sets
     Growth,
-    /// One label on a namespace full of workloads
+    /// One label on a namespace full of workloads, and an edit of all their sources
     Adoption,
     /// A bad and a good edit of a source that 50 adopted workloads share, on real pods
     Shared,
     /// An abort while 200 other sets are changing
     Abort,
-    /// Pod creation through the API server
+    /// Creating pods that Sluice covers, and pods that it does not
     Admission,
     /// The webhook's throughput
     Webhook,
     /// Resident memory
     Memory,
-    /// Writes at rest, and memory for unrelated pods
+    /// Writes at rest, and memory for unrelated objects
     Rest,
     /// The death of a hub replica
     Failover,
@@ -78,6 +78,16 @@ impl Options {
 
     pub fn wants_any(&self, rows: &[Row]) -> bool {
         rows.iter().any(|row| self.wants(*row))
+    }
+
+    /// How often to make a measurement that takes a minute or so.
+    pub fn slow_repeats(&self) -> usize {
+        self.repeats.div_ceil(3)
+    }
+
+    /// How often to roll out at one of the [`Self::sizes`].
+    pub fn repeats_at(&self, size: usize, largest: usize) -> usize {
+        if size <= largest / 10 { self.repeats } else { self.slow_repeats() }
     }
 
     /// The sizes on the way to `largest`: a tenth of it first, when growth is measured.

@@ -98,6 +98,12 @@ impl Target {
     }
 }
 
+/// Keeps other threads' results from coming between the lines that `print` prints.
+pub fn in_one_piece(print: impl FnOnce()) {
+    let _output = std::io::stdout().lock();
+    print();
+}
+
 pub fn heading(text: impl Display) {
     println!("\n{text}");
 }

@@ -10,7 +10,7 @@ use sluice_api::{ConfigMapSet, ConfigMapSetStatus, command};
 use sluice_tests::wait::within;
 use sluice_tests::{api, client, config_map};
 
-use crate::gauge::{poll, seconds};
+use crate::gauge::{poll, seconds, wait_quiet};
 use crate::report::{self, Samples, Target, Unit};
 use crate::stage::bulk;
 use crate::stage::edit::SetName;
@@ -23,7 +23,6 @@ const NAMESPACE: &str = "shop";
 const UNDER_WAY: usize = 20;
 
 pub fn measure(repeats: usize) {
-    report::progress("starting a control plane for an abort");
     let mut site = Site::start();
     let (reconciler, mut fleet) = (site.lead(), Fleet::new(&site.ca));
     create_namespace(NAMESPACE);
@@ -39,7 +38,7 @@ pub fn measure(repeats: usize) {
     source("first");
     let (client, sharing) =
         (client(), json!({"spec": {"dataFrom": [{"configMapRef": {"name": "shared"}}], "settleSeconds": 0}}));
-    bulk::each(crowd, async |member| bulk::merge(&client, &path(member), &sharing).await.len());
+    bulk::each(crowd, async |member| bulk::merge(&client, &path(member), &sharing).await);
     let reached = |content: &str| {
         crowd
             .iter()
@@ -48,7 +47,7 @@ pub fn measure(repeats: usize) {
     };
     let rest = |content: &str| {
         within(PATIENCE, "the crowd has its file", || (reached(content) == CROWD).then_some(()));
-        std::thread::sleep(Duration::from_secs(2));
+        wait_quiet(Duration::from_millis(500));
     };
     rest("first");
 
@@ -61,8 +60,8 @@ pub fn measure(repeats: usize) {
     let status =
         || -> ConfigMapSetStatus { api::get(&path(own)).unwrap().decode::<ConfigMapSet>().status.unwrap() };
     let (mut aborts, mut edits) = [(); 2].map(|()| [(); 2].map(|()| Samples::new(Unit::Seconds))).into();
-    for (round, is_busy) in (0..repeats * 2).map(|it| (it, it % 2 == 1)) {
-        let timed = |name: &str, work: &dyn Fn()| {
+    for (round, is_busy) in (0..(repeats * 2 + 1) * 2).map(|it| (it, it % 2 == 1)) {
+        let timed = |name: &str, is_busy: bool, work: &dyn Fn()| {
             let content = format!("{name}-{round}");
             std::thread::sleep(Duration::from_secs(1));
             if is_busy {
@@ -77,14 +76,16 @@ pub fn measure(repeats: usize) {
             time
         };
         let bad = format!("bad-{round}");
-        edits[usize::from(is_busy)].push(timed("edit", &|| {
+        // The crowd takes long, and the edit has no target.
+        let edit_is_busy = is_busy && round < repeats * 2;
+        edits[usize::from(edit_is_busy)].push(timed("edit", edit_is_busy, &|| {
             patch(json!({"spec": {"data": {"config": bad}}}));
             holds(&bad)
         }));
         let gated = poll(Duration::from_millis(50), || {
             Some(status()).filter(|it| it.reason(Kind::Ready) == Some(Reason::AwaitingPromotion))
         });
-        aborts[usize::from(is_busy)].push(timed("abort", &|| {
+        aborts[usize::from(is_busy)].push(timed("abort", is_busy, &|| {
             patch(json!({"metadata": {"annotations": {command::ABORT: gated.update_revision}}}));
             holds(&good)
         }));

@@ -13,7 +13,6 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use sluice_tests::{api, credentials, until};
 
 use super::review;
-use crate::report::{self, Unit};
 use crate::servers::STREAMS;
 use crate::stage::bulk;
 use crate::stage::site::Site;
@@ -22,7 +21,13 @@ use crate::stage::site::Site;
 const TOKEN_BYTES: usize = 1200;
 const HELLO: &[u8] = &[0; 150];
 
-pub fn measure(site: &Site, streams: usize) {
+/// In bytes.
+pub struct Floor {
+    pub resident: f64,
+    pub per_stream: f64,
+}
+
+pub fn measure(site: &Site, streams: usize) -> Floor {
     let (server, address) = site.fixed_reply("");
     let before = server.resident();
     let mut tls = credentials::trusting(&site.ca);
@@ -39,9 +44,7 @@ pub fn measure(site: &Site, streams: usize) {
             .abort_handle()
     });
     until("every stream is open", || server.metric(STREAMS) == streams as f64);
-    let after = server.resident();
-    report::heading(format_args!("memory: a server that only holds {streams} streams open"));
-    report::figure("resident", Unit::Bytes.show(after));
-    report::figure("for each stream", Unit::Bytes.show((after - before) / streams as f64));
+    let resident = server.resident();
     tasks.iter().for_each(|task| task.abort());
+    Floor { resident, per_stream: (resident - before) / streams as f64 }
 }

@@ -1,9 +1,10 @@
 //! Rollouts to a fleet of one size, and how their cost grows from the smallest fleet to the largest.
 
 use super::MIB;
-use crate::gauge::Writes;
+use crate::gauge::{self, Writes};
 use crate::plot::Chart;
 use crate::report::{self, Samples, Target, Unit};
+use crate::stage::edit::Rollout;
 use crate::stage::fleet::Fleet;
 use crate::stage::process::Process;
 
@@ -14,6 +15,9 @@ pub struct Point {
     pub memory: Samples,
     /// The reconciler's processor time.
     pub processor: Samples,
+    /// This program's, in which the agents run.
+    pub agents_processor: Samples,
+    pub refused_edits: usize,
     pub writes_per_pod: Samples,
     /// Those of the last rollout.
     pub writes: Writes,
@@ -27,13 +31,19 @@ impl Point {
             time: Samples::new(Unit::Seconds),
             memory: Samples::new(Unit::Bytes),
             processor: Samples::new(Unit::Seconds),
+            agents_processor: Samples::new(Unit::Seconds),
+            refused_edits: 0,
             writes_per_pod: Samples::new(Unit::Count),
             writes: Writes::default(),
             baseline: None,
         };
         for _ in 0..repeats {
-            let (writes, processor) = (Writes::so_far(), reconciler.processor());
-            let seconds = fleet.roll_out();
+            let writes = Writes::so_far();
+            gauge::pause();
+            let (processor, own) = (reconciler.processor(), gauge::processor(std::process::id()));
+            let Rollout { seconds, refused_edits } = fleet.roll_out();
+            point.agents_processor.push(gauge::processor(std::process::id()) - own);
+            point.refused_edits += refused_edits;
             report::progress(format_args!("rolled out to {} pods in {seconds:.1} s", point.pods));
             point.time.push(seconds);
             point.processor.push(reconciler.processor() - processor);
@@ -60,6 +70,8 @@ pub fn judge(counted: &'static str, points: &[Point]) -> [Chart; 2] {
     let (first, last) = (&points[0], &points[points.len() - 1]);
     report::ratio("time, for ten times as many", &last.time, &first.time, Target::AtMost(11.0));
     report::ratio("memory, for ten times as many", &last.memory, &first.memory, Target::AtMost(11.0));
+    let refused: usize = points.iter().map(|point| point.refused_edits).sum();
+    report::judge("edits refused", refused as f64, Unit::Count, Target::AtMost(0.0));
 
     let line = |name, value: fn(&Point) -> Option<f64>| {
         let line: Option<_> = points.iter().map(|point| Some((point.pods, value(point)?))).collect();

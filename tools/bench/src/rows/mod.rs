@@ -3,6 +3,7 @@
 mod abort;
 mod admission;
 mod adoption;
+mod bare;
 mod failover;
 mod floor;
 mod growth;
@@ -20,48 +21,43 @@ mod throughput;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::options::{Options, Row};
-use crate::{plot, report};
+use crate::plot;
+use crate::run::Run;
 
 const MIB: f64 = 1024.0 * 1024.0;
 
-pub fn measure(options: &Options) {
+pub fn measure(run: &Run, options: &Options) {
     allow_streams((options.pods * 2).max(options.sets));
+    let row = |row, name, measure: &dyn Fn()| {
+        if options.wants(row) {
+            run.part(name, measure);
+        }
+    };
+    node::measure(run, options);
+    row(Row::Replace, "replace", &|| replace::measure(options));
+    row(Row::Profile, "profile", &|| profile::measure(options.repeats * 2 - 1));
     let mut charts = Vec::new();
-    if options.wants_any(&[Row::Edit, Row::Rollout, Row::Start, Row::Memory]) {
-        node::measure(options);
-    }
-    if options.wants(Row::Replace) {
-        replace::measure(options.repeats);
-    }
-    if options.wants(Row::Profile) {
-        profile::measure(options.repeats * 3);
-    }
     if options.wants_any(&[Row::Fleet, Row::Growth, Row::Memory, Row::Failover]) {
-        charts.extend(pods::measure(options));
+        charts
+            .push(run.part("one large set: fleet, growth, memory, failover", || pods::measure(run, options)));
     }
     if options.wants_any(&[Row::Growth, Row::Admission, Row::Webhook]) {
-        charts.extend(sets::measure(options));
+        charts.push(run.part("many sets: growth, webhook, admission", || sets::measure(run, options)));
     }
-    if options.wants(Row::Growth) {
-        std::fs::write(&options.plot, plot::svg(&charts)).expect("the plot can be written");
-        report::progress(format_args!("drew {}", options.plot.display()));
+    if options.wants(Row::Growth)
+        && let Some(charts) = charts.into_iter().collect::<Option<Vec<_>>>()
+    {
+        let charts: Vec<_> = charts.into_iter().flatten().collect();
+        run.part("the plot", || std::fs::write(&options.plot, plot::svg(&charts)).unwrap());
     }
-    if options.wants(Row::Adoption) {
-        adoption::measure(options);
-    }
-    if options.wants(Row::Shared) {
-        shared::measure();
-    }
-    if options.wants(Row::Abort) {
-        abort::measure(options.repeats * 7);
-    }
-    if options.wants(Row::Rest) {
-        rest::measure(options);
-    }
-    if options.wants(Row::Repair) {
-        repair::measure(options.repeats);
-    }
-    report::progress("done");
+    row(Row::Adoption, "adoption", &|| adoption::measure(options));
+    row(Row::Abort, "abort", &|| abort::measure(options.repeats));
+    row(Row::Repair, "repair", &|| repair::measure(options.repeats));
+    // These two mostly wait, and neither has a target for a time.
+    std::thread::scope(|scope| {
+        scope.spawn(|| row(Row::Rest, "rest", &|| rest::measure(options)));
+        row(Row::Shared, "shared", &shared::measure);
+    });
 }
 
 /// Each agent, and each stream of the floor, takes a file descriptor in this process.

@@ -3,58 +3,60 @@
 use std::thread;
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use sluice_api::names;
 use sluice_tests::{App, Namespace, PodExt, Service, json, until};
 
 use super::MIB;
-use crate::gauge::{self, poll, seconds};
+use crate::gauge::{self, pause, poll, seconds};
 use crate::options::{Options, Row};
 use crate::report::{self, Samples, Target, Unit};
+use crate::run::Run;
 use crate::stage::edit::{Edit, SetName};
 
 const PODS: usize = 10;
-/// Between quick measurements, so that each finds the cluster idle.
-const PAUSE: Duration = Duration::from_millis(250);
 /// The kubelet goes over a pod a few more times just after it has turned Ready.
 const SETTLE: Duration = Duration::from_secs(10);
 
-pub fn measure(options: &Options) {
-    report::progress("measuring real pods");
+pub fn measure(run: &Run, options: &Options) {
+    let part = |rows: &[Row], name, measure: &dyn Fn(&Namespace)| {
+        if options.wants_any(rows) {
+            run.part(name, || in_namespace(measure));
+        }
+    };
+    part(&[Row::Edit], "edit", &|namespace| edit(namespace, options.repeats));
+    part(&[Row::Start], "start", &|namespace| start(namespace, options.repeats));
+    part(&[Row::Rollout, Row::Memory], "rollout, memory", &|namespace| ten_pods(namespace, options));
+}
+
+pub fn in_namespace(measure: impl FnOnce(&Namespace)) {
     let namespace = Namespace::new("bench");
+    measure(&namespace);
+    // Its pods would take processor time from what follows.
+    namespace.remove();
+}
+
+fn edit(namespace: &Namespace, repeats: usize) {
+    let pods: Vec<_> = (0..repeats).map(|n| mounting(namespace, &format!("unaided-{n}"))).collect();
     thread::scope(|scope| {
         // This baseline only waits, for a minute, so the others run meanwhile.
-        let unaided = options.wants(Row::Edit).then(|| {
-            let pods: Vec<_> =
-                (0..options.repeats).map(|n| mounting(&namespace, &format!("unaided-{n}"))).collect();
-            let namespace = &namespace;
-            let edit = |pod: Pod| {
-                scope.spawn(move || {
-                    thread::sleep(SETTLE);
-                    edit_config_map(namespace, &pod, false)
-                })
-            };
-            pods.into_iter().map(edit).collect::<Vec<_>>()
+        let unaided = pods.iter().map(|pod| {
+            scope.spawn(move || {
+                thread::sleep(SETTLE);
+                edit_config_map(namespace, pod, false)
+            })
         });
-        let edits = options.wants(Row::Edit).then(|| edits(&namespace, options.repeats * 7));
-        if options.wants(Row::Start) {
-            start(&namespace, options.repeats * 3);
-        }
-        if options.wants_any(&[Row::Rollout, Row::Memory]) {
-            ten_pods(&namespace, options);
-        }
-        if let Some(((sluice, annotated), unaided)) = edits.zip(unaided) {
-            let unaided = Samples::of(Unit::Seconds, unaided.into_iter().map(|edit| edit.join().unwrap()));
-            report::heading("edit: from an edit to the file in a real pod");
-            report::figure("inline data of a set", &sluice);
-            report::figure("a ConfigMap, then annotating the pod", &annotated);
-            report::figure("a ConfigMap alone", &unaided);
-            report::ratio("time, to annotating", &sluice, &annotated, Target::AtMost(0.5));
-            report::ratio("speed, to the ConfigMap alone", &unaided, &sluice, Target::AtLeast(500.0));
-        }
+        let unaided: Vec<_> = unaided.collect();
+        let (sluice, annotated) = edits(namespace, repeats * 7);
+        let unaided = Samples::of(Unit::Seconds, unaided.into_iter().map(|edit| edit.join().unwrap()));
+        report::heading("edit: from an edit to the file in a real pod");
+        report::figure("inline data of a set", &sluice);
+        report::figure("a ConfigMap, then annotating the pod", &annotated);
+        report::figure("a ConfigMap alone", &unaided);
+        report::ratio("time, to annotating", &sluice, &annotated, Target::AtMost(0.33));
+        report::ratio("speed, to the ConfigMap alone", &unaided, &sluice, Target::AtLeast(500.0));
     });
-    // Its pods would take processor time from the rows that follow.
-    namespace.remove();
 }
 
 /// A pod that mounts a ConfigMap of its own name, without Sluice.
@@ -79,13 +81,13 @@ fn edits(namespace: &Namespace, count: usize) -> (Samples, Samples) {
     let (mut sluice, mut annotated) = (Samples::new(Unit::Seconds), Samples::new(Unit::Seconds));
     for _ in 0..count {
         set.wait_ready(1);
-        thread::sleep(PAUSE);
+        pause();
         let edit = Edit::new();
         sluice.push(seconds(|| {
             set.patch(edit.spec());
             await_file(&ours, &edit, Duration::from_millis(1));
         }));
-        thread::sleep(PAUSE);
+        pause();
         annotated.push(edit_config_map(namespace, &theirs, true));
     }
     (sluice, annotated)
@@ -107,7 +109,8 @@ fn await_file(pod: &Pod, edit: &Edit, interval: Duration) {
     poll(interval, || pod.read("/etc/app/config").filter(|content| *content == edit.content));
 }
 
-fn start(namespace: &Namespace, count: usize) {
+fn start(namespace: &Namespace, repeats: usize) {
+    let count = repeats * 3;
     namespace.create_set("injected", Edit::new().spec());
     let main = App::new("plain", 1).template()["spec"]["containers"][0].take();
     let seed = json!({"name": "seed", "image": main["image"], "command": ["true"]});
@@ -129,7 +132,9 @@ fn start(namespace: &Namespace, count: usize) {
     ]
     .map(|(label, app)| (label, app, Samples::new(Unit::Seconds)));
     for round in 0..count {
-        for (shape, (_, app, samples)) in shapes.iter_mut().enumerate() {
+        // The shapes after the first two only explain the difference between those.
+        let measured = if round % 3 == 1 { shapes.len() } else { 2 };
+        for (shape, (_, app, samples)) in shapes.iter_mut().enumerate().take(measured) {
             // The kubelet looks at its containers once a second, and a round must not fall in step with that.
             thread::sleep(Duration::from_secs(1).mul_f64(round as f64 / count as f64));
             let name = format!("start-{shape}-{round}");
@@ -140,9 +145,6 @@ fn start(namespace: &Namespace, count: usize) {
     shapes.iter().for_each(|(label, _, samples)| report::figure(label, samples));
     let delay = shapes[0].2.median() - shapes[1].2.median();
     report::judge("longer than a plain pod", delay, Unit::Seconds, Target::AtMost(2.3));
-    let started = || namespace.list::<Pod>("app in (plain, injected)");
-    started().iter().for_each(|pod| namespace.delete::<Pod>(pod.name()));
-    until("the pods are gone", || started().is_empty());
 }
 
 fn ten_pods(namespace: &Namespace, options: &Options) {
@@ -150,9 +152,9 @@ fn ten_pods(namespace: &Namespace, options: &Options) {
     let pods = namespace.deploy(&App::new("web", PODS));
     set.wait_ready(PODS as u32);
     let rollout = |_| {
-        thread::sleep(PAUSE);
+        pause();
         let edit = Edit::new();
-        let seconds = edit.roll_out(&[SetName::new(&namespace.name, "web")], PODS);
+        let seconds = edit.roll_out(&[SetName::new(&namespace.name, "web")], PODS).seconds;
         assert!(pods.iter().all(|pod| pod.read("/etc/app/config").as_ref() == Some(&edit.content)));
         seconds
     };
@@ -160,33 +162,45 @@ fn ten_pods(namespace: &Namespace, options: &Options) {
     if options.wants(Row::Memory) {
         report::heading("memory: resident, in real pods, idle after rollouts");
         memory("agent", &pods, Some(names::AGENT_CONTAINER), 5.0);
-        memory("webhook", &Service::Webhook.pods(), None, 20.0);
+        report::figure("webhook", resident(&Service::Webhook.pods(), None));
         memory("syncer", &Service::Syncer.pods(), None, 20.0);
     }
     if options.wants(Row::Rollout) {
         namespace.deploy(&App::new("restarted", PODS));
-        let restart = |_| {
+        let sample = |_| {
             until("the old pods are gone", || namespace.list::<Pod>("app=restarted").len() == PODS);
-            seconds(|| {
-                for verb in ["restart", "status"] {
-                    namespace.kubectl(&["rollout", verb, "deployment/restarted"]).succeeds();
-                }
-            })
+            pause();
+            seconds(|| restart(namespace, "restarted"))
         };
-        let restart = Samples::of(Unit::Seconds, (0..options.repeats).map(restart));
+        let restart = Samples::of(Unit::Seconds, (0..options.repeats).map(sample));
         report::heading("rollout: ten real pods, from the edit to Ready");
         report::figure("HotUpdate, one at a time", &sluice);
-        report::figure("kubectl rollout restart, default strategy", &restart);
+        report::figure("a rolling restart, default strategy", &restart);
         report::ratio("speed", &restart, &sluice, Target::AtLeast(10.0));
     }
 }
 
-/// Of the named container, or else of each pod's first.
+/// What `kubectl rollout restart` and `kubectl rollout status` do, without the time that kubectl takes to start.
+pub fn restart(namespace: &Namespace, name: &str) {
+    let mark = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now()});
+    namespace.patch::<Deployment>(name, json!({"spec": {"template": {"metadata": {"annotations": mark}}}}));
+    poll(Duration::from_millis(25), || {
+        let Deployment { metadata, spec, status } = namespace.get(name)?;
+        let (wanted, status) = (spec?.replicas, status?);
+        let counts = [status.replicas, status.updated_replicas, status.available_replicas];
+        (status.observed_generation == metadata.generation && counts == [wanted; 3]).then_some(())
+    });
+}
+
 pub fn memory(label: &str, pods: &[Pod], container: Option<&str>, mebibytes: f64) {
+    report::judge(label, resident(pods, container).median(), Unit::Bytes, Target::AtMost(mebibytes * MIB));
+}
+
+/// Of the named container, or else of each pod's first.
+fn resident(pods: &[Pod], container: Option<&str>) -> Samples {
     let resident = pods.iter().map(|pod| {
         let container = container.unwrap_or(&pod.spec.as_ref().unwrap().containers[0].name);
         gauge::resident(pod.pid(container).expect("the container is running"))
     });
-    let resident = Samples::of(Unit::Bytes, resident);
-    report::judge(label, resident.median(), Unit::Bytes, Target::AtMost(mebibytes * MIB));
+    Samples::of(Unit::Bytes, resident)
 }

@@ -1,27 +1,18 @@
-//! One set with ever more simulated pods, beside a client that makes only the two writes which each pod's
-//! move needs.
-
-use std::collections::HashMap;
-
-use serde_json::{Value, json};
-use sluice_api::names;
-use sluice_tests::{api, client};
+//! One set with ever more simulated pods, beside a bare client and a server that only holds streams.
 
 use super::growth::{self, Point};
-use super::{MIB, failover, floor};
-use crate::gauge::seconds;
+use super::{bare, failover, floor};
 use crate::options::{Options, Row};
 use crate::plot::Chart;
 use crate::report::{self, Samples, Target, Unit};
-use crate::stage::bulk;
+use crate::run::Run;
 use crate::stage::edit::SetName;
 use crate::stage::fleet::Fleet;
 use crate::stage::site::{Site, create_namespace};
 
 const NAMESPACE: &str = "fleet";
 
-pub fn measure(options: &Options) -> Vec<Chart> {
-    report::progress("starting a control plane for one large set");
+pub fn measure(run: &Run, options: &Options) -> Vec<Chart> {
     let mut site = Site::start();
     let mut reconciler = site.lead();
     let (mut fleet, set) = (Fleet::new(&site.ca), SetName::new(NAMESPACE, "web"));
@@ -35,84 +26,57 @@ pub fn measure(options: &Options) -> Vec<Chart> {
         if !options.wants_any(&[Row::Fleet, Row::Growth, Row::Memory]) {
             break;
         }
-        let mut point = Point::measure(&mut fleet, &reconciler.process, options.repeats);
-        if options.wants_any(&[Row::Fleet, Row::Growth]) {
-            // The reconciler would react to the baseline's writes, and so slow them down.
-            reconciler = site.without(reconciler, || {
-                fleet.disconnect();
-                point.baseline = Some(bare_client(&fleet, options.repeats));
-            });
-        }
+        let repeats = options.repeats_at(size, options.pods);
+        let mut point = Point::measure(&mut fleet, &reconciler.process, repeats);
+        // The reconciler would react to the baseline's writes, and so slow them down.
+        reconciler = site.without(reconciler, || {
+            fleet.disconnect();
+            if options.wants_any(&[Row::Fleet, Row::Growth]) {
+                point.baseline =
+                    Some(Samples::of(Unit::Seconds, (0..repeats).map(|_| bare::roll_out(&fleet))));
+            }
+        });
         points.push(point);
     }
     if let Some(largest) = points.last() {
-        judge(options, largest);
-    }
-    if options.wants(Row::Memory) {
-        reconciler = site.without(reconciler, || fleet.disconnect());
-        report::figure(
-            "reconciler, with the pods cached and none connected",
-            Unit::Bytes.show(reconciler.process.resident()),
-        );
-        floor::measure(&site, options.pods);
+        if options.wants(Row::Fleet) {
+            judge_time(largest);
+        }
+        if options.wants(Row::Memory) {
+            run.part("  of which the streams' baseline", || {
+                judge_memory(&site, largest, reconciler.process.resident());
+            });
+        }
     }
     let charts = options.wants(Row::Growth).then(|| growth::judge("pods in one set", &points));
     if options.wants(Row::Failover) {
-        fleet.connect(&reconciler.process);
-        failover::measure(&mut site, reconciler, &fleet, options.repeats);
+        run.part("  of which failover", || {
+            fleet.connect(&reconciler.process);
+            failover::measure(&mut site, reconciler, &fleet, options.slow_repeats());
+        });
     }
     charts.into_iter().flatten().collect()
 }
 
-fn judge(options: &Options, point: &Point) {
-    if let Some(baseline) = &point.baseline
-        && options.wants(Row::Fleet)
-    {
-        report::heading(format_args!("fleet: {} pods in one set, maxUnavailable 10%", point.pods));
-        report::figure("from the edit to Ready", &point.time);
-        report::figure("a bare client making two writes per pod", baseline);
-        report::figure("the reconciler's processor time", &point.processor);
-        report::figure("writes of the last rollout", &point.writes);
-        report::ratio("time", &point.time, baseline, Target::AtMost(1.25));
-        report::judge("writes per pod", point.writes_per_pod.median(), Unit::Count, Target::AtMost(2.1));
-    }
-    if options.wants(Row::Memory) {
-        report::heading(format_args!("memory: resident, with {} pods connected", point.pods));
-        report::figure("reconciler, after each rollout", &point.memory);
-        report::judge("reconciler", point.memory.median(), Unit::Bytes, Target::AtMost(200.0 * MIB));
-    }
+fn judge_time(point: &Point) {
+    let baseline = point.baseline.as_ref().expect("the bare client has run");
+    report::heading(format_args!("fleet: {} pods in one set, maxUnavailable 10%", point.pods));
+    report::figure("from the edit to Ready", &point.time);
+    report::figure("a bare client making two writes per pod", baseline);
+    report::figure("the reconciler's processor time", &point.processor);
+    report::figure("the simulated agents'", &point.agents_processor);
+    report::figure("writes of the last rollout", &point.writes);
+    report::ratio("time", &point.time, baseline, Target::AtMost(1.25));
+    report::judge("writes per pod", point.writes_per_pod.median(), Unit::Count, Target::AtMost(2.1));
 }
 
-/// Patches a label and an annotation onto each pod and replaces its status object's status, as Sluice
-/// does. It watches nothing, decides nothing and waits for no pod.
-fn bare_client(fleet: &Fleet, repeats: usize) -> Samples {
-    let client = client();
-    let statuses = format!("/apis/sluice.dev/v1alpha1/namespaces/{NAMESPACE}/configmapsetpodstatuses");
-    let round = |_| {
-        let listed: Vec<Value> =
-            serde_json::from_value(api::get(&statuses).unwrap().body["items"].take()).unwrap();
-        let mut objects: HashMap<_, _> = listed
-            .into_iter()
-            .map(|object| (object["metadata"]["name"].as_str().unwrap().to_owned(), object))
-            .collect();
-        let (now, mark) = (jiff::Timestamp::now(), format!("{:016x}", fastrand::u64(..)));
-        let patch = json!({"metadata": {"labels": {"bare/revision": mark}, "annotations": {"bare/at": now}}});
-        let work = fleet.members.iter().map(|member| {
-            let name = names::pod_status(&member.set.name, &member.pod, &member.uid);
-            let mut object = objects.remove(&name).expect("every pod has reported");
-            object["metadata"]["managedFields"].take();
-            object["status"]["since"] = json!(now);
-            (&member.pod, name, object)
-        });
-        let work: Vec<_> = work.collect();
-        let seconds = seconds(|| {
-            bulk::each(&work, async |(pod, name, object)| {
-                bulk::merge(&client, &format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}"), &patch).await;
-                bulk::replace(&client, &format!("{statuses}/{name}/status"), object).await;
-            });
-        });
-        report::progress(format_args!("a bare client wrote {} pods in {seconds:.1} s", work.len()));
-        seconds
-    };
-    Samples::of(Unit::Seconds, (0..repeats).map(round))
+fn judge_memory(site: &Site, point: &Point, unconnected: f64) {
+    let floor = floor::measure(site, point.pods);
+    report::heading(format_args!("memory: resident, with {} pods connected", point.pods));
+    report::figure("the reconciler, after each rollout", &point.memory);
+    report::figure("  with the pods cached and none connected", Unit::Bytes.show(unconnected));
+    report::figure("a server that only holds the streams", Unit::Bytes.show(floor.resident));
+    report::figure("  for each stream", Unit::Bytes.show(floor.per_stream));
+    let ratio = point.memory.median() / floor.resident;
+    report::judge("the reconciler, to that server", ratio, Unit::Times, Target::AtMost(1.35));
 }

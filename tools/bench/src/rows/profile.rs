@@ -9,13 +9,12 @@ use sluice_api::names;
 use sluice_api::pod::runner_name;
 use sluice_tests::{App, Namespace, PodExt, Set, config_map, json, until};
 
-use super::node::memory;
-use super::replace::{restart, roll_out};
+use super::node::{memory, restart};
+use super::replace::roll_out;
 use crate::gauge::{self, seconds};
 use crate::report::{self, Samples, Target, Unit};
 
 pub fn measure(rounds: usize) {
-    report::progress("measuring the nginx profile");
     let namespace = Namespace::new("bench");
     let sides =
         [("reloaded", json!({"type": null, "profile": "nginx"})), ("replaced", json!({"type": "Replace"}))];
@@ -39,7 +38,7 @@ pub fn measure(rounds: usize) {
             thread::sleep(Duration::from_secs(1).mul_f64(1.0 + round as f64 / rounds as f64));
         };
         settle();
-        restarts.push(seconds(|| restart(&namespace)));
+        restarts.push(seconds(|| restart(&namespace, "plain")));
         for (set, samples) in sets.iter().zip(&mut samples) {
             settle();
             samples.push(seconds(|| roll_out(set, &config(round), Reason::RolledOut)));
@@ -52,7 +51,7 @@ pub fn measure(rounds: usize) {
     report::heading("profile: one real nginx pod, from the edit of its ConfigMap to RolledOut");
     report::figure("checked, reloaded and verified", &samples[0]);
     report::figure("Replace", &samples[1]);
-    report::figure("kubectl rollout restart", &restarts);
+    report::figure("a rolling restart", &restarts);
     report::ratio("time, to Replace", &samples[0], &samples[1], Target::AtMost(0.5));
     report::ratio("time, to the restart", &samples[0], &restarts, Target::AtMost(0.5));
     let reloaded = pod(&sets[0]);

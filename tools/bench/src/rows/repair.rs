@@ -13,7 +13,6 @@ use crate::stage::site::Site;
 const PAUSE: Duration = Duration::from_secs(2);
 
 pub fn measure(repeats: usize) {
-    report::progress("damaging a webhook configuration");
     let _site = Site::start();
     let entries = || api::get(MUTATING).ok().map(|mut reply| reply.body["webhooks"].take());
     let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);

@@ -9,28 +9,27 @@ use sluice_tests::fixture::{mounts_its_source, replacing};
 use sluice_tests::traffic::Traffic;
 use sluice_tests::{App, Namespace, PodExt, Set, Value, config_map, json, until};
 
-use super::node::run;
-use crate::gauge::{poll, seconds};
+use super::node::{in_namespace, restart, run};
+use crate::gauge::{pause, poll, seconds};
+use crate::options::Options;
 use crate::report::{self, Samples, Target, Unit};
 
 const PODS: usize = 10;
 /// The set's pods, and the same ones without it.
 const SIDES: [&str; 2] = ["ours", "plain"];
 
-pub fn measure(repeats: usize) {
-    report::progress("measuring Replace");
-    in_namespace(|set| start(set, repeats * 5));
-    in_namespace(|set| ten_pods(set, repeats));
-    in_namespace(|set| one_replica(set, repeats, true));
-    in_namespace(|set| one_replica(set, repeats, false));
+pub fn measure(options: &Options) {
+    with_set(|set| start(set, options.repeats * 5));
+    with_set(|set| ten_pods(set, options.repeats));
+    with_set(|set| one_replica(set, options.slow_repeats(), true));
+    with_set(|set| one_replica(set, options.slow_repeats(), false));
 }
 
-fn in_namespace(measure: impl FnOnce(&Set)) {
-    let namespace = Namespace::new("bench");
-    SIDES.into_iter().for_each(|name| write(&namespace, name, "first"));
-    measure(&namespace.create_set(SIDES[0], replacing(SIDES[0], json!({}))));
-    // Its pods would take processor time from what follows.
-    namespace.remove();
+fn with_set(measure: impl FnOnce(&Set)) {
+    in_namespace(|namespace| {
+        SIDES.into_iter().for_each(|name| write(namespace, name, "first"));
+        measure(&namespace.create_set(SIDES[0], replacing(SIDES[0], json!({}))));
+    });
 }
 
 fn write(namespace: &Namespace, name: &str, content: &str) {
@@ -71,12 +70,6 @@ pub fn roll_out(set: &Set, content: &str, reason: Reason) {
     poll(Duration::from_millis(25), || Some(set.status()).filter(is_done));
 }
 
-pub fn restart(namespace: &Namespace) {
-    for verb in ["restart", "status"] {
-        namespace.kubectl(&["rollout", verb, "deployment/plain"]).succeeds();
-    }
-}
-
 fn wait_for_only(namespace: &Namespace, pods: usize) {
     until("the old pods are gone", || {
         let all = namespace.list::<Pod>("");
@@ -91,13 +84,15 @@ fn ten_pods(set: &Set, repeats: usize) {
     let [mut ours, mut theirs] = SIDES.map(|_| Samples::new(Unit::Seconds));
     for round in 0..repeats {
         wait_for_only(namespace, 2 * PODS);
+        pause();
         ours.push(seconds(|| roll_out(set, &round.to_string(), Reason::RolledOut)));
         wait_for_only(namespace, 2 * PODS);
-        theirs.push(seconds(|| restart(namespace)));
+        pause();
+        theirs.push(seconds(|| restart(namespace, SIDES[1])));
     }
     report::heading("replace: ten real pods with a surge of three, from the edit to Ready");
     report::figure("Replace", &ours);
-    report::figure("kubectl rollout restart", &theirs);
+    report::figure("a rolling restart", &theirs);
     report::ratio("time", &ours, &theirs, Target::AtMost(1.1));
 }
 
@@ -119,7 +114,7 @@ fn one_replica(set: &Set, repeats: usize, drains: bool) {
         wait_for_only(namespace, 2);
         roll_out(set, &round.to_string(), Reason::RolledOut);
         wait_for_only(namespace, 2);
-        restart(namespace);
+        restart(namespace, SIDES[1]);
         wait_for_only(namespace, 2);
     }
     let [ours, theirs] = [ours, theirs].map(Traffic::finish);
@@ -138,5 +133,5 @@ fn one_replica(set: &Set, repeats: usize, drains: bool) {
         Unit::Count,
         Target::AtMost(0.0),
     );
-    report::figure("failed in as many runs of kubectl rollout restart", count(theirs.failures.len()));
+    report::figure("failed in as many rolling restarts", count(theirs.failures.len()));
 }

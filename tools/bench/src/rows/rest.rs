@@ -5,9 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Event;
-use sluice_tests::{block_on, client};
+use sluice_tests::{Value, block_on, client, fixture, json};
 
-use crate::gauge::Writes;
+use crate::gauge::{Writes, wait_quiet};
 use crate::options::Options;
 use crate::report::{self, Samples, Target, Unit};
 use crate::stage::bulk;
@@ -16,11 +16,11 @@ use crate::stage::fleet::{Fleet, application};
 use crate::stage::site::{Reconciler, Site, create_namespace};
 
 const PODS: usize = 100;
+const BULKY_BYTES: usize = 100 << 10;
 /// Longer than a watch lasts, so that it covers their renewal.
 pub const QUIET: Duration = Duration::from_secs(35);
 
 pub fn measure(options: &Options) {
-    report::progress("starting a control plane to watch it rest");
     let mut site = Site::start();
     let leader = site.lead();
     let (mut fleet, set) = (Fleet::new(&site.ca), SetName::new("settled", "web"));
@@ -50,30 +50,72 @@ pub fn measure(options: &Options) {
     let fresh_after = fresh(&mut site, options.repeats);
 
     let each = |before: f64, after: f64| (after - before) / options.unrelated as f64;
-    report::heading(format_args!(
-        "rest: {PODS} pods connected, {} unrelated pods created, then {QUIET:?}",
-        options.unrelated
-    ));
-    report::figure("writes, but for leases", &writes);
-    for Event { reason, message, .. } in new_events {
-        report::figure(format_args!("an Event: {}", reason.unwrap_or_default()), message.unwrap_or_default());
-    }
-    report::figure("the reconciler's processor time at rest", Unit::Seconds.show(processor));
-    for (name, (before, after)) in
-        ["reconciler", "webhook", "syncer"].iter().zip(memory_before.into_iter().zip(memory_after))
-    {
-        report::figure(
-            format_args!("memory per unrelated pod, running {name}"),
-            Unit::Bytes.show(each(before, after)),
+    report::in_one_piece(|| {
+        report::heading(format_args!(
+            "rest: {PODS} pods connected, {} unrelated pods created, then {QUIET:?}",
+            options.unrelated
+        ));
+        report::figure("writes, but for leases", &writes);
+        for Event { reason, message, .. } in new_events {
+            report::figure(
+                format_args!("an Event: {}", reason.unwrap_or_default()),
+                message.unwrap_or_default(),
+            );
+        }
+        report::figure("the reconciler's processor time at rest", Unit::Seconds.show(processor));
+        for (name, (before, after)) in
+            ["reconciler", "webhook", "syncer"].iter().zip(memory_before.into_iter().zip(memory_after))
+        {
+            report::figure(
+                format_args!("memory per unrelated pod, running {name}"),
+                Unit::Bytes.show(each(before, after)),
+            );
+        }
+        report::figure("a new reconciler's memory without them", &fresh_before);
+        report::figure("a new reconciler's memory with them", &fresh_after);
+        let ours = writes.total() - options.unrelated as f64;
+        report::judge("writes other than those pods", ours, Unit::Count, Target::AtMost(0.0));
+        let running = each(memory_before.iter().sum(), memory_after.iter().sum());
+        let worse = running.max(each(fresh_before.median(), fresh_after.median()));
+        report::judge(
+            "memory per unrelated pod, the worse reading",
+            worse,
+            Unit::Bytes,
+            Target::AtMost(1024.0),
         );
-    }
-    report::figure("a new reconciler's memory without them", &fresh_before);
-    report::figure("a new reconciler's memory with them", &fresh_after);
-    let ours = writes.total() - options.unrelated as f64;
-    report::judge("writes other than those pods", ours, Unit::Count, Target::AtMost(0.0));
-    let running = each(memory_before.iter().sum(), memory_after.iter().sum());
-    let worse = running.max(each(fresh_before.median(), fresh_after.median()));
-    report::judge("memory per unrelated pod, the worse reading", worse, Unit::Bytes, Target::AtMost(1024.0));
+    });
+    bulky(&site, leader, options.unrelated.div_ceil(10));
+}
+
+/// What the reconciler keeps of large objects that it has no use for.
+fn bulky(site: &Site, leader: Reconciler, count: usize) {
+    let (client, filler) = (client(), "x".repeat(BULKY_BYTES));
+    let add = |path: &str, object: &dyn Fn(String) -> Value| {
+        let before = leader.process.resident();
+        bulk::each(0..count, async |number| {
+            bulk::create(&client, path, &object(format!("bulky-{number}"))).await;
+        });
+        wait_quiet(Duration::from_secs(3));
+        (leader.process.resident() - before) / count as f64
+    };
+    let secret = add(
+        "/api/v1/namespaces/unrelated/secrets",
+        &|name| json!({"metadata": {"name": name}, "stringData": {"filler": filler}}),
+    );
+    let deployment = add("/apis/apps/v1/namespaces/unrelated/deployments", &|name| {
+        fixture::mounts_its_source(&name, 0).container(json!({"args": [filler]})).workload("Deployment")
+    });
+    let restarted = site.without(leader, || ());
+    report::in_one_piece(|| {
+        report::heading(format_args!("rest: {count} unrelated Secrets and Deployments of 100 KiB"));
+        report::figure(
+            "a new leader's memory with all of them",
+            Unit::Bytes.show(restarted.process.resident()),
+        );
+        let tenth = Target::AtMost(BULKY_BYTES as f64 / 10.0);
+        report::judge("the leader's memory for each Secret", secret, Unit::Bytes, tenth);
+        report::judge("for each Deployment", deployment, Unit::Bytes, tenth);
+    });
 }
 
 /// The memory of replicas that have just listed the cluster.

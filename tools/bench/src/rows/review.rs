@@ -46,6 +46,13 @@ impl Exchange {
         assert!(reply.contains(r#""patch":"#), "the webhook did not inject the pod: {reply}");
         Self { request, reply }
     }
+
+    /// An answer that changes nothing.
+    pub fn allowing() -> String {
+        let response = json!({"uid": "00000000-0000-0000-0000-000000000000", "allowed": true});
+        json!({"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1", "response": response})
+            .to_string()
+    }
 }
 
 pub async fn dial(address: &str, tls: ClientConfig) -> TlsStream<TcpStream> {

@@ -2,19 +2,18 @@
 //! then measured with them in its cache.
 
 use super::growth::{self, Point};
-use super::review::Exchange;
 use super::{admission, throughput};
 use crate::options::{Options, Row};
 use crate::plot::Chart;
 use crate::report::{self, Unit};
+use crate::run::Run;
 use crate::stage::edit::SetName;
 use crate::stage::fleet::Fleet;
 use crate::stage::site::{Site, create_namespace};
 
 const SETS_PER_NAMESPACE: usize = 10;
 
-pub fn measure(options: &Options) -> Vec<Chart> {
-    report::progress("starting a control plane for many sets");
+pub fn measure(run: &Run, options: &Options) -> Vec<Chart> {
     let mut site = Site::start();
     let reconciler = site.lead();
     let mut fleet = Fleet::new(&site.ca);
@@ -33,26 +32,27 @@ pub fn measure(options: &Options) -> Vec<Chart> {
         if options.wants(Row::Growth) {
             fleet.add_pods(&sets);
             fleet.connect(&reconciler.process);
-            points.push(Point::measure(&mut fleet, &reconciler.process, options.repeats));
+            points.push(Point::measure(
+                &mut fleet,
+                &reconciler.process,
+                options.repeats_at(size, options.sets),
+            ));
         }
     }
     let charts = options.wants(Row::Growth).then(|| growth::judge("sets, with one pod each", &points));
     if let Some(largest) = points.last() {
         report::figure("writes of the last rollout", &largest.writes);
     }
-    report::figure(
-        format_args!("webhook's memory with {} sets", options.sets),
-        Unit::Bytes.show(site.webhook.resident()),
-    );
-    report::figure("syncer's memory", Unit::Bytes.show(site.syncer.resident()));
+    report::heading(format_args!("memory: resident, after admitting {} sets", options.sets));
+    report::figure("webhook", Unit::Bytes.show(site.webhook.resident()));
+    report::figure("syncer", Unit::Bytes.show(site.syncer.resident()));
 
-    let exchange = Exchange::record(&site, &fleet.sets[0]);
-    let fixed = site.fixed_reply(&exchange.reply);
+    let set = &fleet.sets[0];
     if options.wants(Row::Webhook) {
-        throughput::measure(&site, &reconciler.process, &fixed, &exchange, options);
+        run.part("  of which webhook", || throughput::measure(&site, &reconciler.process, set, options));
     }
     if options.wants(Row::Admission) {
-        admission::measure(&site, &fixed.1, &fleet.sets[0], options.repeats);
+        run.part("  of which admission", || admission::measure(&site, set, options.repeats));
     }
     charts.into_iter().flatten().collect()
 }

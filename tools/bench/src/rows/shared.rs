@@ -2,7 +2,7 @@
 //! workloads without Sluice, restarted as a checksum or Reloader would restart them.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use sluice_api::condition::Reason;
@@ -18,7 +18,6 @@ const WORKLOADS: usize = 50;
 const LIMIT: Duration = Duration::from_secs(900);
 
 pub fn measure() {
-    report::progress("measuring a shared source");
     let ns = deploy(true);
     let recorder = ns.record_pods();
     let held = seconds(|| {
@@ -27,8 +26,10 @@ pub fn measure() {
             (sets(&ns, Reason::CanaryFailed) == WORKLOADS - 1).then_some(())
         });
     });
-    // Any further canary would have been tried by then.
-    std::thread::sleep(Duration::from_secs(60));
+    // Any further canary would have been tried in a minute. The baseline has no time to measure, and runs meanwhile.
+    let minute_ends = Instant::now() + Duration::from_secs(60);
+    let hurt_by_restarts = restart_all();
+    std::thread::sleep(minute_ends.saturating_duration_since(Instant::now()));
     let hurt = crashed(&recorder);
     let rolled_out = seconds(|| {
         write(&ns, "second");
@@ -36,8 +37,17 @@ pub fn measure() {
     });
     assert!(ns.ready_pods("", WORKLOADS).iter().all(|pod| loaded(pod) == "second"));
     drop(recorder);
-    ns.remove();
+    report::in_one_piece(|| {
+        report::heading(format_args!("shared: one source of {WORKLOADS} adopted workloads"));
+        report::figure("pods that a bad edit crashes, when all restart", hurt_by_restarts);
+        report::figure("from a bad edit until every other set holds", Unit::Seconds.show(held));
+        report::figure("from a good edit until all are rolled out", Unit::Seconds.show(rolled_out));
+        report::judge("pods that a bad edit crashes", hurt as f64, Unit::Count, Target::AtMost(1.0));
+    });
+}
 
+/// How many pods a bad edit crashes without Sluice.
+fn restart_all() -> usize {
     let plain = deploy(false);
     let recorder = plain.record_pods();
     write(&plain, "crash");
@@ -46,13 +56,10 @@ pub fn measure() {
     within(LIMIT, "every new pod has run", || {
         (plain.pods("").iter().filter(has_run).count() == 2 * WORKLOADS).then_some(())
     });
-
-    report::heading(format_args!("shared: one source of {WORKLOADS} adopted workloads"));
-    report::figure("pods that a bad edit crashes, when all restart", crashed(&recorder));
-    report::figure("from a bad edit until every other set holds", Unit::Seconds.show(held));
-    report::figure("from a good edit until all are rolled out", Unit::Seconds.show(rolled_out));
-    report::judge("pods that a bad edit crashes", hurt as f64, Unit::Count, Target::AtMost(1.0));
+    let hurt = crashed(&recorder);
+    drop(recorder);
     plain.remove();
+    hurt
 }
 
 fn deploy(is_adopted: bool) -> Namespace {

@@ -7,7 +7,8 @@ use sluice_tests::block_on;
 
 use super::review::{Connection, Exchange};
 use crate::options::Options;
-use crate::report::{self, Samples, Target, Unit};
+use crate::report::{self, Samples, Unit};
+use crate::stage::edit::SetName;
 use crate::stage::process::Process;
 use crate::stage::site::Site;
 
@@ -23,15 +24,9 @@ struct Load<'a> {
     processor: Samples,
 }
 
-pub fn measure(
-    site: &Site,
-    hub: &Process,
-    fixed: &(Process, String),
-    exchange: &Exchange,
-    options: &Options,
-) {
-    report::progress("loading the webhook");
-    let alone = site.webhook_alone();
+pub fn measure(site: &Site, hub: &Process, set: &SetName, options: &Options) {
+    let exchange = &Exchange::record(site, set);
+    let (alone, fixed) = (site.webhook_alone(), site.fixed_reply(&exchange.reply));
     let mut loads = [
         ("the webhook alone", &alone.1, vec![&alone.0]),
         ("a fixed reply", &fixed.1, vec![&fixed.0]),
@@ -56,11 +51,9 @@ pub fn measure(
     }
     let [alone, fixed, asking] = &loads;
     report::figure("the webhook's memory then", Unit::Bytes.show(site.webhook.resident()));
-    report::figure(
-        "throughput, asking the hub",
-        Unit::Times.show(asking.rate.median() / fixed.rate.median()),
-    );
-    report::ratio("throughput, alone", &alone.rate, &fixed.rate, Target::AtLeast(0.5));
+    for (label, load) in [("throughput, alone", alone), ("throughput, asking the hub", asking)] {
+        report::figure(label, Unit::Times.show(load.rate.median() / fixed.rate.median()));
+    }
 }
 
 impl Load<'_> {

@@ -12,7 +12,7 @@ use crate::report;
 
 /// Enough to keep the API server busy, and as many as one of the reconciler's clients may have in flight.
 pub const AT_ONCE: usize = 32;
-const RETRIES: u32 = 2;
+const RETRIES: usize = 2;
 
 /// Runs `work` on every item, and returns the results in order.
 pub fn each<T, R>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
@@ -36,17 +36,22 @@ pub async fn replace(client: &Client, path: &str, object: &Value) -> Bytes {
     succeeded(path, send(client, Method::PUT, path, "application/json", object).await)
 }
 
-/// An overloaded API server can fail an edit. It is sent again, as a deployment tool would, and noted.
-pub async fn merge(client: &Client, path: &str, patch: &Value) -> Bytes {
-    let attempt = || send(client, Method::PATCH, path, "application/merge-patch+json", patch);
-    for _ in 0..RETRIES {
-        let (status, answer) = attempt().await;
-        if !status.is_server_error() {
-            return succeeded(path, (status, answer));
+pub async fn merge(client: &Client, path: &str, patch: &Value) {
+    insist(client, path, patch).await;
+}
+
+/// An overloaded API server can refuse an edit. It is sent again, as a deployment tool would. Returns how often.
+pub async fn insist(client: &Client, path: &str, patch: &Value) -> usize {
+    let mut refusals = 0;
+    loop {
+        let (status, answer) = send(client, Method::PATCH, path, "application/merge-patch+json", patch).await;
+        if refusals == RETRIES || !(status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS) {
+            succeeded(path, (status, answer));
+            return refusals;
         }
+        refusals += 1;
         report::progress(format_args!("sending {path} again: {}", String::from_utf8_lossy(&answer)));
     }
-    succeeded(path, attempt().await)
 }
 
 fn succeeded(path: &str, (status, answer): (StatusCode, Bytes)) -> Bytes {

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use super::bulk;
-use super::edit::{Edit, SetName};
+use super::edit::{Edit, Rollout, SetName};
 use super::process::Process;
 
 pub const PATIENCE: Duration = Duration::from_secs(600);
@@ -122,15 +122,15 @@ impl Fleet {
         block_on(self.agents.shutdown());
     }
 
-    /// Edits every set, and returns the seconds until all are Ready.
-    pub fn roll_out(&mut self) -> f64 {
+    /// Edits every set, and waits until all are Ready.
+    pub fn roll_out(&mut self) -> Rollout {
         self.edit = Edit::new();
-        let seconds = self.edit.roll_out(&self.sets, self.pods_per_set());
+        let rollout = self.edit.roll_out(&self.sets, self.pods_per_set());
         for member in &self.members {
             let file = fs::read_to_string(member.file()).unwrap();
             assert!(file == self.edit.content, "the set is Ready, but {} has an old file", member.pod);
         }
-        seconds
+        rollout
     }
 
     fn pods_per_set(&self) -> usize {
@@ -174,7 +174,7 @@ fn project(directory: &Path, name: &str, content: &str) {
 }
 
 /// The status that a kubelet gives an injected pod once it is Ready.
-fn running(number: usize) -> Value {
+pub fn running(number: usize) -> Value {
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
     let container = |name: &str, state: Value| {
         json!({

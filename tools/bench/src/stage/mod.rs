@@ -5,5 +5,6 @@ pub mod bulk;
 pub mod edit;
 pub mod fleet;
 pub mod process;
+pub mod progress;
 mod route;
 pub mod site;

@@ -13,7 +13,7 @@ use super::route::Route;
 use crate::servers;
 
 /// Namespaces whose pods the API server never sends to Sluice's webhook.
-pub const EXCLUDED: [&str; 2] = ["unhooked", "fixed-reply"];
+pub const EXCLUDED: [&str; 3] = ["unhooked", "fixed-patch", "no-patch"];
 
 pub struct Site {
     /// The CA of every server here, as PEM.
@@ -110,7 +110,7 @@ impl Site {
 
     /// A server that gives every request this answer, and its address.
     pub fn fixed_reply(&self, reply: &str) -> (Process, String) {
-        let file = self.directory.path().join("reply");
+        let file = self.directory.path().join(names::short_hash(reply, 16));
         fs::write(&file, reply).unwrap();
         self.stand_in("fixed-reply", &[format!("--reply={}", file.display())])
     }
