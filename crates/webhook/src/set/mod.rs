@@ -6,6 +6,7 @@ mod advice;
 mod retries;
 mod rights;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -37,7 +38,7 @@ impl Webhook {
         let Some((set, Outcome { checked: Err(mut errors), .. })) = self.check(&mut request).await? else {
             return Ok(allowed);
         };
-        errors.extend(self.conflicts(&request.namespace, &set).await);
+        errors.extend(self.conflicts(&request.namespace, &set, false).await);
         Err(invalid(&set.name_any(), errors))
     }
 
@@ -46,25 +47,31 @@ impl Webhook {
         if let Some(warnings) = edit.as_ref().and_then(|edit| self.retries.allowed(edit, Instant::now())) {
             return Ok(Allowed::warning(warnings));
         }
+        let only_files = changes_only_files(&request);
         let Some((set, outcome)) = self.check(&mut request).await? else {
             return Ok(Allowed::default());
         };
         let namespace = &request.namespace;
-        let conflicts = self.conflicts(namespace, &set).await;
+        let conflicts = self.conflicts(namespace, &set, only_files);
         let checked = match outcome.checked {
-            Ok(checked) if conflicts.is_empty() => checked,
-            Ok(_) => return Err(invalid(&set.name_any(), conflicts)),
-            Err(errors) => return Err(invalid(&set.name_any(), [errors, conflicts].concat())),
+            Ok(checked) => checked,
+            Err(errors) => return Err(invalid(&set.name_any(), [errors, conflicts.await].concat())),
         };
-        let lacking = rights::lacking(&self.client, &request.user_info, namespace, &checked)
-            .await
-            .map_err(|error| Refusal::failed(format!("cannot check the author's rights: {error}")))?;
+        let (conflicts, lacking) =
+            tokio::join!(conflicts, rights::lacking(&self.client, &request.user_info, namespace, &checked));
+        if !conflicts.is_empty() {
+            return Err(invalid(&set.name_any(), conflicts));
+        }
+        let lacking =
+            lacking.map_err(|error| Refusal::failed(format!("cannot check the author's rights: {error}")))?;
         if !lacking.is_empty() {
             return Err(Refusal::forbidden_object(KIND, &set.name_any(), lacking));
         }
         let mut warnings: Vec<_> = outcome.warnings.iter().map(Problem::to_string).collect();
         drop(checked);
-        warnings.extend(self.advise(namespace, Arc::unwrap_or_clone(set)).await);
+        if !only_files {
+            warnings.extend(self.advise(namespace, Arc::unwrap_or_clone(set)).await);
+        }
         if let Some(edit) = edit {
             self.retries.allow(edit, warnings.clone(), Instant::now());
         }
@@ -101,11 +108,14 @@ impl Webhook {
         checks.await.map_err(|error| Refusal::failed(format!("the checks did not finish: {error}")))?
     }
 
-    async fn conflicts(&self, namespace: &str, set: &ConfigMapSet) -> Vec<Problem> {
+    async fn conflicts(&self, namespace: &str, set: &ConfigMapSet, only_files: bool) -> Vec<Problem> {
         let cached = self.sets.all(namespace);
         let api = Api::<DeserializeGuard<ConfigMapSet>>::namespaced(self.client.clone(), namespace);
-        let listed =
-            if cached.len() <= LISTED_AFRESH { api.list(&ListParams::default()).await.ok() } else { None };
+        let listed = if !only_files && cached.len() <= LISTED_AFRESH {
+            api.list(&ListParams::default()).await.ok()
+        } else {
+            None
+        };
         let others: Vec<_> = match listed {
             Some(list) => list
                 .items
@@ -123,6 +133,20 @@ impl Webhook {
     }
 }
 
+/// Whether an edit leaves alone how the set fits other sets and its workloads, so that those need not be read. A dry run
+/// is how a user asks about that, and never counts as such an edit.
+fn changes_only_files(request: &Request<Value>) -> bool {
+    fn rest(set: &Option<Value>) -> Option<BTreeMap<&String, &Value>> {
+        let fields = set.as_ref()?["spec"].as_object()?.iter();
+        Some(
+            fields
+                .filter(|(name, _)| !matches!(name.as_str(), "data" | "binaryData" | "customVersion"))
+                .collect(),
+        )
+    }
+    !request.dry_run && rest(&request.old_object).is_some_and(|old| Some(old) == rest(&request.object))
+}
+
 /// The schema cannot have this default, as a set with a profile leaves its type to that.
 fn default_type(set: &Value) -> Option<Vec<u8>> {
     let (policy, mut patch) = (&set["spec"]["effectPolicy"], Patch::default());
@@ -134,4 +158,29 @@ fn default_type(set: &Value) -> Option<Vec<u8>> {
 
 fn invalid(name: &str, problems: Vec<Problem>) -> Refusal {
     Refusal::invalid_object(KIND, name, problems)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_real_edit_of_files_and_version_is_spared_the_comparisons() {
+        let old = json!({"spec": {"selector": {}, "data": {"config": "old"}}});
+        for (old, spec, dry_run, expected) in [
+            (&old, json!({"selector": {}, "binaryData": {"key": ""}, "customVersion": "2"}), false, true),
+            (&old, json!({"selector": {}, "data": {"config": "new"}}), true, false),
+            (&old, json!({"selector": {}, "data": {"config": "new"}, "containers": []}), false, false),
+            (&old, json!({"selector": {"matchLabels": {}}, "data": {"config": "old"}}), false, false),
+            (&Value::Null, json!({"data": {"config": "new"}}), false, false),
+        ] {
+            let request = json!({
+                "uid": "r", "operation": "UPDATE", "userInfo": {}, "dryRun": dry_run,
+                "object": {"spec": spec}, "oldObject": old,
+            });
+            assert_eq!(changes_only_files(&serde_json::from_value(request).unwrap()), expected, "{spec}");
+        }
+    }
 }
