@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use sluice_api::pod_status::PodReport;
-use sluice_proto::v1;
 use sluice_rollout::pod::{Life, Pod};
 use sluice_runtime::watch::Backoff;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
-use tonic::Streaming;
 
 use crate::auth::Agent;
 use crate::outbound::Outbound;
 use crate::service::Shared;
-use crate::session::Session;
+use crate::session::{Inbound, Session};
 
 /// Streams end after one to two of these, so that tokens are checked again and load evens out.
 const STREAM_LIFE: Duration = Duration::from_secs(3 * 3600);
@@ -26,21 +24,17 @@ const RECONNECT: Duration = Duration::from_secs(3);
 const RECONNECT_AFTER_RESTART: Duration = Duration::from_secs(20);
 
 impl Shared {
-    pub async fn serve(
-        self: Arc<Self>,
-        agent: Agent,
-        inbound: Streaming<v1::AgentMessage>,
-        outbound: Outbound,
-    ) {
+    pub async fn serve(self: Arc<Self>, agent: Agent, mut inbound: Box<Inbound>, outbound: Outbound) {
         let Agent { namespace, pod, uid } = &agent;
         let session = Arc::new(Session::new(agent.clone(), outbound.clone()));
         let woken = self.open(&agent, session.clone());
         let ending = tokio::select! {
-            Err(status) = session.run(&self, inbound, woken) => Some(status),
+            Err(status) = session.run(&self, &mut inbound, woken) => Some(status),
             () = outbound.closed() => None,
             () = self.shutdown.draining() => None,
             _ = timeout(STREAM_LIFE.mul_f64(1.0 + fastrand::f64()), session.oversized()) => None,
         };
+        drop(inbound);
         self.close(&agent, &session);
         if let Some(status) = ending {
             tracing::debug!(namespace, pod, reason = status.message(), "a stream has ended");

@@ -163,7 +163,7 @@ impl RevisionHub for Hub {
         let (metadata, _, inbound) = request.into_parts();
         let agent = self.0.auth.agent(&metadata, &self.0.metrics).await?;
         let (outbound, messages) = Outbound::open();
-        tokio::spawn(self.0.clone().serve(agent, inbound, outbound));
+        tokio::spawn(self.0.clone().serve(agent, inbound.into(), outbound));
         Ok(Response::new(messages))
     }
 

@@ -57,6 +57,15 @@ struct Questions {
     open: HashMap<u64, oneshot::Sender<v1::BusyAnswer>>,
 }
 
+pub type Inbound = Streaming<v1::AgentMessage>;
+
+/// What an agent has said that it can do.
+#[derive(Clone, Copy)]
+struct Abilities {
+    framing: Framing,
+    sends_bodies: bool,
+}
+
 /// One set of the pod, and what its agent can do.
 struct Recipient<'a> {
     pod: &'a Pod,
@@ -79,16 +88,28 @@ impl Session {
     }
 
     /// Serves the agent, and returns why it stopped. `wake` says when the index has news for the pod.
-    pub async fn run(
+    ///
+    /// This future lives as long as the stream, and is as large as all that it keeps across an await. So the steps are
+    /// boxed, and the loops keep little between them.
+    pub async fn run(&self, hub: &Shared, inbound: &mut Inbound, mut wake: watch::Receiver<()>) -> Ending {
+        let abilities = Box::pin(self.greet(hub, inbound, &mut wake)).await?;
+        tokio::select! {
+            ending = self.listen(hub, inbound) => ending,
+            ending = self.record(hub, wake.clone()) => ending,
+            ending = self.assign(hub, wake, abilities) => ending,
+        }
+    }
+
+    async fn greet(
         &self,
         hub: &Shared,
-        mut inbound: Streaming<v1::AgentMessage>,
-        mut wake: watch::Receiver<()>,
-    ) -> Ending {
+        inbound: &mut Inbound,
+        wake: &mut watch::Receiver<()>,
+    ) -> tonic::Result<Abilities> {
         let greeting = async {
             // A pod can start before the watch shows it.
             while self.pod(hub).is_err() {
-                changed(&mut wake).await?;
+                changed(wake).await?;
             }
             inbound.message().await
         };
@@ -101,11 +122,7 @@ impl Session {
         tracing::debug!(pod = self.agent.pod, version = hello.agent_version, "an agent has connected");
         let framing = if hello.takes_pieces { Framing::Pieces } else { Framing::Whole };
         hello.reports.into_iter().try_for_each(|report| self.hear(hub, report))?;
-        tokio::select! {
-            ending = self.listen(hub, inbound) => ending,
-            ending = self.record(hub, wake.clone()) => ending,
-            ending = self.assign(hub, wake, framing, hello.sends_bodies) => ending,
-        }
+        Ok(Abilities { framing, sends_bodies: hello.sends_bodies })
     }
 
     /// Resolves when the stream should end so that its buffer is freed, which is the only way to free it.
@@ -141,7 +158,7 @@ impl Session {
             .ok_or_else(|| Status::permission_denied(format!("pod {pod} is gone, or has no sets")))
     }
 
-    async fn listen(&self, hub: &Shared, mut inbound: Streaming<v1::AgentMessage>) -> Ending {
+    async fn listen(&self, hub: &Shared, inbound: &mut Inbound) -> Ending {
         loop {
             match inbound.message().await?.ok_or_else(|| Status::cancelled("the agent has left"))?.message {
                 Some(agent_message::Message::Report(report)) => self.hear(hub, report)?,
@@ -169,32 +186,8 @@ impl Session {
         let mut backoff = Backoff::default();
         let mut free_from = Instant::now();
         loop {
-            let pod = self.pod(hub)?;
-            let mut failed = false;
             let latest = said.borrow_and_update().clone();
-            for (set, report) in latest {
-                let is_news = recorded.get(&set) != Some(&report);
-                let span = match is_news && !report.traceparent.is_empty() {
-                    true => tracing::info_span!("agent.report", pod = pod.name, set, phase = ?report.phase()),
-                    false => tracing::Span::none(),
-                };
-                trace::set_parent(&span, &report.traceparent);
-                let written = Box::pin(self.write(hub, &pod, &report, recorded.contains_key(&set)))
-                    .instrument(span)
-                    .await;
-                match written {
-                    Ok(true) => drop(recorded.insert(set, report)),
-                    Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),
-                    Err(error) if sluice_runtime::client::is_namespace_terminating(&error) => {}
-                    Err(error) => {
-                        tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a report was not stored");
-                        failed = true;
-                    }
-                }
-                if is_news {
-                    free_from = free_from.max(Instant::now()) + REPORT_INTERVAL;
-                }
-            }
+            let failed = Box::pin(self.write_all(hub, latest, &mut recorded, &mut free_from)).await?;
             if let Some(excess) = (free_from - Instant::now()).checked_sub(REPORT_INTERVAL * REPORT_BURST) {
                 sleep(excess).await;
             }
@@ -207,6 +200,39 @@ impl Session {
                 woken = changed(&mut wake) => woken?,
             }
         }
+    }
+
+    /// Returns whether any write has failed. Each new report puts off `free_from`.
+    async fn write_all(
+        &self,
+        hub: &Shared,
+        latest: BTreeMap<String, Arc<v1::Report>>,
+        recorded: &mut HashMap<String, Arc<v1::Report>>,
+        free_from: &mut Instant,
+    ) -> tonic::Result<bool> {
+        let pod = self.pod(hub)?;
+        let mut failed = false;
+        for (set, report) in latest {
+            let is_news = recorded.get(&set) != Some(&report);
+            let span = match is_news && !report.traceparent.is_empty() {
+                true => tracing::info_span!("agent.report", pod = pod.name, set, phase = ?report.phase()),
+                false => tracing::Span::none(),
+            };
+            trace::set_parent(&span, &report.traceparent);
+            match self.write(hub, &pod, &report, recorded.contains_key(&set)).instrument(span).await {
+                Ok(true) => drop(recorded.insert(set, report)),
+                Ok(false) => return Err(Status::aborted("another replica has taken this pod over")),
+                Err(error) if sluice_runtime::client::is_namespace_terminating(&error) => {}
+                Err(error) => {
+                    tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a report was not stored");
+                    failed = true;
+                }
+            }
+            if is_news {
+                *free_from = Instant::now().max(*free_from) + REPORT_INTERVAL;
+            }
+        }
+        Ok(failed)
     }
 
     /// Stores a report, unless this session had `claimed` the object and another replica has since.
@@ -223,57 +249,56 @@ impl Session {
         Ok(!is_taken(&stored.await?))
     }
 
-    async fn assign(
-        &self,
-        hub: &Shared,
-        mut wake: watch::Receiver<()>,
-        framing: Framing,
-        sends_bodies: bool,
-    ) -> Ending {
-        let mut sent: HashMap<String, Box<v1::Assignment>> = HashMap::new();
+    async fn assign(&self, hub: &Shared, mut wake: watch::Receiver<()>, abilities: Abilities) -> Ending {
+        let mut sent = HashMap::new();
         let mut backoff = Backoff::default();
         loop {
-            let pod = self.pod(hub)?;
-            let served: HashSet<_> = self.said.borrow().keys().cloned().collect();
-            let mut failed = false;
-            for membership in pod.sets.iter().filter(|membership| served.contains(&membership.injected.name))
-            {
-                let set = &membership.injected.name;
-                let (last, recipient) =
-                    (sent.get(set).map(Box::as_ref), Recipient { pod: &pod, membership, sends_bodies });
-                match Box::pin(self.next_assignment(hub, recipient, last, &mut failed)).await {
-                    Ok(None) => {}
-                    Ok(Some(assignment)) => {
-                        sent.insert(
-                            set.clone(),
-                            v1::Assignment { payload: None, ..assignment.clone() }.into(),
-                        );
-                        let span = match assignment.payload {
-                            Some(_) => tracing::info_span!(
-                                "hub.deliver",
-                                pod = pod.name,
-                                set,
-                                revision = assignment.revision
-                            ),
-                            None => tracing::Span::none(),
-                        };
-                        trace::set_parent(&span, &assignment.traceparent);
-                        hub.metrics.deliveries.inc_by(assignment.payload.is_some().into());
-                        self.send(hub_message::Message::Assignment(assignment), framing)
-                            .instrument(span)
-                            .await?;
-                    }
-                    Err(error) => {
-                        tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a revision was not sent");
-                        failed = true;
-                    }
-                }
-            }
+            let failed = Box::pin(self.send_all(hub, &mut sent, abilities)).await?;
             tokio::select! {
                 woken = changed(&mut wake) => woken?,
                 () = sleep(if failed { backoff.after_failure(Instant::now()) } else { Duration::MAX }), if failed => {}
             }
         }
+    }
+
+    /// Sends each assignment that differs from the one `sent` before, and returns whether any is to be tried again.
+    async fn send_all(
+        &self,
+        hub: &Shared,
+        sent: &mut HashMap<String, Box<v1::Assignment>>,
+        Abilities { framing, sends_bodies }: Abilities,
+    ) -> tonic::Result<bool> {
+        let pod = self.pod(hub)?;
+        let served: HashSet<_> = self.said.borrow().keys().cloned().collect();
+        let mut failed = false;
+        for membership in pod.sets.iter().filter(|membership| served.contains(&membership.injected.name)) {
+            let set = &membership.injected.name;
+            let (last, recipient) =
+                (sent.get(set).map(Box::as_ref), Recipient { pod: &pod, membership, sends_bodies });
+            match self.next_assignment(hub, recipient, last, &mut failed).await {
+                Ok(None) => {}
+                Ok(Some(assignment)) => {
+                    sent.insert(set.clone(), v1::Assignment { payload: None, ..assignment.clone() }.into());
+                    let span = match assignment.payload {
+                        Some(_) => tracing::info_span!(
+                            "hub.deliver",
+                            pod = pod.name,
+                            set,
+                            revision = assignment.revision
+                        ),
+                        None => tracing::Span::none(),
+                    };
+                    trace::set_parent(&span, &assignment.traceparent);
+                    hub.metrics.deliveries.inc_by(assignment.payload.is_some().into());
+                    self.send(hub_message::Message::Assignment(assignment), framing).instrument(span).await?;
+                }
+                Err(error) => {
+                    tracing::warn!(%error, namespace = self.agent.namespace, pod = pod.name, "a revision was not sent");
+                    failed = true;
+                }
+            }
+        }
+        Ok(failed)
     }
 
     /// The assignment to send, if it differs from the one `sent` before. `is_wanting` is set if it lacks a
@@ -338,8 +363,7 @@ impl Session {
         if framing == Framing::Whole && message.encoded_len() > KEPT_BUFFER_BYTES {
             self.grown.notify_one();
         }
-        // Boxed, like the other steps, so that an idle session's task is small.
-        Box::pin(self.outbound.send(message, framing, PATIENCE)).await
+        self.outbound.send(message, framing, PATIENCE).await
     }
 }
 
