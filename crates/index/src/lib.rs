@@ -5,6 +5,7 @@
 
 mod changes;
 pub mod contents;
+mod sketch;
 pub mod slots;
 mod snapshot;
 mod state;
@@ -16,11 +17,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use changes::{Changes, SetKey};
 use futures::future::join4;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{DeserializeGuard, ObjectMeta, PartialObjectMeta};
 use kube::{Api, Client, Resource};
 use parking_lot::RwLock;
+use sketch::Sketch;
 use sluice_api::revision::{Id, Stored};
-use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, names};
+use sluice_api::{ConfigMapSet, ConfigMapSetPodStatus, names, selector};
 use sluice_rollout::History;
 use sluice_rollout::pod::Pod;
 use sluice_runtime::cache::feed::{self, Feed};
@@ -119,7 +122,7 @@ impl Index {
 
     /// Takes in the answer to a patch of labels and annotations that was conditional on the version of `seen`.
     pub fn relabelled(&self, namespace: &str, seen: &Pod, meta: &ObjectMeta) {
-        let (entry, version) = (PodEntry::Injected(seen.relabelled(meta).into()), table::version(meta));
+        let (entry, version) = (PodEntry::injected(seen.relabelled(meta)), table::version(meta));
         Feed::<core::Pod>::put(
             &mut *self.state.write(),
             namespace,
@@ -174,10 +177,20 @@ impl Index {
         self.state.read().history(namespace, set)
     }
 
-    /// Marks the sets of those pods of a namespace that pass a test.
-    pub fn mark_sets_of(&self, namespace: &str, test: impl Fn(&Pod) -> bool) {
+    /// Marks the sets of those pods of a namespace that a selector matches.
+    pub fn mark_sets_of_selected(&self, namespace: &str, wanted: &LabelSelector) {
         let state = self.state.read();
-        state.injected(namespace).filter(|pod| test(pod)).for_each(|pod| state.mark_sets_of(namespace, pod));
+        let pods = state.injected(namespace, Sketch::of_selector(wanted));
+        pods.filter(|pod| selector::matches(wanted, &pod.labels))
+            .for_each(|pod| state.mark_sets_of(namespace, pod));
+    }
+
+    /// Marks the sets of a controller's pods.
+    pub fn mark_sets_of_owned(&self, namespace: &str, owner_uid: &str) {
+        let state = self.state.read();
+        let pods = state.injected(namespace, Sketch::of_owner(owner_uid));
+        pods.filter(|pod| pod.owner.as_ref().is_some_and(|owner| owner.uid == owner_uid))
+            .for_each(|pod| state.mark_sets_of(namespace, pod));
     }
 
     pub fn snapshot(&self, key: &SetKey) -> Snapshot {
@@ -187,7 +200,7 @@ impl Index {
     /// The UIDs of the evicted pods in whose place another has come.
     pub fn replaced(&self, namespace: &str, set: &str) -> HashSet<String> {
         let replaces = |pod: &Arc<Pod>| pod.membership(set)?.assignment.replaces.clone();
-        self.state.read().injected(namespace).filter_map(replaces).collect()
+        self.state.read().injected(namespace, Sketch::of_set(set)).filter_map(replaces).collect()
     }
 
     pub fn revision(&self, namespace: &str, set: &str, id: Id) -> Option<Arc<Stored>> {
@@ -199,7 +212,7 @@ impl Index {
     }
 
     pub fn pod_by_uid(&self, namespace: &str, uid: &str) -> Option<Arc<Pod>> {
-        self.state.read().injected(namespace).find(|pod| pod.uid == uid).cloned()
+        self.state.read().injected(namespace, Sketch::default()).find(|pod| pod.uid == uid).cloned()
     }
 
     pub fn pod_status(

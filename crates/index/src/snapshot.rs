@@ -11,6 +11,7 @@ use sluice_rollout::stage::Observed;
 use sluice_rollout::workload::Census;
 
 use crate::SetKey;
+use crate::sketch::Sketch;
 use crate::state::{PodEntry, SetEntry, State, report_key};
 
 pub struct Snapshot {
@@ -50,9 +51,11 @@ impl Snapshot {
         let has_it =
             |pod: &Pod| pod.membership(name).is_some() || pod.unknown_sets.iter().any(|it| it.name == *name);
         let (mut pods, mut uninjected) = (Vec::new(), Vec::new());
-        for (pod_name, row) in state.pods.rows(namespace, "") {
+        let (member, selected) = (Sketch::of_set(name), selector.map(Sketch::of_selector));
+        let may_bear = |pod: &PodEntry| pod.may_have(member) || selected.is_some_and(|it| pod.may_have(it));
+        for (pod_name, row) in state.pods.rows(namespace, "").filter(|(_, row)| may_bear(&row.value)) {
             match &row.value {
-                PodEntry::Injected(pod) if has_it(pod) => {
+                PodEntry::Injected(pod, _) if has_it(pod) => {
                     let status = state.reports.get(namespace, &report_key(&pod.uid, name)).cloned();
                     let connected =
                         is_connected(state, pod, status.as_ref().and_then(|it| it.status.as_ref()));

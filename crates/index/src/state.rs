@@ -20,6 +20,7 @@ use sluice_runtime::cache::table::Table;
 use tokio::sync::watch;
 
 use crate::changes::Changes;
+use crate::sketch::Sketch;
 
 /// The label that marks the reconciler's own pods.
 const REPLICA: (&str, &str) = ("app.kubernetes.io/name", names::RECONCILER);
@@ -46,9 +47,9 @@ pub struct State {
 pub type SetEntry = Result<Arc<ConfigMapSet>, Arc<kube::core::error_boundary::InvalidObject>>;
 
 pub enum PodEntry {
-    Injected(Arc<Pod>),
+    Injected(Arc<Pod>, Sketch),
     /// A pod that a set could have been injected into: its labels, as `key=value,` over and over, its controller and its age.
-    Bystander(Box<str>, Option<OwnerKey>, Timestamp),
+    Bystander(Box<str>, Option<OwnerKey>, Sketch, Timestamp),
     /// A pod that has opted out. It still counts among its controller's pods.
     Exempt(OwnerKey),
     /// A ready reconciler, and its address.
@@ -56,10 +57,22 @@ pub enum PodEntry {
 }
 
 impl PodEntry {
+    pub(crate) fn injected(pod: Pod) -> Self {
+        let sketch = Sketch::of_pod(&pod);
+        Self::Injected(pod.into(), sketch)
+    }
+
+    pub(crate) fn may_have(&self, wanted: Sketch) -> bool {
+        match self {
+            Self::Injected(_, sketch) | Self::Bystander(_, _, sketch, _) => sketch.may_have(wanted),
+            Self::Exempt(_) | Self::Replica(_) => false,
+        }
+    }
+
     /// Whether a set with this selector would want the pod.
     pub(crate) fn matches(&self, wanted: &LabelSelector) -> bool {
         match self {
-            Self::Injected(pod) => pod.life == Life::Serving && selector::matches(wanted, &pod.labels),
+            Self::Injected(pod, _) => pod.life == Life::Serving && selector::matches(wanted, &pod.labels),
             Self::Bystander(labels, ..) => selector::matches_by(wanted, |key| {
                 labels.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
             }),
@@ -69,7 +82,7 @@ impl PodEntry {
 
     pub(crate) fn created(&self) -> Timestamp {
         match self {
-            Self::Injected(pod) => pod.created,
+            Self::Injected(pod, _) => pod.created,
             Self::Bystander(.., created) => *created,
             Self::Exempt(_) | Self::Replica(_) => Timestamp::default(),
         }
@@ -78,10 +91,12 @@ impl PodEntry {
     /// The controller among whose serving pods it counts.
     pub(crate) fn owner(&self) -> Option<OwnerKey> {
         match self {
-            Self::Injected(pod) if pod.life == Life::Serving => Some(OwnerKey::of(&pod.owner.as_ref()?.uid)),
-            Self::Bystander(_, owner, _) => *owner,
+            Self::Injected(pod, _) if pod.life == Life::Serving => {
+                Some(OwnerKey::of(&pod.owner.as_ref()?.uid))
+            }
+            Self::Bystander(_, owner, ..) => *owner,
             Self::Exempt(owner) => Some(*owner),
-            Self::Injected(_) | Self::Replica(_) => None,
+            Self::Injected(..) | Self::Replica(_) => None,
         }
     }
 }
@@ -125,12 +140,13 @@ impl State {
     }
 
     pub(crate) fn pod(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
-        if let PodEntry::Injected(pod) = self.pods.get(namespace, name)? { Some(pod) } else { None }
+        if let PodEntry::Injected(pod, _) = self.pods.get(namespace, name)? { Some(pod) } else { None }
     }
 
-    pub(crate) fn injected(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.rows(namespace, "").filter_map(|(_, row)| match &row.value {
-            PodEntry::Injected(pod) => Some(pod),
+    /// The injected pods that may have what is `wanted`.
+    pub(crate) fn injected(&self, namespace: &str, wanted: Sketch) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.rows(namespace, "").filter_map(move |(_, row)| match &row.value {
+            PodEntry::Injected(pod, sketch) if sketch.may_have(wanted) => Some(pod),
             _ => None,
         })
     }
@@ -144,7 +160,7 @@ impl State {
         self.sets.all().for_each(|(namespace, name, _)| self.changes.mark(namespace, name));
         self.revisions.all().for_each(|(namespace, _, stored)| self.changes.mark(namespace, &stored.set));
         for (namespace, _, entry) in self.pods.all() {
-            if let PodEntry::Injected(pod) = entry
+            if let PodEntry::Injected(pod, _) = entry
                 && let Some(detachment) = &pod.detachment
             {
                 self.changes.mark(namespace, &detachment.set);
@@ -173,7 +189,8 @@ impl Feed<DeserializeGuard<ConfigMapSet>> for State {
         let edition = |entry: Option<&SetEntry>| {
             entry?.as_ref().ok().map(|set| (set.metadata.uid.clone(), set.metadata.generation))
         };
-        let members = || self.injected(namespace).filter(|pod| pod.membership(name).is_some());
+        let members =
+            || self.injected(namespace, Sketch::of_set(name)).filter(|pod| pod.membership(name).is_some());
         let (before, after) = (before.as_ref(), self.sets.get(namespace, name));
         let is_edited = edition(before) != edition(after);
         if is_edited {
@@ -203,7 +220,7 @@ impl Feed<core::Pod> for State {
         let label = |key: &str| Some(pod.metadata.labels.as_ref()?.get(key)?.as_str());
         let owner = Owner::read(&pod.metadata).map(|owner| OwnerKey::of(&owner.uid));
         if pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(names::INJECTION)) {
-            Some(PodEntry::Injected(Arc::new(Pod::read(&pod))))
+            Some(PodEntry::injected(Pod::read(&pod)))
         } else if Life::of(&pod) != Life::Serving {
             None
         } else if label(REPLICA.0) == Some(REPLICA.1) {
@@ -214,7 +231,8 @@ impl Feed<core::Pod> for State {
         } else {
             let labels = pod.metadata.labels.iter().flatten().flat_map(|(key, value)| [key, "=", value, ","]);
             let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
-            Some(PodEntry::Bystander(labels.collect::<String>().into(), owner, created))
+            let sketch = Sketch::of_labels(pod.metadata.labels.as_ref());
+            Some(PodEntry::Bystander(labels.collect::<String>().into(), owner, sketch, created))
         }
     }
 
@@ -232,11 +250,11 @@ impl Feed<core::Pod> for State {
             _ => {}
         }
         // A set that an injected pod lacks cares only about its labels and its life.
-        let same_to_others = matches!((&before, after), (Some(PodEntry::Injected(a)), Some(PodEntry::Injected(b)))
+        let same_to_others = matches!((&before, after), (Some(PodEntry::Injected(a, _)), Some(PodEntry::Injected(b, _)))
             if a.life == b.life && own_labels(a).eq(own_labels(b)));
         for entry in before.iter().chain(after) {
             match entry {
-                PodEntry::Injected(pod) => {
+                PodEntry::Injected(pod, _) => {
                     self.mark_sets_of(namespace, pod);
                     self.wake(&pod.uid);
                 }

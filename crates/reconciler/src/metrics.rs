@@ -1,5 +1,8 @@
 //! The leader's metrics. Labels come from closed lists, but for the namespace and name in those of single sets.
 
+use std::sync::Arc;
+
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -21,7 +24,16 @@ pub struct Metrics {
     single: Option<Single>,
 }
 
-type SetLabels = Vec<(&'static str, String)>;
+/// A set's series share its name, as there are several for each of thousands of sets.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct SetLabels(Arc<SetKey>, Box<[Label]>);
+
+impl EncodeLabelSet for SetLabels {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> std::fmt::Result {
+        let own = [("namespace", &*self.0.namespace), ("name", &*self.0.name)];
+        EncodeLabelSet::encode(&[&own[..], &self.1].concat(), encoder)
+    }
+}
 
 /// The metrics that name a set.
 #[derive(Clone)]
@@ -93,10 +105,8 @@ impl Metrics {
     /// Brings a set's own series in line with its status.
     pub fn describe(&self, key: &SetKey, status: &ConfigMapSetStatus, series: &mut Series) {
         let Some(Single { conditions, pods }) = &self.single else { return };
-        let labels = |more: &[Label]| -> SetLabels {
-            let own = [("namespace", key.namespace.clone()), ("name", key.name.clone())];
-            own.into_iter().chain(more.iter().map(|(name, value)| (*name, value.to_string()))).collect()
-        };
+        let set = series.0.first().map_or_else(|| Arc::new(key.clone()), |(_, labels)| labels.0.clone());
+        let labels = |more: &[Label]| SetLabels(set.clone(), more.into());
         let counts = [
             ("all", status.replicas),
             ("updated", status.updated_replicas),

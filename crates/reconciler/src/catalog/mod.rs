@@ -62,6 +62,7 @@ impl Catalog {
             config_maps: Table::default(),
             secrets: Table::default(),
             disruption_budgets: Table::default(),
+            copies: Default::default(),
         };
         Self {
             workloads: workloads::Workloads::new(&context.index),
@@ -168,19 +169,7 @@ impl Catalog {
 
     /// The ConfigMaps and Secrets that are labelled as a set's copies.
     pub fn copies(&self, namespace: &str, set: &str) -> Vec<SourceRef> {
-        let state = self.state.read();
-        let plain = state
-            .config_maps
-            .rows(namespace, "")
-            .filter(|(_, row)| row.value.kept.get(names::COPY).is_some_and(|of| of == set));
-        let secret = state
-            .secrets
-            .rows(namespace, "")
-            .filter(|(_, row)| matches!(&row.value.kept, Some(Kept::Copy(of)) if **of == *set));
-        let all = plain
-            .map(|(name, _)| (SourceKind::ConfigMap, name))
-            .chain(secret.map(|(name, _)| (SourceKind::Secret, name)));
-        all.map(|(kind, name)| SourceRef { kind, name: name.into() }).collect()
+        self.state.read().copies.of(namespace, set)
     }
 
     /// Takes in an object that this process has created or, if it no longer `exists`, deleted.

@@ -1,13 +1,16 @@
 //! What the catalog keeps of each kind of object, and which sets a change marks.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::PartialObjectMeta;
 use sluice_adoption::Marks;
+use sluice_api::revision::{SourceKind, SourceRef};
 use sluice_api::spec::{Origin, Source};
 use sluice_api::{ConfigMapSet, ConfigMapSetSpec, Labels, names, selector};
+use sluice_index::SetKey;
 use sluice_rollout::budget::DisruptionBudget;
 use sluice_runtime::cache::feed::Feed;
 use sluice_runtime::cache::table::Table;
@@ -20,6 +23,33 @@ pub struct State {
     pub config_maps: Table<Marked<Labels>>,
     pub secrets: Table<Marked<Option<Kept>>>,
     pub disruption_budgets: Table<DisruptionBudget>,
+    pub copies: Copies,
+}
+
+/// The ConfigMaps and Secrets that are labelled as each set's copies. Every pass asks for them.
+#[derive(Default)]
+pub struct Copies(HashMap<SetKey, Vec<SourceRef>>);
+
+impl Copies {
+    pub fn of(&self, namespace: &str, set: &str) -> Vec<SourceRef> {
+        self.0.get(&SetKey { namespace: namespace.into(), name: set.into() }).cloned().unwrap_or_default()
+    }
+
+    /// Takes in which set an object was a copy for, and which it is for now.
+    fn refile(&mut self, namespace: &str, kind: SourceKind, name: &str, [before, after]: [Option<&str>; 2]) {
+        let key = |set: &str| SetKey { namespace: namespace.into(), name: set.into() };
+        if let Some(key) = before.map(key)
+            && let Some(copies) = self.0.get_mut(&key)
+        {
+            copies.retain(|copy| (copy.kind, &*copy.name) != (kind, name));
+            if copies.is_empty() {
+                self.0.remove(&key);
+            }
+        }
+        if let Some(key) = after.map(key) {
+            self.0.entry(key).or_default().push(SourceRef { kind, name: name.into() });
+        }
+    }
 }
 
 pub struct Marked<T> {
@@ -64,6 +94,8 @@ impl Feed<PartialObjectMeta<ConfigMap>> for State {
         let (before, after) = (before.as_ref(), self.config_maps.get(namespace, name));
         let [old, new] = [before, after].map(|it| Some(it.filter(|it| is_source(&it.kept))?.marks));
         self.mark_adoptions(namespace, old, new);
+        let copied_for = [before, after].map(|it| it?.kept.get(names::COPY).map(String::as_str));
+        self.copies.refile(namespace, SourceKind::ConfigMap, name, copied_for);
         let labels = || before.into_iter().chain(after).map(|it| &it.kept);
         labels()
             .filter_map(|it| it.get(names::COPY))
@@ -102,6 +134,11 @@ impl Feed<PartialObjectMeta<Secret>> for State {
             self.context.policy_news.send_replace(());
         }
         self.mark_adoptions(namespace, old, new);
+        let copied_for = [before, after].map(|it| match it?.kept.as_ref()? {
+            Kept::Copy(set) => Some(&**set),
+            Kept::Revision(_) => None,
+        });
+        self.copies.refile(namespace, SourceKind::Secret, name, copied_for);
         before
             .into_iter()
             .chain(after)
@@ -129,5 +166,22 @@ impl Feed<PodDisruptionBudget> for State {
             spec.effect_policy.kind.activation().restarts() || !spec.data_from.is_empty()
         };
         self.context.index.mark_where(namespace, |set| may_disrupt(&set.spec));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copy_follows_its_label_and_leaves_nothing_behind() {
+        let (mut copies, kinds) = (Copies::default(), [SourceKind::ConfigMap, SourceKind::Secret]);
+        let [plain, secret] = kinds.map(|kind| SourceRef { kind, name: "copy".into() });
+        kinds.into_iter().for_each(|kind| copies.refile("shop", kind, "copy", [None, Some("web")]));
+        copies.refile("shop", secret.kind, "copy", [Some("web"), Some("web")]);
+        assert_eq!(copies.of("shop", "web"), [plain.clone(), secret.clone()]);
+        copies.refile("shop", plain.kind, "copy", [Some("web"), Some("db")]);
+        copies.refile("shop", secret.kind, "copy", [Some("web"), None]);
+        assert_eq!((copies.of("shop", "db"), copies.0.len()), (vec![plain], 1));
     }
 }

@@ -7,10 +7,9 @@ use futures::future::join_all;
 use kube::{Api, Client};
 use parking_lot::RwLock;
 use sluice_adoption::Candidate;
+use sluice_api::ConfigMapSet;
 use sluice_api::workload::{Kind, controller, is_adopted};
-use sluice_api::{ConfigMapSet, selector};
 use sluice_index::Index;
-use sluice_rollout::pod::Pod;
 use sluice_rollout::workload::Workload;
 use sluice_runtime::cache::feed::{self, Feed};
 use sluice_runtime::cache::table::{Table, Via};
@@ -160,11 +159,10 @@ impl Feed<Object> for Cache {
         if adoptable(before) != adoptable(after) {
             self.index.edited.add(namespace.into());
         }
-        let is_its = |pod: &Pod| match &workload.template {
-            Some(template) => selector::matches(&template.selector, &pod.labels),
-            None => pod.owner.as_ref().is_some_and(|owner| owner.uid == uid),
-        };
-        self.index.mark_sets_of(namespace, is_its);
+        match &workload.template {
+            Some(template) => self.index.mark_sets_of_selected(namespace, &template.selector),
+            None => self.index.mark_sets_of_owned(namespace, uid),
+        }
         self.index.mark_where(namespace, |set| {
             set.status.iter().flat_map(|status| &status.replacements).any(|record| record.owner == uid)
                 || workload.template_for(set).is_some()

@@ -62,7 +62,8 @@ impl<V> Table<V> {
         let from = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
         let rows =
             self.namespaces.get(namespace).into_iter().flat_map(move |rows| rows.range::<str, _>(from));
-        rows.map(|(key, row)| (&**key, row)).take_while(move |(key, _)| key.starts_with(prefix))
+        rows.map(|(key, row)| (&**key, row))
+            .take_while(move |(key, _)| prefix.is_empty() || key.starts_with(prefix))
     }
 
     /// Every row, with its namespace and key.
