@@ -16,7 +16,7 @@ use super::rest::QUIET;
 use crate::gauge::{Writes, seconds, wait_quiet};
 use crate::options::Options;
 use crate::report::{self, Samples, Target, Unit};
-use crate::stage::edit::SetName;
+use crate::stage::edit::{Edit, SetName};
 use crate::stage::fleet::{PATIENCE, running};
 use crate::stage::process::Process;
 use crate::stage::site::{Site, create_namespace};
@@ -136,8 +136,10 @@ impl Shop {
 
     /// Returns the seconds until every set has begun to roll its edit out, and how often an edit was refused.
     fn edit_sources(&self) -> (f64, usize) {
-        let (client, patch) = (client(), json!({"data": {"config": "y".repeat(1024)}}));
+        let client = client();
         let edits = bulk::concurrently(&self.sets, async |SetName { namespace, name }| {
+            // Equal edits would be one change, with one canary for all.
+            let patch = json!({"data": Edit::new().spec()["data"]});
             bulk::insist(&client, &format!("/api/v1/namespaces/{namespace}/configmaps/{name}"), &patch).await
         });
         let has_it = |status: &ConfigMapSetStatus| status.update_revision != status.current_revision;
