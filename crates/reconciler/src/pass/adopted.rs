@@ -24,7 +24,7 @@ use crate::catalog::workloads::Entry;
 #[derive(Default)]
 pub struct Adopted {
     /// The spec that was last asked for, and the generation that came of it. Admission may have changed it.
-    asked: Option<(ConfigMapSetSpec, Option<i64>)>,
+    asked: Option<Box<(ConfigMapSetSpec, Option<i64>)>>,
     /// The names of pods that cannot be enrolled.
     refused: HashSet<String>,
     /// Why the set lacks the effect that the workload asks for.
@@ -51,7 +51,7 @@ impl Adopted {
         ]))?);
         match scope.writer::<ConfigMapSet>()?.patch(&scope.key.name, &Default::default(), &patch).await {
             Ok(patched) => {
-                self.asked = Some((plan.spec, patched.metadata.generation));
+                self.asked = Some((plan.spec, patched.metadata.generation).into());
                 scope.term.index.wrote(DeserializeGuard(Ok(patched)));
                 scope.again();
                 Ok(true)

@@ -22,8 +22,8 @@ pub const RETRY_SECONDS: u32 = 10;
 
 #[derive(Default)]
 pub struct Storage {
-    /// The revisions in use, checked against their ids, with their last known fates.
-    kept: BTreeMap<Id, (Arc<Revision>, Fate)>,
+    /// The revisions in use, checked against their ids, with their last known fates. Boxed, as a map has room for eleven.
+    kept: BTreeMap<Id, (Arc<Revision>, Box<Fate>)>,
     /// The revisions that this pass has failed to store.
     failed: BTreeSet<Id>,
 }
@@ -113,7 +113,7 @@ impl Storage {
                 .await?;
             offer();
         }
-        self.kept.insert(id, (revision.clone(), fate));
+        self.kept.insert(id, (revision.clone(), fate.into()));
         Ok(Ok(()))
     }
 
@@ -142,7 +142,7 @@ impl Storage {
     pub async fn keep(&mut self, scope: &Scope<'_>, ids: &BTreeSet<Id>) -> anyhow::Result<()> {
         for stored in ids.iter().filter_map(|id| objects::stored(scope, *id)) {
             if let Some(revision) = self.load(scope, &stored).await? {
-                self.kept.insert(stored.id, (revision, stored.fate.clone()));
+                self.kept.insert(stored.id, (revision, stored.fate.clone().into()));
             }
         }
         Ok(())
