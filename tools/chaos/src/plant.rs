@@ -47,7 +47,8 @@ fn among_agents(run: &Run) -> usize {
     let world = eventually("a pod of each set has confirmed", || {
         let world = run.observer.world();
         let is_steady = |set| world.members(set).all(|(pod, m)| m.is_confirmed() && pod.object.is_ready());
-        (is_steady(HOT.name) && is_steady(HOOK.name)).then(|| world.clone())
+        (is_steady(HOT.name) && is_steady(HOOK.name) && world.live_pods().all(|pod| pod.reboots == 0))
+            .then(|| world.clone())
     });
     let (pod, member) = world.members(HOT.name).next().expect("the set has pods");
     let (other, _) = world.members(HOOK.name).next().expect("the set has pods");

@@ -66,12 +66,13 @@ pub fn run(options: &Options) -> bool {
         ending: false.into(),
     };
     let mut summary = run.play(faults, options.upgrade, &mut rng);
+    println!("\nSeed {seed}: {summary}\n");
     if summary.violations.is_empty() {
         summary.planted = plant::plant_all(run);
         observer.mute();
         summary.leftovers = Some(leftovers::after_deleting_everything(run));
     }
-    println!("\nSeed {seed}: {summary}");
+    println!("\n{}", summary.ending());
     summary.has_passed()
 }
 

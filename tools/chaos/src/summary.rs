@@ -28,6 +28,20 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// What follows the faults.
+    pub fn ending(&self) -> String {
+        match &self.leftovers {
+            Some((before, left)) => {
+                format!(
+                    "Planted violations caught: {}\nLeft behind: {} of {before} objects {left:?}",
+                    self.planted,
+                    left.len()
+                )
+            }
+            None => "Nothing was planted, as the run has violations of its own".into(),
+        }
+    }
+
     pub fn has_passed(&self) -> bool {
         self.violations.is_empty()
             && self.admitted.protected.failed == 0
@@ -56,10 +70,6 @@ impl fmt::Display for Summary {
         writeln!(f, "Failed admissions at other times: {}", admitted.other)?;
         let restarts = violations.iter().filter(|violation| violation.promise == Promise::Restart).count();
         writeln!(f, "Application restarts that no change asked for: {restarts}")?;
-        writeln!(f, "Planted violations caught: {}", self.planted)?;
-        if let Some((before, left)) = &self.leftovers {
-            writeln!(f, "Left behind: {} of {before} objects {left:?}", left.len())?;
-        }
         write!(f, "Violations: {}", violations.len())?;
         violations.iter().try_for_each(|violation| write!(f, "\n  {violation}"))
     }

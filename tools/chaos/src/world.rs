@@ -108,7 +108,8 @@ pub struct Pod {
     pub repair_ends: Duration,
     /// What a fault is doing to its node.
     pub upset: Option<Upset>,
-    /// How often that may have restarted its container.
+    upset_at: Duration,
+    /// How often that may have restarted its container, until it has long been back.
     pub reboots: i32,
     /// By set.
     pub members: BTreeMap<String, Member>,
@@ -246,6 +247,17 @@ impl World {
             pod.reboots += i32::from(stops_it && pod.upset != upset);
             if upset == Some(Upset::Off) {
                 pod.members.values_mut().for_each(|member| member.undone = Some(member.target.number));
+            }
+            if upset.is_some() {
+                pod.upset_at = now;
+            }
+            let is_settled = |member: &Member| member.is_confirmed() || member.target.number == 0;
+            if now - pod.upset_at > STALE
+                && pod.reboots > 0
+                && pod.object.is_ready()
+                && pod.members.values().all(is_settled)
+            {
+                (pod.restarts_allowed, pod.reboots) = (pod.restarts_allowed.max(pod.object.restarts()), 0);
             }
             pod.upset = upset;
         }

@@ -224,6 +224,12 @@ fn node_that_is_off_explains_one_restart_a_lost_report_and_a_pod_that_is_down() 
     let reset = |node| vec![assign("a", 1, GOOD), accept("a", 1, GOOD), off(node), accept("a", 0, CURRENT)];
     expect([
         ("one restart", 1, vec![off("a"), again(1)], &[]),
+        (
+            "long after it is back",
+            40,
+            vec![off("a"), Change::Node { name: "a".into(), upset: None }, again(0), again(1)],
+            &[Restart],
+        ),
         ("two", 1, vec![off("a"), again(1), again(2)], &[Restart]),
         ("a new kubelet, and a running pod", 1, vec![kubelet("a"), again(1)], &[Restart]),
         ("a new kubelet, and a starting pod", 1, vec![unready("a"), kubelet("a"), again(1)], &[]),
