@@ -16,11 +16,10 @@ use crate::promises::Promise;
 use crate::run::Run;
 
 pub fn keep_editing(run: &Run, source: Source, mut rng: Rng) -> Tally {
-    let (mut tally, mut build, mut was_bad) = (Tally::default(), 0, false);
+    let (mut tally, mut build, mut may_be_bad) = (Tally::default(), 0, true);
     loop {
         let last = run.is_ending();
-        // A row of bad edits would only test the brake.
-        let bad = !last && !was_bad && rng.u8(..3) == 0;
+        let bad = !last && may_be_bad && rng.u8(..3) == 0;
         tally.edits += 1;
         let stamp = source.stamp(tally.edits, bad);
         if source.place == Place::Chart {
@@ -37,13 +36,16 @@ pub fn keep_editing(run: &Run, source: Source, mut rng: Rng) -> Tally {
             0 => Some(Duration::from_secs(rng.u64(..15))),
             _ => None,
         };
-        if await_end(run, source, &stamp, bad, patience) {
+        let has_ended = await_end(run, source, &stamp, bad, patience);
+        if has_ended {
             *(if bad { &mut tally.rolled_back } else { &mut tally.rolled_out }) += 1;
         }
         if last {
             return tally;
         }
-        was_bad = bad;
+        // A row of bad edits would only test the brake. And a leader that sees one together with the new image before it
+        // takes the two for a release, which is never rolled back.
+        may_be_bad = !bad && (source.place != Place::Chart || has_ended);
         if !(bad && source.place == Place::Chart) {
             sleep(Duration::from_millis(rng.u64(4000..12_000)));
         }
