@@ -143,3 +143,28 @@ fn alone_pod_that_surges_back_to_the_current_revision_outlasts_a_successor_that_
     });
     assert!(!is_leaving());
 }
+
+#[test]
+fn alone_pod_that_no_hub_can_make_a_checksums_canary_reads_the_edit_live() {
+    let disruption = Disruption::begin();
+    let ns = adopted("no-canary");
+    assert_eq!(rolls(&ns, "v1"), ["web@"]);
+    let set = ns.set("web");
+    set.wait_ready(1);
+    ns.apply(config_map("web", json!({"config": "crash"})));
+    ns.apply(mounts_its_source("web", 1).annotation("checksum/config", "crash"));
+    let status = set.wait("the canary has failed", |status| status.failure.is_some());
+    let before = wait_pods(&ns, "app=web", 2);
+    let canary = before.iter().find(|pod| pod.revision("web") == status.failed_revision).unwrap();
+
+    disruption.scale(Service::Reconciler, 0);
+    until("the canary's claim has lapsed, which takes 2 s", || {
+        let claimed = status.templates[0].trial.as_ref().and_then(|trial| trial.claimed_at).unwrap();
+        jiff::Timestamp::now().duration_since(claimed).as_secs() > 2
+    });
+    ns.delete::<Pod>(canary.name());
+    let next = eventually("it has a successor", || {
+        ns.pods("app=web").into_iter().find(|pod| !uids(&before).contains(pod.uid()))
+    });
+    assert_eq!(reads(&next), ["web"]);
+}

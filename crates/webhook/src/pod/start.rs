@@ -13,6 +13,7 @@ use sluice_api::spec::Activation;
 use sluice_api::{ConfigMapSetStatus, names};
 use sluice_proto::v1::{CopyRequest, LookupRequest, Source};
 use sluice_rollout::release::Start;
+use sluice_rollout::replacement::{Claim, claim_trial};
 use tokio::time::{Instant, timeout};
 use tonic::Code;
 
@@ -93,13 +94,25 @@ impl Webhook {
         let (id, assignment) = match self.ask_hub(question, cached).await {
             Answer::Start(id, replaces) => (Some(id), replaces),
             Answer::NoSuchVersion => (None, None),
-            Answer::Unknown => (cached, None),
+            Answer::Silence if self.may_be_due_as_canary(question) => {
+                return Err(Refusal::failed("no hub has said whether it is its template's canary"));
+            }
+            Answer::Unknown | Answer::Silence => (cached, None),
             Answer::NotYet(why) => {
                 return Err(Refusal::not_yet(format!("ConfigMapSet {}: {why}", set.name)));
             }
         };
         let Some(id) = id else { return Ok(None) };
         Ok(self.manifest(question, id).await?.map(|manifest| choice(id, manifest, assignment)))
+    }
+
+    /// On the current revision, such a pod would let its workload's rollout pass a broken config (P10). An adopted
+    /// workload's pod can read its sources live instead. That of a written set has to start on a revision (P5).
+    fn may_be_due_as_canary(&self, &Question { namespace, set, start, .. }: &Question<'_>) -> bool {
+        let (Start::Canary(place), Some(_)) = (start, &set.adopter) else { return false };
+        self.sets.get(namespace, &set.name).is_some_and(|latest| {
+            matches!(claim_trial(&latest.status, place, Timestamp::now()), Some((.., Claim::Open(_))))
+        })
     }
 
     /// The revision that belongs with the pod's template, if that is another.
@@ -208,13 +221,9 @@ impl Webhook {
             Err(status) if status.code() == Code::Aborted => Answer::NotYet(status.message().into()),
             Err(status) if status.code() == Code::NotFound => Answer::Unknown,
             Err(status) => {
-                tracing::warn!(
-                    set = set.name,
-                    error = status.message(),
-                    "no answer from the hub; using the cache"
-                );
+                tracing::warn!(set = set.name, error = status.message(), "no answer from the hub");
                 self.metrics.hub_was_silent("lookup");
-                Answer::Unknown
+                Answer::Silence
             }
         }
     }
@@ -235,7 +244,9 @@ enum Answer {
     NoSuchVersion,
     /// Why the pod may not be created now.
     NotYet(String),
+    /// No hub was asked, or it knows no better than the cache.
     Unknown,
+    Silence,
 }
 
 /// The revision that the pod itself names: through its workload's template, or because this admission has
