@@ -91,7 +91,7 @@ pub(crate) fn examine(
     };
     let is_grave = refusal.is_some() || most_fail;
     let unexplained =
-        || lacking.iter().find_map(|it| it.unexplained(clock)).map(|it| (Reason::PodsFailing, it));
+        || lacking.iter().find_map(|it| it.unexplained(input, clock)).map(|it| (Reason::PodsFailing, it));
     let fault = refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods).or_else(unexplained);
     Health { fault, is_grave, needs_repair: most_fail || (is_down && !ailments.is_empty()), inquiries }
 }
@@ -152,8 +152,12 @@ impl Lacking<'_> {
     }
 
     /// A controller sends only so many Events about one object, so the one about a refusal may never come.
-    fn unexplained(&self, clock: &Clock) -> Option<String> {
+    /// Once the status names the workload, a new leader does not wait again.
+    fn unexplained(&self, input: &Input, clock: &Clock) -> Option<String> {
         let Self { workload, pods, absent, since } = self;
+        let lacks = format!("{workload} lacks ");
+        let is_named = (input.set.status.as_ref().and_then(|it| it.condition(Kind::PodsHealthy)))
+            .is_some_and(|it| it.message.starts_with(&lacks) || it.message.starts_with(&refused(workload)));
         let has_long_been_ready = |pod: &&&Pod| {
             pod.ready
                 && clock
@@ -161,8 +165,8 @@ impl Lacking<'_> {
         };
         let may_wait_for_a_pod = workload.ordinals.ordered
             && count(pods.iter().filter(has_long_been_ready)) + absent < workload.wanted;
-        (!may_wait_for_a_pod && clock.elapsed(*since, LONGEST_SILENCE_SECONDS)).then(|| {
-            format!("{workload} lacks {}, and no Event says why: look for a pod that is still terminating, a full quota, or a webhook that refuses pods", words::pods(*absent as usize))
+        (!may_wait_for_a_pod && (is_named || clock.elapsed(*since, LONGEST_SILENCE_SECONDS))).then(|| {
+            format!("{lacks}{}, and no Event says why: look for a pod that is still terminating, a full quota, or a webhook that refuses pods", words::pods(*absent as usize))
         })
     }
 }

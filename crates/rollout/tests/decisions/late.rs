@@ -526,6 +526,9 @@ fn missing_pod_is_named_within_a_minute_though_no_event_says_why() {
         world.scale(2);
         world.run(59);
         assert!(health(&world).1.contains("StatefulSet web lacks 1 pod"), "{:?}", health(&world));
+        world.sets[0].notes = Default::default();
+        world.run(1);
+        assert!(health(&world).1.contains("lacks 1 pod"), "with a new leader: {:?}", health(&world));
         world.controller.is_refused = false;
         world.run(30);
         assert!(world.status().is(Kind::PodsHealthy));
