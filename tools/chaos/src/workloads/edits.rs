@@ -44,8 +44,10 @@ pub fn keep_editing(run: &Run, source: Source, mut rng: Rng) -> Tally {
             return tally;
         }
         // A row of bad edits would only test the brake. And a leader that sees one together with the new image before it
-        // takes the two for a release, which is never rolled back.
-        may_be_bad = !bad && (source.place != Place::Chart || has_ended);
+        // takes the two for a release, which is never rolled back. Only a covered pod shows that it has seen the image.
+        let scene = run.observer.scene();
+        let is_seen = source.workloads().all(|it| scene.group(it).live_pods().any(|pod| pod.is_covered(it)));
+        may_be_bad = !bad && (source.place != Place::Chart || (has_ended && is_seen));
         if !(bad && source.place == Place::Chart) {
             sleep(Duration::from_millis(rng.u64(4000..12_000)));
         }
