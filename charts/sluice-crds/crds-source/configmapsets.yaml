@@ -2140,7 +2140,9 @@ spec:
                       nullable: true
                       properties:
                         failed:
-                          description: Whether one of them has been broken on it.
+                          description: >-
+                            Whether one of them has been broken on it, or none was Ready when the next edit
+                            came with a checksum.
                           type: boolean
                         revision:
                           description: What the template's pods start on.

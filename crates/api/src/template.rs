@@ -98,7 +98,7 @@ pub struct SeenTemplate {
 pub struct Release {
     /// What the template's pods start on.
     pub revision: Id,
-    /// Whether one of them has been broken on it.
+    /// Whether one of them has been broken on it, or none was Ready when the next edit came with a checksum.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
 }

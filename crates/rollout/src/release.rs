@@ -215,6 +215,9 @@ impl Templates<'_> {
                 let has_it = |it: &Member| self.line(it.revision) == self.line(release.revision);
                 release.failed |=
                     own.iter().any(|it| it.broken && has_it(it) && is_newest(it, record.template));
+                // A checksum's other pods start on the current revision, so that has to have worked.
+                let is_overtaken = record.trial.is_some() && record.seen_at == self.clock.now;
+                release.failed |= is_overtaken && !own.iter().any(|it| has_it(it) && it.seen.pod.ready);
             }
             records.push(record);
         }

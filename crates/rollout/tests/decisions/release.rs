@@ -130,6 +130,25 @@ fn failed_release_is_reported_and_stays_until_either_half_is_mended() {
 }
 
 #[test]
+fn checksum_that_overtakes_a_release_with_no_ready_pod_starts_no_pod_on_the_releases_config() {
+    let mut world = deployment();
+    world.edit("crash");
+    world.controller.is_refused = true;
+    world.change_template(Some(1));
+    world.run(15);
+    assert_eq!(world.reason(), Reason::Releasing);
+    world.edit("b");
+    world.change_template(None);
+    world.run(1);
+    world.controller.is_refused = false;
+    for _ in 0..120 {
+        world.run(1);
+        assert_eq!(crashes(&world), 0, "{}", running(&world));
+    }
+    assert_eq!((running(&world).as_str(), world.reason()), ("b b b", Reason::RolledOut));
+}
+
+#[test]
 fn undoing_only_the_template_gives_the_releases_config_a_canary_like_any_edit() {
     for shape in SHAPES {
         let mut world = world(shape, "Replace", baking());
