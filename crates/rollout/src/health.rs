@@ -19,6 +19,8 @@ use crate::{Clock, Input, count};
 const LONGEST_SILENCE_SECONDS: u32 = 40;
 /// How long a fault lasts before the set is `Stalled` for it. A pipeline gives up on a set that is.
 const LASTING_SECONDS: u32 = 15;
+/// How long a kubelet may take to remove a pod once its grace period has ended.
+const REMOVAL_SECONDS: u32 = 20;
 
 #[derive(Default)]
 pub(crate) struct Health {
@@ -90,10 +92,27 @@ pub(crate) fn examine(
         }),
     };
     let is_grave = refusal.is_some() || most_fail;
-    let unexplained =
-        || lacking.iter().find_map(|it| it.unexplained(input, clock)).map(|it| (Reason::PodsFailing, it));
-    let fault = refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods).or_else(unexplained);
+    let missing = || {
+        let unexplained = || lacking.iter().find_map(|it| it.unexplained(input, clock));
+        lingering(input, owners, clock).or_else(unexplained).map(|it| (Reason::PodsFailing, it))
+    };
+    let fault = refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods).or_else(missing);
     Health { fault, is_grave, needs_repair: most_fail || (is_down && !ailments.is_empty()), inquiries }
+}
+
+/// A deleted pod that does not go, and that has no successor: a StatefulSet makes none until it has gone.
+fn lingering(input: &Input, owners: &Owners, clock: &Clock) -> Option<String> {
+    let is_missed = |pod: &Pod| {
+        let workload = pod.owner.as_ref().and_then(|it| owners.topmost(&it.uid));
+        workload.is_some_and(|it| owners.absent(it) > 0)
+    };
+    let is_overdue =
+        |pod: &&Pod| pod.grace_ends.is_some_and(|end| is_missed(pod) && clock.elapsed(end, REMOVAL_SECONDS));
+    let pod = input.pods.iter().map(|(seen, _)| seen.pod).find(is_overdue)?;
+    Some(format!(
+        "pod {} is still terminating after its grace period, and has no successor: its node is silent, or a finalizer holds it",
+        pod.name
+    ))
 }
 
 fn refused(workload: &Workload) -> String {

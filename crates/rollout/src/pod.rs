@@ -19,6 +19,8 @@ pub struct Pod {
     pub created: Timestamp,
     pub labels: Labels,
     pub life: Life,
+    /// If it has been deleted, when its grace period ends.
+    pub grace_ends: Option<Timestamp>,
     pub owner: Option<Owner>,
     /// Present while it is detached, and `owner` is then the controller that it was taken from.
     pub detachment: Option<Box<Detachment>>,
@@ -200,6 +202,7 @@ impl Pod {
             created,
             labels: meta.labels.clone().unwrap_or_default(),
             life: Life::of(pod),
+            grace_ends: meta.deletion_timestamp.as_ref().map(|it| it.0),
             owner,
             detachment,
             node: if is_daemon { node(spec).map(Into::into) } else { None },

@@ -536,6 +536,24 @@ fn missing_pod_is_named_within_a_minute_though_no_event_says_why() {
 }
 
 #[test]
+fn pod_that_stays_terminating_is_named_within_a_minute_if_it_has_no_successor() {
+    let (ordered, parallel) = (Shape::StatefulSet { ordered: true }, Shape::StatefulSet { ordered: false });
+    for (shape, is_named) in [(ordered, true), (parallel, true), (Shape::Deployment, false)] {
+        let mut world = World::with(shape, 2, &[(json!({"type": "Replace"}), json!({}))]);
+        world.pod(1).fault = Some(Fault::NodeSilent);
+        world.terminate("pod-001");
+        world.run(45);
+        assert!(world.status().is(Kind::PodsHealthy), "{shape:?} is given its grace period");
+        world.run(14);
+        let message = health(&world).1;
+        assert_eq!(message.contains("pod pod-001 is still terminating"), is_named, "{shape:?}: {message}");
+        world.pod(1).fault = None;
+        world.run(10);
+        assert!(world.status().is(Kind::PodsHealthy), "{shape:?}");
+    }
+}
+
+#[test]
 fn workload_that_replaces_no_pod_is_named_with_why() {
     for (strategy, phrase) in
         [(Strategy::Paused, "Deployment web is paused"), (Strategy::OnDelete, "OnDelete: delete pod pod-000")]

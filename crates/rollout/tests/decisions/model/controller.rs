@@ -159,7 +159,7 @@ impl World {
     }
 
     pub fn terminate(&mut self, name: &str) {
-        self.pods.get_mut(name).into_iter().for_each(|pod| pod.pod.life = Life::Terminating);
+        self.pods.get_mut(name).into_iter().for_each(|pod| pod.terminate(self.now));
     }
 
     /// One step towards the pods that are wanted, on the template that is wanted.

@@ -276,7 +276,7 @@ impl World {
                 self.scale(self.controller.wanted);
             }
             (Action::Retire | Action::Evict { .. }, _) if was.pod.life == Life::Detached => {
-                pod.pod.life = Life::Terminating;
+                pod.terminate(now);
                 self.evictions += 1;
                 self.check_retirement(was, view, matches!(action, Action::Evict { .. }));
                 self.retired.push(was.pod.uid.clone());
@@ -289,7 +289,7 @@ impl World {
             }
             (Action::Withdraw | Action::Retire, _) => unreachable!("only a detached pod is retired"),
             (Action::Evict { .. } | Action::Delete { .. }, _) => {
-                pod.pod.life = Life::Terminating;
+                pod.terminate(now);
                 self.evictions += 1;
                 self.controller.lost.push(was.pod.ordinal());
                 self.scale(self.controller.wanted);

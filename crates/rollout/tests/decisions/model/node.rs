@@ -220,6 +220,11 @@ impl ModelPod {
         }
     }
 
+    pub fn terminate(&mut self, now: Timestamp) {
+        self.pod.life = Life::Terminating;
+        self.pod.grace_ends.get_or_insert(now + SignedDuration::from_secs(30));
+    }
+
     /// As if its container had crashed, been restarted and crashed again.
     pub fn crash_twice(&mut self, now: Timestamp) {
         self.pod.containers[0].restarts += 1;
@@ -359,7 +364,7 @@ impl World {
         let placed = self.pods.values().filter(|pod| pod.pod.containers[0].id.is_some()).count();
         let is_full = self.controller.is_crowded && placed >= self.controller.wanted as usize;
         let Some(pod) = self.pods.get_mut(name) else { return };
-        if !pod.is_running() {
+        if !pod.is_running() && pod.fault != Some(Fault::NodeSilent) {
             return drop(self.pods.remove(name));
         }
         pod.pod.unschedulable =
