@@ -35,6 +35,8 @@ pub struct Run<'a> {
     pub running: Mutex<Vec<Fault>>,
     /// Held during each trial admission.
     pub admitting: Mutex<()>,
+    /// Held while the bystander rolls, so that two outages do not ask for two sizes at once.
+    pub rolling: Mutex<()>,
     proxies_misled_at: Mutex<Option<Instant>>,
     ending: AtomicBool,
 }
@@ -62,6 +64,7 @@ pub fn run(options: &Options) -> bool {
         observer,
         running: Mutex::default(),
         admitting: Mutex::default(),
+        rolling: Mutex::default(),
         proxies_misled_at: Mutex::default(),
         ending: false.into(),
     };

@@ -67,6 +67,7 @@ pub fn admit_without_webhook(run: &Run) {
 
 /// P11: an adopted workload scales and rolls.
 pub fn roll_bystander(run: &Run, rng: &mut Rng) {
+    let _turn = run.rolling.lock();
     let namespace = run.places.of(Place::Chart);
     let broken = |what: &str, why: &str| run.observer.report(Promise::P11.broken(what), why);
     let path = namespace.path::<Deployment>(BYSTANDER.name);
