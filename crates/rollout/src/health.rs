@@ -92,27 +92,35 @@ pub(crate) fn examine(
         }),
     };
     let is_grave = refusal.is_some() || most_fail;
-    let missing = || {
-        let unexplained = || lacking.iter().find_map(|it| it.unexplained(input, clock));
-        lingering(input, owners, clock).or_else(unexplained).map(|it| (Reason::PodsFailing, it))
+    let shortage = lingering(input, owners, clock)
+        .or_else(|| lacking.iter().find_map(|it| it.unexplained(input, clock)));
+    let failure = match (in_pods, shortage) {
+        (Some((reason, message)), Some(more)) => Some((reason, format!("{message}; {more}"))),
+        (in_pods, shortage) => in_pods.or(shortage.map(|it| (Reason::PodsFailing, it))),
     };
-    let fault = refusal.map(|it| (Reason::PodsRefused, it)).or(in_pods).or_else(missing);
+    let fault = refusal.map(|it| (Reason::PodsRefused, it)).or(failure);
     Health { fault, is_grave, needs_repair: most_fail || (is_down && !ailments.is_empty()), inquiries }
 }
 
 /// A deleted pod that does not go, and that has no successor: a StatefulSet makes none until it has gone.
 fn lingering(input: &Input, owners: &Owners, clock: &Clock) -> Option<String> {
-    let is_missed = |pod: &Pod| {
-        let workload = pod.owner.as_ref().and_then(|it| owners.topmost(&it.uid));
-        workload.is_some_and(|it| owners.absent(it) > 0)
-    };
-    let is_overdue =
-        |pod: &&Pod| pod.grace_ends.is_some_and(|end| is_missed(pod) && clock.elapsed(end, REMOVAL_SECONDS));
-    let pod = input.pods.iter().map(|(seen, _)| seen.pod).find(is_overdue)?;
-    Some(format!(
-        "pod {} is still terminating after its grace period, and has no successor: its node is silent, or a finalizer holds it",
-        pod.name
-    ))
+    input.pods.iter().map(|(seen, _)| seen.pod).find_map(|pod| {
+        let grace_ends = pod.grace_ends?;
+        let workload = owners.topmost(&pod.owner.as_ref()?.uid)?;
+        let absent = owners.absent(workload) as usize;
+        (absent > 0 && clock.elapsed(grace_ends, REMOVAL_SECONDS)).then(|| {
+            format!(
+                "{}{}, and pod {} is still terminating after its grace period: its node is silent, or a finalizer holds it",
+                lacks(workload),
+                words::pods(absent),
+                pod.name
+            )
+        })
+    })
+}
+
+fn lacks(workload: &Workload) -> String {
+    format!("{workload} lacks ")
 }
 
 fn refused(workload: &Workload) -> String {
@@ -142,9 +150,9 @@ fn lacking<'a>(
         let pods = input.pods.iter().map(|(seen, _)| seen.pod).filter(is_own).collect();
         Lacking { workload, pods, absent: owners.absent(workload), since: clock.now }
     });
-    // One of its pods that is terminating may be what it waits for, unless it has been refused.
+    // One of its pods that is terminating may be what it waits for.
     let is_waiting =
-        |it: &Lacking| it.pods.iter().any(|pod| pod.life == Life::Terminating) && it.said(input).is_none();
+        |it: &Lacking| it.pods.iter().any(|pod| pod.life == Life::Terminating) && !it.is_named(input);
     let mut lacking: Vec<_> = with_pods.filter(|it| !is_waiting(it)).collect();
     notes.lacking.update(lacking.iter().map(|it| it.workload.uid.as_str()), clock.now);
     for it in &mut lacking {
@@ -170,13 +178,17 @@ impl Lacking<'_> {
             .then(|| Inquiry { owner: self.workload.uid.clone(), since: self.newest_pod() })
     }
 
+    /// Once the status names the workload, it does until no pod is missing, whatever the cause and whoever leads.
+    fn is_named(&self, input: &Input) -> bool {
+        let before = input.set.status.as_ref().and_then(|it| it.condition(Kind::PodsHealthy));
+        before.is_some_and(|it| {
+            it.message.contains(&lacks(self.workload)) || it.message.starts_with(&refused(self.workload))
+        })
+    }
+
     /// A controller sends only so many Events about one object, so the one about a refusal may never come.
-    /// Once the status names the workload, a new leader does not wait again.
     fn unexplained(&self, input: &Input, clock: &Clock) -> Option<String> {
         let Self { workload, pods, absent, since } = self;
-        let lacks = format!("{workload} lacks ");
-        let is_named = (input.set.status.as_ref().and_then(|it| it.condition(Kind::PodsHealthy)))
-            .is_some_and(|it| it.message.starts_with(&lacks) || it.message.starts_with(&refused(workload)));
         let has_long_been_ready = |pod: &&&Pod| {
             pod.ready
                 && clock
@@ -184,9 +196,14 @@ impl Lacking<'_> {
         };
         let may_wait_for_a_pod = workload.ordinals.ordered
             && count(pods.iter().filter(has_long_been_ready)) + absent < workload.wanted;
-        (!may_wait_for_a_pod && (is_named || clock.elapsed(*since, LONGEST_SILENCE_SECONDS))).then(|| {
-            format!("{lacks}{}, and no Event says why: look for a pod that is still terminating, a full quota, or a webhook that refuses pods", words::pods(*absent as usize))
-        })
+        let why = match may_wait_for_a_pod {
+            true => "creates each only once those before it are Ready",
+            false => {
+                "no Event says why: look for a pod that is still terminating, a full quota, or a webhook that refuses pods"
+            }
+        };
+        (self.is_named(input) || (!may_wait_for_a_pod && clock.elapsed(*since, LONGEST_SILENCE_SECONDS)))
+            .then(|| format!("{}{}, and {why}", lacks(workload), words::pods(*absent as usize)))
     }
 }
 

@@ -554,6 +554,26 @@ fn pod_that_stays_terminating_is_named_within_a_minute_if_it_has_no_successor() 
 }
 
 #[test]
+fn stateful_set_on_a_lost_node_is_named_until_it_has_every_pod_again() {
+    for (ordered, deleted) in [(true, 1), (true, 2), (false, 1), (false, 2)] {
+        let mut world =
+            World::with(Shape::StatefulSet { ordered }, 2, &[(json!({"type": "Replace"}), json!({}))]);
+        (0..2).for_each(|pod| world.pod(pod).fault = Some(Fault::NodeSilent));
+        ["pod-001", "pod-000"][..deleted].iter().for_each(|pod| world.terminate(pod));
+        world.run(59);
+        world.pods.clear();
+        while world.absent() > 0 {
+            world.reconcile();
+            let message = health(&world).1;
+            assert!(message.contains("StatefulSet web lacks"), "{ordered}, {deleted}: {message}");
+            world.run(1);
+        }
+        world.run(5);
+        assert!(world.status().is(Kind::PodsHealthy), "{ordered}, {deleted}");
+    }
+}
+
+#[test]
 fn workload_that_replaces_no_pod_is_named_with_why() {
     for (strategy, phrase) in
         [(Strategy::Paused, "Deployment web is paused"), (Strategy::OnDelete, "OnDelete: delete pod pod-000")]
