@@ -1,6 +1,7 @@
 //! The webhook's client of the hub. It dials lazily, trusts the CA bundle that the syncer publishes, and
 //! shows a service account token. Every call has a deadline, and callers go on without an answer.
 
+use std::error::Error;
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -28,7 +29,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Response, Status};
+use tonic::{ConnectError, Request, Response, Status};
 
 /// The kubelet renews a token minutes before it expires.
 const TOKEN_REREAD: Duration = Duration::from_secs(30);
@@ -55,12 +56,14 @@ impl Dialer {
         let connector = tower::service_fn(move |_| {
             let (tls, name, address) =
                 (dialer.tls.read().clone(), dialer.name.clone(), (host.clone(), dialer.port));
-            async move {
+            let dial = async move {
                 let tls = tls.ok_or_else(|| io::Error::other("there is no CA bundle yet"))?;
                 let stream = TcpStream::connect(address).await?;
                 stream.set_nodelay(true)?;
                 tls.connect(name, stream).await.map(TokioIo::new)
-            }
+            };
+            // The endpoint's own timeout would not come back as a `ConnectError`.
+            async move { tokio::time::timeout(CONNECT_TIMEOUT, dial).await? }
         });
         RevisionHubClient::new(self.endpoint.connect_with_connector_lazy(connector))
     }
@@ -80,7 +83,6 @@ impl Hub {
             // The connector adds TLS, so that the trusted CAs can change.
             let endpoint = Endpoint::from_shared(format!("http://{authority}"))
                 .ok()?
-                .connect_timeout(CONNECT_TIMEOUT)
                 .http2_keep_alive_interval(KEEPALIVE)
                 .keep_alive_timeout(KEEPALIVE)
                 .keep_alive_while_idle(true);
@@ -115,11 +117,11 @@ impl Hub {
         lookup: LookupRequest,
         limit: Duration,
     ) -> Result<LookupResponse, Status> {
-        within(limit, self.client.clone().lookup(self.request(lookup)?)).await
+        within(limit, self.send(lookup, |mut hub, request| async move { hub.lookup(request).await })).await
     }
 
     pub(crate) async fn copy(&self, copy: CopyRequest, limit: Duration) -> Result<CopyResponse, Status> {
-        within(limit, self.client.clone().copy(self.request(copy)?)).await
+        within(limit, self.send(copy, |mut hub, request| async move { hub.copy(request).await })).await
     }
 
     pub(crate) async fn adopts(
@@ -127,7 +129,7 @@ impl Hub {
         adopts: AdoptsRequest,
         limit: Duration,
     ) -> Result<AdoptsResponse, Status> {
-        within(limit, self.client.clone().adopts(self.request(adopts)?)).await
+        within(limit, self.send(adopts, |mut hub, request| async move { hub.adopts(request).await })).await
     }
 
     pub(crate) async fn read_sources(
@@ -135,13 +137,15 @@ impl Hub {
         read: ReadSourcesRequest,
         limit: Duration,
     ) -> Result<ReadSourcesResponse, Status> {
-        within(limit, self.client.clone().read_sources(self.request(read)?)).await
+        within(limit, self.send(read, |mut hub, request| async move { hub.read_sources(request).await }))
+            .await
     }
 
     /// Asks the replica that holds the pod's stream.
     pub(crate) async fn probe(&self, probe: ProbeRequest, limit: Duration) -> Result<ProbeResponse, Status> {
         within(limit, async {
-            let response = self.client.clone().probe(self.request(probe.clone())?).await?;
+            let response =
+                self.send(probe.clone(), |mut hub, request| async move { hub.probe(request).await }).await?;
             match &response.get_ref().answer {
                 Some(Answer::Redirect(replica)) => {
                     let replica: IpAddr = replica.parse().map_err(|_| Status::internal("a bad redirect"))?;
@@ -158,7 +162,9 @@ impl Hub {
         mark: MarkDrainingRequest,
         limit: Duration,
     ) -> Result<(), Status> {
-        within(limit, self.client.clone().mark_draining(self.request(mark)?)).await.map(drop)
+        within(limit, self.send(mark, |mut hub, request| async move { hub.mark_draining(request).await }))
+            .await
+            .map(drop)
     }
 
     /// The hub's name and address, for pods that do not use the cluster's DNS.
@@ -167,6 +173,19 @@ impl Hub {
         let found =
             tokio::time::timeout(limit, tokio::net::lookup_host((name.clone(), self.dialer.port))).await;
         Some((name, found.ok()?.ok()?.next()?.ip()))
+    }
+
+    /// Tries once more if there was no connection, since the hub has then seen nothing. A channel keeps the
+    /// dial of a call that timed out and hands its failure to the next call, however much later that comes.
+    async fn send<T: Clone, R, F: Future<Output = Result<R, Status>>>(
+        &self,
+        message: T,
+        method: impl Fn(RevisionHubClient<Channel>, Request<T>) -> F,
+    ) -> Result<R, Status> {
+        match method(self.client.clone(), self.request(message.clone())?).await {
+            Err(status) if is_unsent(&status) => method(self.client.clone(), self.request(message)?).await,
+            answer => answer,
+        }
     }
 
     fn request<T>(&self, message: T) -> Result<Request<T>, Status> {
@@ -195,6 +214,10 @@ impl Hub {
     }
 }
 
+fn is_unsent(status: &Status) -> bool {
+    std::iter::successors(status.source(), |&error| error.source()).any(|error| error.is::<ConnectError>())
+}
+
 async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<Response<T>, Status>>,
@@ -218,4 +241,73 @@ fn connector(bundle: &str) -> Option<TlsConnector> {
         .with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec()];
     (added > 0).then(|| Arc::new(config).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// A client of a hub that accepts connections and says nothing.
+    async fn mute_hub() -> (Hub, TcpListener) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let hub = Hub::new(&listener.local_addr().unwrap().to_string(), "/dev/null".into()).unwrap();
+        let config =
+            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(RootCertStore::empty())
+                .with_no_client_auth();
+        *hub.dialer.tls.write() = Some(Arc::new(config).into());
+        (hub, listener)
+    }
+
+    /// Makes a call and abandons it once it has dialled. It fails if the call ends first.
+    async fn dial(hub: &Hub, listener: &TcpListener) -> TcpStream {
+        tokio::select! {
+            accepted = listener.accept() => accepted.unwrap().0,
+            answer = hub.lookup(LookupRequest::default(), Duration::from_secs(60)) => {
+                panic!("the call ended without a dial of its own: {answer:?}")
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn call_dials_anew_when_an_abandoned_dial_was_cut_off() {
+        let (hub, listener) = mute_hub().await;
+        drop(dial(&hub, &listener).await);
+        dial(&hub, &listener).await;
+    }
+
+    #[tokio::test]
+    async fn call_dials_anew_when_an_abandoned_dial_times_out() {
+        let (hub, listener) = mute_hub().await;
+        let abandoned = dial(&hub, &listener).await;
+        let own = dial(&hub, &listener).await;
+        assert_ne!(own.peer_addr().unwrap(), abandoned.peer_addr().unwrap());
+    }
+
+    #[tokio::test]
+    async fn call_gives_up_after_two_failed_dials() {
+        let (hub, listener) = mute_hub().await;
+        let mut dials = 0;
+        let hang_up = async {
+            while listener.accept().await.is_ok() {
+                dials += 1;
+            }
+        };
+        let answer = tokio::select! {
+            answer = hub.lookup(LookupRequest::default(), Duration::from_secs(60)) => answer,
+            () = hang_up => panic!("the listener failed"),
+        };
+        assert_eq!((answer.unwrap_err().code(), dials), (tonic::Code::Unavailable, 2));
+    }
+
+    #[test]
+    fn call_that_may_have_reached_the_hub_is_not_sent_again() {
+        let reset = io::Error::from(io::ErrorKind::ConnectionReset);
+        assert!(!is_unsent(&Status::from_error(reset.into())));
+        assert!(!is_unsent(&Status::unavailable("the hub is shutting down")));
+    }
 }
