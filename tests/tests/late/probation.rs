@@ -56,7 +56,9 @@ fn drain_and_failing_backend_roll_nothing_back(flavor: Flavor) {
         let is_cleared = status.comparison.as_ref().is_some_and(|it| it.stage == ComparisonStage::Cleared);
         is_cleared && message(status).contains("the cause is elsewhere")
     });
-    assert!(shop.ns.plugin(&["doctor"]).fails().contains("pods failing"));
+    // The count is of one pod or two, as the compared pod's successor may have yet to come.
+    let doctor = shop.ns.plugin(&["doctor"]).fails();
+    assert!(doctor.contains("failing: container main of pod web-"), "{doctor}");
     shop.switch("down", false);
     shop.wait_running("v2/p1");
     shop.set().wait_reason(Reason::RolledOut);
