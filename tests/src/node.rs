@@ -111,19 +111,25 @@ impl PowerCut {
     }
 
     fn taint(&self, taint: &str) {
-        until("the node's taint is changed", || {
-            let output =
-                Program::new("kubectl").args(&["taint", "--overwrite", "node", &self.0.0, taint]).output();
-            output.code == 0 || output.stderr.contains("not found")
-        });
+        until("the node's taint is changed", || self.try_taint(taint));
+    }
+
+    fn try_taint(&self, taint: &str) -> bool {
+        let output =
+            Program::new("kubectl").args(&["taint", "--overwrite", "node", &self.0.0, taint]).output();
+        output.code == 0 || output.stderr.contains("not found")
     }
 }
 
 impl Drop for PowerCut {
     fn drop(&mut self) {
         fs::remove_file(self.0.directory().join("off")).ok();
-        if !std::thread::panicking() {
-            self.taint(&format!("{OUT_OF_SERVICE}-"));
+        let lifted = format!("{OUT_OF_SERVICE}-");
+        if std::thread::panicking() {
+            // A taint that stayed would fail every later test.
+            self.try_taint(&lifted);
+        } else {
+            self.taint(&lifted);
             until("the node is Ready", || self.0.is_ready() == Some(true));
         }
     }

@@ -4,7 +4,12 @@ use super::*;
 
 #[test]
 fn alone_canary_on_a_lost_node_is_not_blamed_and_the_rollout_ends_without_that_node() {
-    let _alone = Disruption::begin();
+    let disruption = Disruption::begin();
+    // The charts' default. With no webhook left, new pods are not covered and the rollout waits for `retry`.
+    for service in [Service::Reconciler, Service::Webhook] {
+        disruption.scale(service, 2);
+        assert_eq!(nodes(&service.pods()).len(), 2, "the replicas of {service:?} share a node");
+    }
     let ns = adopted("lost");
     let set = start(&ns, &on_workers(mounts_its_source("web", 2)), "Deployment", 3600, json!({}));
     change(&ns, "v2");
