@@ -104,4 +104,12 @@ podAnnotations: {}
 priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
-affinity: {}
+# Keeps the replicas apart where nodes have no zone label: the scheduler then ignores both spread constraints.
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: sluice-syncer}

@@ -190,6 +190,15 @@ spec:
           type: RuntimeDefault
       nodeSelector:
         kubernetes.io/os: linux
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: sluice-webhook
+              topologyKey: kubernetes.io/hostname
+            weight: 100
       topologySpreadConstraints:
         - labelSelector:
             matchLabels:

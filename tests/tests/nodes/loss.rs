@@ -6,7 +6,7 @@ use super::*;
 fn alone_canary_on_a_lost_node_is_not_blamed_and_the_rollout_ends_without_that_node() {
     let disruption = Disruption::begin();
     // The charts' default. With no webhook left, new pods are not covered and the rollout waits for `retry`.
-    for service in [Service::Reconciler, Service::Webhook] {
+    for service in Service::ALL {
         disruption.scale(service, 2);
         assert_eq!(nodes(&service.pods()).len(), 2, "the replicas of {service:?} share a node");
     }
