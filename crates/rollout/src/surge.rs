@@ -22,8 +22,11 @@ use crate::stage::Observed;
 use crate::workload::{Owners, Strategy, Workload};
 use crate::{Clock, Input, count};
 
-/// How long a workload's only pod stays Ready beside the new one, and then unready, so that every node's proxy hears of each.
+/// How long a workload's only pod stays Ready beside the new one, so that every node's proxy hears of that.
 const OVERLAP_SECONDS: u32 = 2;
+/// How long it then stays unready. A condition's time has whole seconds, which can cost one of these, and kube-proxy
+/// may wait for another before it starts to change its rules.
+const WITHDRAWN_SECONDS: u32 = 3;
 /// The kubelet undoes a withdrawal at its next check, every 10 s, so the second one lasts.
 const WITHDRAWALS: u32 = 2;
 
@@ -230,7 +233,7 @@ impl<'a> Handover<'a, '_> {
                 Action::Retire
             })
         } else {
-            self.clock.elapsed(pod.ready_changed, OVERLAP_SECONDS).then_some(Action::Retire)
+            self.clock.elapsed(pod.ready_changed, WITHDRAWN_SECONDS).then_some(Action::Retire)
         }
     }
 

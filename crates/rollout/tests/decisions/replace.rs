@@ -250,7 +250,7 @@ fn old_pod_stays_for_one_that_was_drained_on_the_strength_of_it() {
 fn only_pod_leaves_its_services_before_it_is_deleted() {
     let cases = [
         // pods, whether the kubelet undoes it at once, the old pod's readiness in each second beside a Ready successor
-        (1, false, "ready ready unready unready"),
+        (1, false, "ready ready unready unready unready"),
         (1, true, "ready ready ready ready"),
         (2, false, ""),
     ];
